@@ -1,0 +1,98 @@
+"""What the notebooks' examples and tests share: scratch folders, sample text, reference files."""
+
+import atexit
+import functools
+import importlib.util
+import os
+import shutil
+import tempfile
+from pathlib import Path
+from pydoc_data.topics import topics
+
+import jax
+import numpy as np
+from hypothesis import HealthCheck, settings
+
+ROOT = Path(__file__).resolve().parent.parent
+BACKENDS = ["jax", "mlx"] if importlib.util.find_spec("mlx") else ["jax"]
+TEXT = "\n".join(topics[name] for name in sorted(topics))[:120_000]
+SMALL_MODELS = [
+    {"vocab_size": 48, "dim": 16, "context": 16, "num_layers": 2, "num_heads": 2, "bos": 0} | options
+    for options in [
+        {"arch": "golf", "num_kv_heads": 1, "bigram_rows": 61},
+        {"arch": "golf", "num_physical_layers": 1, "mlp_type": "swiglu", "tie_embeddings": False}
+        | {"bigram_rows": 61, "bigram_dim": 4, "logit_softcap": 0},
+        {"arch": "gpt2", "dropout": 0.1, "attn_dropout": 0.1, "embed_dropout": 0.1},
+        {"arch": "grug"},
+        {"arch": "griffin", "num_layers": 1, "head_dim": 4, "window": 5},
+        {"arch": "griffin", "num_layers": 1, "head_dim": 0},
+    ]
+]
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def scratch():
+    """Move to a new temporary folder, with a dataset cache of its own and the sample text in `text.txt`."""
+    folder = Path(tempfile.mkdtemp(prefix="gptlab-")).resolve()
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    os.chdir(folder)
+    os.environ["GPTLAB_CACHE"] = str(folder / ".cache")
+    Path("text.txt").write_bytes(TEXT.encode())
+
+
+def reference(name):
+    """The path of a file made by one of the original programs, or None, with a notice, when there is none."""
+    folder = os.environ.get("GPTLAB_REFERENCE_DIR")
+    if not folder:
+        os.write(2, f"skipped: the check against {name} (GPTLAB_REFERENCE_DIR is not set)\n".encode())
+        return None
+    return Path(folder, name)
+
+
+def close(got, expected, tolerance=1e-5):
+    """Assert that two arrays, or two dictionaries of arrays, have the same shapes and nearly the same values."""
+    if isinstance(expected, dict):
+        assert got.keys() == expected.keys(), got.keys() ^ expected.keys()
+        for name in expected:
+            try:
+                close(got[name], expected[name], tolerance)
+            except AssertionError as error:
+                raise AssertionError(f"{name}: {error}") from None
+        return
+    got, expected = np.asarray(got, np.float64), np.asarray(expected, np.float64)
+    assert got.shape == expected.shape, (got.shape, expected.shape)
+    np.testing.assert_allclose(got, expected, rtol=0, atol=tolerance, equal_nan=False)
+
+
+def perturbed(model):
+    """The model with noise on every weight, so that no zero or one at the start can hide a mistake."""
+    rng = np.random.default_rng(0)
+    return jax.tree.map(lambda x: x + 0.2 * rng.standard_normal(x.shape, np.float32), model)
+
+
+@functools.cache
+def trained_model():
+    """A small model of bytes, trained for a second or two on all but the last 12,000 characters of `TEXT`."""
+    from gptlab.architectures import build_model
+    from gptlab.backend import get_backend
+    from gptlab.batches import Batches
+    from gptlab.optimizers import OptimizerConfig
+    from gptlab.schedules import ScheduleConfig
+    from gptlab.shards import Tokens
+    from gptlab.train_loop import TrainConfig, Trainer
+
+    model = build_model({"vocab_size": 257, "dim": 64, "num_layers": 2, "num_heads": 2, "context": 32}, seed=0)
+    batches = Batches([Tokens([np.frombuffer(TEXT[:-12_000].encode(), np.uint8)])], 32)
+    config = TrainConfig(steps=250, batch_size=16)
+    trainer = Trainer(model, batches, get_backend("jax"), config, OptimizerConfig(), ScheduleConfig())
+    trainer.fit()
+    return trainer.model()

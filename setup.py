@@ -1,0 +1,42 @@
+"""Package metadata, read from settings.ini."""
+
+from configparser import ConfigParser
+from pathlib import Path
+
+from setuptools import setup
+from setuptools.command.build_py import build_py
+
+parser = ConfigParser(delimiters=["="], interpolation=None)
+parser.read("settings.ini", encoding="utf-8")
+settings = parser["DEFAULT"]
+
+
+def lines(key: str) -> list[str]:
+    return settings[key].strip().splitlines()
+
+
+class BuildWithCatalogue(build_py):
+    """An installed package has no data/ folder beside it, so it carries the catalogue."""
+
+    def run(self) -> None:
+        super().run()
+        if not self.editable_mode:
+            self.copy_file("data/catalogue.toml", str(Path(self.build_lib, "gptlab", "catalogue.toml")))
+
+
+setup(
+    name=settings["lib_name"],
+    version=settings["version"],
+    description=settings["description"],
+    long_description=Path("README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    keywords=settings["keywords"].split(),
+    author=settings["author"],
+    license="Apache-2.0",
+    python_requires=">=" + settings["min_python"],
+    packages=["gptlab"],
+    install_requires=lines("requirements"),
+    extras_require={key.removeprefix("extra_"): lines(key) for key in settings if key.startswith("extra_")},
+    entry_points={"console_scripts": lines("console_scripts")},
+    cmdclass={"build_py": BuildWithCatalogue},
+)

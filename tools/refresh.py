@@ -1,0 +1,64 @@
+"""Bring edited notebooks up to date: format, export, run, and store clean outputs.
+
+With no arguments, it takes the notebooks that differ from the last commit.
+"""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import nbformat
+from nbclient import NotebookClient
+from nbclient.exceptions import CellExecutionError
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def changed() -> list[Path]:
+    listing = ["git", "ls-files", "--modified", "--others", "--exclude-standard", "nbs/*.ipynb"]
+    names = subprocess.check_output(listing, cwd=ROOT, text=True).splitlines()
+    return [ROOT / name for name in sorted(set(names)) if (ROOT / name).exists()]
+
+
+def execute(path: Path) -> bool:
+    """Run a notebook in a new kernel and store what it shows. Progress on standard error is not kept."""
+    notebook = nbformat.read(path, as_version=4)
+    for cell in notebook.cells:
+        if "#| eval: false" in cell.source:
+            cell.metadata["tags"] = ["skip-execution"]
+    client = NotebookClient(
+        notebook, resources={"metadata": {"path": path.parent}}, record_timing=False, store_widget_state=False
+    )
+    try:
+        client.execute()
+    except CellExecutionError as error:
+        print(error, file=sys.stderr)
+        return False
+    for cell in notebook.cells:
+        cell.metadata.pop("tags", None)
+        if cell.cell_type == "code":
+            cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
+    nbformat.write(notebook, path)
+    subprocess.run(["nbdev_clean", "--fname", path], check=True)
+    return True
+
+
+def main() -> int:
+    os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    paths = [Path(name).resolve() for name in sys.argv[1:]] or changed()
+    if paths:
+        subprocess.run(["ruff", "format", "--quiet", *paths], check=True)
+    subprocess.run(["nbdev_export"], cwd=ROOT, check=True)
+    failures = 0
+    for path in paths:
+        start = time.monotonic()
+        passed = execute(path)
+        failures += not passed
+        print(f"{'ok' if passed else 'FAILED'} {path.name} ({time.monotonic() - start:.0f} s)", flush=True)
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
