@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Array', 'Tree', 'namespace', 'is_mlx', 'to_numpy', 'Backend', 'JaxBackend', 'flat_call', 'MlxBackend', 'get_backend',
-           'tune', 'join_hosts']
+           'tune', 'is_first_host', 'join_hosts']
 
 # %% ../nbs/02_backend.ipynb #9ae8d82d
 import ctypes
@@ -299,6 +299,11 @@ def tune(cores: int | None = None) -> None:
         jax.config.update("jax_num_cpu_devices", min(cores, 8))
     except RuntimeError:
         say("JAX is already running, so its CPU devices stay as they are. Call gptlab.tune() sooner.")
+
+
+def is_first_host() -> bool:
+    "Whether this is the process that writes files. It is, unless the run spans several."
+    return not jax.distributed.is_initialized() or jax.process_index() == 0
 
 
 def join_hosts(coordinator: str, hosts: int = 0, host_id: int = 0) -> None:

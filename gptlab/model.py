@@ -35,6 +35,7 @@ class GolfConfig(ModelConfig):
     logit_softcap: float = setting(30.0, "Logits are squashed into ± this; 0 leaves them alone", low=0)
     rope_base: float = setting(10000.0, "Base of the rotary frequencies", low=1)
     qk_gain: float = setting(1.5, "Starting gain of each query head")
+    dropout: float = setting(0.0, "Dropout on the embeddings and on each branch's output", low=0, below=1)
     bigram_rows: int = setting(0, "Rows in the table of (previous, current) token pairs; 0 is none", low=0)
     bigram_dim: int = setting(0, "Width of that table, projected to `dim`; 0 is `dim`, unprojected", low=0)
 
@@ -103,16 +104,17 @@ class GolfBlock(eqx.Module):
     attn_scale: Array
     mlp_scale: Array
     resid_mix: Array
+    dropout: float = eqx.field(static=True)
 
     def __init__(self, config: GolfConfig, init: Init) -> None:
         self.attn, self.mlp = GolfAttention(config, init), GolfMLP(config, init)
         self.attn_scale, self.mlp_scale = init.full((config.dim,), 1), init.full((config.dim,), 1)
-        self.resid_mix = init.full((2, config.dim), [[1], [0]])
+        self.resid_mix, self.dropout = init.full((2, config.dim), [[1], [0]]), config.dropout
 
     def __call__(self, x: Array, x0: Array, flow: Flow) -> Array:
         x = self.resid_mix[0] * x + self.resid_mix[1] * x0
-        x = x + self.attn_scale * self.attn(ops.rms_norm(x), flow)
-        return x + self.mlp_scale * self.mlp(ops.rms_norm(x))
+        x = x + self.attn_scale * flow.dropout(self.attn(ops.rms_norm(x), flow), self.dropout)
+        return x + self.mlp_scale * flow.dropout(self.mlp(ops.rms_norm(x)), self.dropout)
 
 # %% ../nbs/14_model.ipynb #db149d54
 class Bigram(eqx.Module):
@@ -150,7 +152,8 @@ class Golf(LanguageModel):
 
     def features(self, tokens: Array, flow: Flow) -> Array:
         x = self.tok_emb(tokens)
-        x = x0 = ops.rms_norm(x if self.bigram is None else x + self.bigram(tokens, flow))
+        x = ops.rms_norm(x if self.bigram is None else x + self.bigram(tokens, flow))
+        x = x0 = flow.dropout(x, self.config.dropout)
         half = self.config.num_layers // 2
         saved: list[Array] = []
         for i in range(self.config.num_layers):

@@ -38,7 +38,9 @@ class TrainConfig:
     until: int | None = setting(None, "Stop at this step, and leave the schedule alone", low=0)
     stop_accuracy: float | None = setting(None, "Stop when a periodic evaluation reaches this accuracy", low=0)
     batch_size: int = setting(32, "Rows in an update", low=1)
-    accumulation: int = setting(1, "Micro-batches into which a batch is divided, to save memory", low=1)
+    accumulation: int = setting(
+        0, "Micro-batches into which a batch is divided; 0 is as few as fit in memory", low=0
+    )
     seed: int = setting(0, "Seed of the starting weights, the batches and dropout", low=0, below=1 << 63)
     backend: Literal["auto", "jax", "mlx"] = setting(
         "auto", "`auto` is MLX on Apple silicon, and JAX elsewhere"
@@ -62,12 +64,13 @@ class TrainConfig:
         "auto", "Replay a non-finite step to find its cause: the first one, every one, or none"
     )
     log_every: int = setting(0, "Steps between log records; 0 makes about a hundred", low=0)
-    eval_every: int = setting(0, "Steps between evaluations; 0 is only at the end", low=0)
+    eval_every: int = setting(0, "Steps between evaluations; 0 leaves it to `evaluations`", low=0)
+    evaluations: int = setting(1, "Evaluations spread evenly over the budget, the final one included", low=1)
     checkpoint_every: int = setting(0, "Steps between checkpoints; 0 is every five minutes", low=0)
     keep_checkpoints: int = setting(2, "How many of the newest checkpoints to keep, besides the best", low=1)
 
     def __post_init__(self) -> None:
-        if self.batch_size % self.accumulation:
+        if self.batch_size % (self.accumulation or 1):
             raise InputError(
                 f"train.batch_size ({self.batch_size}) must be a multiple of train.accumulation ({self.accumulation})."
             )
@@ -132,6 +135,7 @@ class Trainer:
         callbacks: Sequence[Callback] = (),
         rounding: tuple[tuple[str, int, int], ...] = (),  # What `qat_start` rounds: (tensor, bits, group size)
     ) -> None:
+        config = replace(config, accumulation=config.accumulation or 1)
         self.batches, self.config, self.schedule, self.callbacks = batches, config, schedule, list(callbacks)
         self.backend = backend.spread(config.batch_size // config.accumulation, config.shard)
         self.budget, self.groups = config.budget(batches.context), assign_groups(model, optimizer)
@@ -275,8 +279,8 @@ class Trainer:
         if self.config.until is not None and self.progress.step >= self.config.until and self.spent < 1:
             self.stop("until")
         self.progress.seconds, stop = self.backend.agree(
-            np.float64([self.progress.seconds, bool(self.stop_reason)])
-        )
+            np.array([self.progress.seconds, bool(self.stop_reason)])
+        ).tolist()
         if stop:
             self.stop()
         return bool(stop) or self.spent >= 1

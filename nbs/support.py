@@ -96,3 +96,28 @@ def trained_model():
     trainer = Trainer(model, batches, get_backend("jax"), config, OptimizerConfig(), ScheduleConfig())
     trainer.fit()
     return trainer.model()
+
+
+@functools.cache
+def hub_reachable():
+    """Whether GPT-2 is in the Hugging Face cache or can be downloaded. If not, a notice says so."""
+    import huggingface_hub as hub
+
+    try:
+        if not isinstance(hub.try_to_load_from_cache("openai-community/gpt2", "model.safetensors"), str):
+            hub.get_hf_file_metadata(hub.hf_hub_url("openai-community/gpt2", "config.json"), timeout=20)
+    except Exception as error:
+        os.write(2, f"skipped: the checks with GPT-2 (no Hugging Face: {type(error).__name__})\n".encode())
+        return False
+    return True
+
+
+def byte_level_tokenizer(path):
+    """Write a tokenizer.json of the kind that GPT-2 and Llama 3 have, learnt from `TEXT`."""
+    from tokenizers import ByteLevelBPETokenizer
+
+    tokenizer = ByteLevelBPETokenizer()
+    special = ["<|begin_of_text|>", "<|endoftext|>"]
+    tokenizer.train_from_iterator([TEXT], vocab_size=600, special_tokens=special, show_progress=False)
+    tokenizer.save(path)
+    return path

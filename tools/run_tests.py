@@ -1,0 +1,36 @@
+"""Run notebooks with nbdev_test and count them, since it prints no count and is content with none.
+
+`course` is the numbered notebooks and the reference pages. `system` is nbs/howto and nbs/tests.
+"""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+SKIPPED_FOLDERS = {"course": "^([_.]|tests$|howto$)", "system": "^([_.]|reference$)"}
+
+
+def main(suite: str) -> int:
+    command = [str(Path(sys.executable).with_name("nbdev_test")), "--n_workers", "2", "--do_print", "--timing"]
+    command += ["--skip_folder_re", SKIPPED_FOLDERS[suite]]
+    if suite == "system":
+        command += ["--skip_file_re", r"^([_.\d]|index|benchmarks)"]
+    lines = []
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
+        for line in process.stdout or ():
+            lines.append(line)
+            print(line, end="", flush=True)
+    output = "".join(lines)
+    ran = len(re.findall(r"- Completed \S.*?\.ipynb", output))
+    failed = len(re.findall(r"\.ipynb$", output.partition("Failed On The Following")[2], re.MULTILINE))
+    if process.returncode and not failed:  # a worker died, and took the list with it
+        failed = max(1, output.count("Starting ") - ran)
+        ran += failed
+    skipped = output.count("skipped: ")
+    print(f"{ran - failed} passed, {failed} failed" + (f", {skipped} skipped" if skipped else ""))
+    return 1 if failed or not ran else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1]))
