@@ -77,6 +77,9 @@ class Backend:
         "Wait until the arrays have been computed."
         raise NotImplementedError
 
+    def precompile(self, compiled: Any, weights: Tree, rows: Array) -> None:
+        "Compile `compiled(weights, rows)` without running it, if that can be done from any thread."
+
     def throttle(self, tree: Tree) -> None:
         "Wait for the arrays only if queueing more work first would take more memory."
 
@@ -154,6 +157,14 @@ class JaxBackend(Backend):
 
     def sync(self, tree: Tree) -> None:
         jax.block_until_ready(tree)
+
+    def precompile(self, compiled: Any, weights: Tree, rows: Array) -> None:
+        shapes = jax.tree.map(
+            lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=self._weight_layout(x)), weights
+        )
+        compiled.lower(
+            shapes, jax.ShapeDtypeStruct(rows.shape, rows.dtype, sharding=self._layout("data"))
+        ).compile()
 
     def spread(self, rows: int, shard: bool = False, local: bool = False) -> Backend:
         devices = jax.local_devices() if local else jax.devices()

@@ -14,14 +14,13 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from tqdm import tqdm
 
 from . import ops
 from .artifact import SavedModel, Stored, assemble, store, store_tokenizer
 from .backend import Array, Backend, namespace
 from .batches import Batches
 from .eval_bpb import EvalConfig, Scorer
-from .files import InputError
+from .files import InputError, progress_bar
 from .layers import LanguageModel, roles
 from .quantization import Quantized, gptq, input_moments, round_to_nearest
 from .settings import setting
@@ -192,7 +191,7 @@ class Compressor:
     def build(self, bits: dict[str, int]) -> bytes:
         "The artifact with these precisions."
         todo = [key for key in bits.items() if key not in self._stored]
-        for name, width in tqdm(todo, desc="quantizing", unit="tensor", delay=3, leave=False):
+        for name, width in progress_bar(todo, desc="quantizing", unit="tensor", delay=3, leave=False):
             if width < 16:
                 self._rounded[name, width] = self._round(name, width)
             self._stored[name, width] = store(self._rounded.get((name, width), self.weights[name]))

@@ -24,7 +24,16 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from .files import InputError, cache_dir, checkout_dir, locked, reading, require, write_bytes
+from gptlab.files import (
+    InputError,
+    cache_dir,
+    checkout_dir,
+    locked,
+    progress_bar,
+    reading,
+    require,
+    write_bytes,
+)
 
 # %% ../nbs/06_catalogue.ipynb #145f9074
 def catalogue() -> dict[str, dict[str, Any]]:
@@ -91,8 +100,6 @@ def _fetch_rest(url: str, part: Path) -> None:
     import urllib.error
     import urllib.request
 
-    from tqdm import tqdm
-
     have = part.stat().st_size if part.exists() else 0
     headers = {"User-Agent": "gptlab"} | ({"Range": f"bytes={have}-"} if have else {})
     try:
@@ -103,7 +110,7 @@ def _fetch_rest(url: str, part: Path) -> None:
         raise
     have = have if response.status == 206 else 0  # a server may ignore the range
     total = have + response.length if response.length is not None else None
-    bar = tqdm(desc=part.stem, initial=have, total=total, unit="B", unit_scale=True)
+    bar = progress_bar(desc=part.stem, initial=have, total=total, unit="B", unit_scale=True)
     with response, bar, open(part, "ab" if have else "wb") as file:
         while block := response.read1(1 << 16):
             bar.update(file.write(block))

@@ -5,8 +5,10 @@
 # %% auto #0
 __all__ = ['app', 'main']
 
-# %% ../nbs/48_cli.ipynb #c45c15fc
+# %% ../nbs/48_cli.ipynb #ade53139
+import atexit
 import contextlib
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -67,6 +69,9 @@ def _top(
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    # Importing JAX makes a million objects that live to the end. Sweeping them costs most of a second.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     app(prog_name="gptlab")
 
 # %% ../nbs/48_cli.ipynb #d50eef7e

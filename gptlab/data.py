@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from .backend import Array
 from .catalogue import catalogue, fetch
@@ -25,6 +24,7 @@ from gptlab.files import (
     cache_dir,
     did_you_mean,
     locked,
+    progress_bar,
     read_json,
     reading,
     say,
@@ -125,7 +125,9 @@ def _write_dataset(folder: Path, corpus: Corpus, tokenizer: Tokenizer, recipe: s
         for leftover in folder.glob(pattern):
             leftover.unlink()
     writers = {split: _SplitWriter(folder, split, tokenizer) for split in corpus.ranges}
-    with tqdm(total=corpus.size, desc="tokenizing", unit="char", unit_scale=True, delay=2, leave=False) as bar:
+    with progress_bar(
+        total=corpus.size, desc="tokenizing", unit="char", unit_scale=True, delay=2, leave=False
+    ) as bar:
         for split, begins, piece in corpus.stream():
             writers[split].add(piece, begins)
             bar.update(len(piece))

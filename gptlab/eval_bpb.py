@@ -15,10 +15,9 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from .backend import Array, Backend
-from .files import InputError
+from .files import InputError, progress_bar
 from .layers import Flow, LanguageModel
 from .settings import setting
 from .shards import Tokens
@@ -178,6 +177,9 @@ class Scorer:
             _Forward(self.backend, hollow, (type(model), model.config), self.precision, chunks)
         )
 
+    def precompile(self, model: LanguageModel) -> None:
+        self.backend.precompile(self._run, named(model), np.zeros((self.rows, self.width + 1), np.int32))
+
     def last_target(self, tokens: Tokens, max_tokens: int | None = None) -> int:
         "How many targets of `tokens` are scored. The first token is never a target: nothing comes before it."
         count = min(
@@ -217,7 +219,7 @@ class Scorer:
 
     def score(self, model: LanguageModel, tokens: Tokens, max_tokens: int | None = None) -> Score:
         total, last = Score(), self.last_target(tokens, max_tokens)
-        with tqdm(total=last, desc="scoring", unit="tok", unit_scale=True, delay=3, leave=False) as bar:
+        with progress_bar(total=last, desc="scoring", unit="tok", unit_scale=True, delay=3, leave=False) as bar:
             for previous, targets, nats, guesses in self.targets(model, tokens, last):
                 spelt = int(self.tokenizer.count_bytes(targets, previous).sum()) if self.tokenizer else 0
                 total += Score(

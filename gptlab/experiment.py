@@ -5,13 +5,14 @@
 # %% auto #0
 __all__ = ['Setup', 'set_up', 'starting_point', 'configure', 'run_layers', 'train']
 
-# %% ../nbs/41_experiment.ipynb #2a00debb
+# %% ../nbs/41_experiment.ipynb #bfba41a8
+import importlib
 import os
 import shlex
 import signal
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -273,6 +274,12 @@ def _trackers(config: Config, folder: Path, env: GolfEnv | None) -> list[Any]:
     return trackers + ([Mirror(folder, config.log.mirror)] if config.log.mirror else [])
 
 
+def _get_ready(scorer: Scorer, model: LanguageModel) -> None:
+    with suppress(Exception):  # whatever is wrong will be met again, and reported, on the main thread
+        scorer.precompile(model)
+        importlib.import_module("matplotlib.figure")
+
+
 def _run(
     setup: Setup,
     model: LanguageModel,
@@ -317,6 +324,9 @@ def _run(
     tell(f"{sum(map(len, setup.data.train)):,} training tokens, {tokenizer or 'no tokenizer'}")
     if checkpoint:
         tell(f"Resumed from step {first}.")
+    # While the step compiles, another core gets ready for what follows training.
+    ready = threading.Thread(target=lambda: _get_ready(setup.scorer, model))
+    ready.start()
     try:
         with _stop_on_signals(trainer):
             trainer.fit()
@@ -324,6 +334,7 @@ def _run(
             trackers[1].close()
         if trainer.stop_reason in ("SIGINT", "SIGTERM"):
             raise KeyboardInterrupt if trainer.stop_reason == "SIGINT" else SystemExit(128 + signal.SIGTERM)
+        ready.join()
         if not (result := _conclude(setup, trainer, folder)):
             return Report({"steps": trainer.progress.step})
         save_plot(figure := plot_loss(read_metrics(folder), folder.name), folder / "loss.png")
@@ -345,6 +356,7 @@ def _run(
             log.call("write", str(error))
         raise
     finally:
+        ready.join()
         for tracker in trackers:
             tracker.close()
 

@@ -42,7 +42,7 @@ _QUICK = Preset(
             "beta2": 0.99,
         }
         | {"newton_schulz_steps": 3},
-        "train": {"steps": 60, "batch_size": 48},
+        "train": {"steps": 40, "batch_size": 48},
     },
 )
 
@@ -54,10 +54,10 @@ def _laptop(seconds: float) -> Preset:
         "The default: a model sized to --seconds (60)",
         1024,
         {
+            "data": {"max_vocab_size": 1024 * max(1, round(scale**0.4))},
             "model": {"dim": dim, "num_layers": max(1, round(3 * scale**0.15)), "num_heads": dim // 32}
-            | {"context": 128 if seconds >= 30 else 64, "tie_embeddings": False},
-            "optimizer": {"lr": 0.02, "adam_lr": 0.02, "embed_lr": 0.2, "head_lr": 0.005, "beta2": 0.99}
-            | {"weight_decay": 0.1, "decay": ("matrix", "head")},
+            | {"context": 128 if seconds >= 30 else 64, "embed_std": 0.05},
+            "optimizer": {"lr": 0.02, "adam_lr": 0.02, "embed_lr": 0.01, "beta2": 0.99, "weight_decay": 0.25},
             "schedule": {"warmdown": 0.7},
             "train": {"seconds": 60.0, "batch_size": 16, "evaluations": 6},
             "eval": {"periodic_tokens": 16384},

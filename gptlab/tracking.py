@@ -15,7 +15,17 @@ from typing import Any, Literal
 
 from tqdm import tqdm
 
-from .files import InputError, PathLike, printable, read_json, require, say, to_json, write_bytes
+from gptlab.files import (
+    InputError,
+    PathLike,
+    printable,
+    progress_bar,
+    read_json,
+    require,
+    say,
+    to_json,
+    write_bytes,
+)
 from .settings import setting
 from .train_loop import Callback, Trainer
 
@@ -101,13 +111,14 @@ class ProgressBar(Callback):
         done, seconds = min(1, trainer.spent), record["seconds"] - self.start[1]
         left = tqdm.format_interval(seconds * (1 - done) / max(done - self.start[0], 1e-9))
         text = f"step {record['step']:,}  loss {record['train_loss']:.3f}  {record['tokens_per_second']:,.0f} tokens/s"
+        text += f"  {left} left"
         if self.bar is None:
             live = sys.stderr.isatty() or "ipykernel" in sys.modules
             layout = "{percentage:3.0f}% |{bar:20}| {desc}"
-            self.bar = tqdm(
+            self.bar = progress_bar(
                 total=1, initial=done, desc=text, bar_format=layout, mininterval=0.2 if live else 5, miniters=0
             )
-        self.bar.set_description_str(f"{text}  {left} left", refresh=False)
+        self.bar.desc = text
         self.bar.update(done - self.bar.n)
 
     def close(self) -> None:

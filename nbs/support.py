@@ -6,6 +6,7 @@ import importlib.util
 import os
 import shutil
 import tempfile
+import time
 from pathlib import Path
 from pydoc_data.topics import topics
 
@@ -121,3 +122,12 @@ def byte_level_tokenizer(path):
     tokenizer.train_from_iterator([TEXT], vocab_size=600, special_tokens=special, show_progress=False)
     tokenizer.save(path)
     return path
+
+
+def wait_for(condition, seconds=180):
+    """Poll until `condition()` is true, and return it. The limit only turns a hang into a failure."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.02)
+    return value

@@ -1,0 +1,60 @@
+"""What the benchmarks share: the texts, the command, and interleaved timing."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import sysconfig
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+HERE = Path(__file__).resolve().parent
+Figures = dict[str, Any]
+
+
+def text(name: str) -> Path:
+    """One of the three benchmark texts, as one file in the working folder."""
+    from gptlab.catalogue import catalogue, fetch, python_docs
+
+    path = Path(f"{name}.txt").resolve()
+    if not path.exists():
+        if name == "python-docs":
+            content = "\n".join(python_docs()).encode()
+        elif name == "python-code":
+            modules = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
+            content = "".join(file.read_text("utf-8") for file in modules[::3])[:1_100_000].encode()
+        elif folder := os.environ.get("GPTLAB_REFERENCE_DIR"):
+            content = Path(folder, "data", "tinyshakespeare.txt").read_bytes()
+        else:
+            content = fetch(name, catalogue()[name])[0].read_bytes()
+        path.write_bytes(content)
+    return path
+
+
+def process(*command: object, **environment: str) -> Figures:
+    """The JSON that a program prints, with the wall time of its whole process as `wall`."""
+    start = time.perf_counter()
+    done = subprocess.run([*map(str, command)], env=os.environ | environment, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(done.stderr[-2000:])
+    return {"wall": time.perf_counter() - start, **json.loads(done.stdout)}
+
+
+def gptlab(*arguments: object, **environment: str) -> Figures:
+    return process(Path(sys.executable).with_name("gptlab"), *arguments, "--json", **environment)
+
+
+def baseline(*arguments: object) -> Figures:
+    return process(sys.executable, HERE / "torch_baseline.py", *arguments)
+
+
+def interleave(contenders: Mapping[str, Callable[[], float]], rounds: int = 3) -> dict[str, float]:
+    """Each contender's median. They take turns, so that a drift in the machine's speed falls on all alike."""
+    results: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(rounds):
+        for name, measure in contenders.items():
+            results[name].append(measure())
+    return {name: statistics.median(values) for name, values in results.items()}

@@ -1,0 +1,88 @@
+"""The speed of single parts: sampling, Griffin at a long context, and each architecture's share of the peak."""
+
+import functools
+import time
+from typing import Any
+
+import jax
+import numpy as np
+from common import Figures, baseline, interleave
+
+from gptlab.architectures import build_model, flops_per_token
+from gptlab.backend import get_backend
+from gptlab.batches import Batches
+from gptlab.config import resolve
+from gptlab.sampling import generate
+from gptlab.shards import Tokens
+from gptlab.train_loop import Trainer
+from gptlab.train_step import compile_step
+
+
+def _trainer(layer: dict[str, Any]) -> Trainer:
+    config = resolve({"model.vocab_size": 256}, layer)
+    batches = Batches([Tokens([np.random.default_rng(0).integers(0, 256, 1 << 16)])], config.model["context"])
+    model = build_model(config.model, seed=0)
+    return Trainer(model, batches, get_backend("jax"), config.train, config.optimizer, config.schedule)
+
+
+def _seconds_a_token(layer: dict[str, Any]) -> float:
+    trainer = _trainer(layer)
+    trainer.fit()
+    return trainer.progress.seconds / (trainer.progress.rows * trainer.batches.context)
+
+
+def sampling() -> Figures:
+    """Seconds for 256 tokens from `chargpt`."""
+    model = build_model(resolve({"preset": "chargpt", "model.vocab_size": 65}).model, seed=0)
+
+    def ours() -> float:
+        start = time.perf_counter()
+        list(generate(model, get_backend("jax"), [0], 256))
+        return time.perf_counter() - start
+
+    return interleave({"gptlab": ours, "torch": lambda: baseline("--sample", 256)["seconds"]})
+
+
+def griffin() -> Figures:
+    """The `griffin` preset at two contexts, with 8,192 tokens in a step at both."""
+    layers = {
+        str(context): {
+            "preset": "griffin",
+            "model.context": context,
+            "train.batch_size": 8192 // context,
+            "train.steps": 1,
+        }
+        for context in (512, 4096)
+    }
+    memory = {}
+    for context, layer in layers.items():
+        trainer = _trainer(layer)
+        rows = trainer.backend.put_batch(trainer.batches.rows(0, trainer.config.batch_size))
+        lowered: Any = compile_step(trainer.recipe)[1]
+        account = (
+            lowered.lower(trainer.state, None, rows, trainer._knobs(0, 1, 0, True)).compile().memory_analysis()
+        )
+        memory[context] = account.temp_size_in_bytes * trainer.backend.device_count / 8192
+    times = interleave(
+        {context: functools.partial(_seconds_a_token, layer) for context, layer in layers.items()}
+    )
+    return {"seconds_a_token": times, "bytes_a_token": memory}
+
+
+def peak_share() -> Figures:
+    """GFLOP/s of a large matrix product, and of each architecture's whole step at one size."""
+    x, product = jax.numpy.ones((2048, 2048)), jax.jit(lambda x: x @ x)
+    product(x).block_until_ready()
+
+    def peak() -> float:
+        start = time.perf_counter()
+        jax.block_until_ready([product(x) for _ in range(5)])
+        return 5 * 2 * 2048**3 / (time.perf_counter() - start) / 1e9
+
+    def speed(arch: str) -> float:
+        layer = {"preset": f"{arch}-tiny", "model.dim": 256, "model.context": 128, "train.steps": 4}
+        return flops_per_token(_trainer(layer).recipe.model) / _seconds_a_token(layer) / 1e9
+
+    return interleave(
+        {"peak": peak} | {arch: functools.partial(speed, arch) for arch in ("golf", "gpt2", "grug", "griffin")}
+    )
