@@ -15,7 +15,7 @@ SHAPE = {
     "model.num_kv_heads": 4,
     "model.context": 128,
 }
-STEPS, FORK = 500, 350
+STEPS, FORK, WIDE = 500, 350, {"embedding": 8}
 
 
 def compression() -> Figures:
@@ -31,14 +31,15 @@ def compression() -> Figures:
     rows = {}
     for bits in (6, 4):
         shutil.copytree("plain", f"qat{bits}")
-        aware = gptlab.train(
-            out=f"qat{bits}", resume=True, set={"train.qat_start": FORK / STEPS, "artifact.bits": bits}
-        )
+        rounding = {"train.qat_start": FORK / STEPS, "artifact.bits": bits, "artifact.tensor_bits": WIDE}
+        aware = gptlab.train(out=f"qat{bits}", resume=True, set=rounding)
         rows[f"{bits} bits, quantization-aware training"] = aware
     run = gptlab.train(out="plain", resume=True)
     for bits in (6, 4):
         for label, gptq in [("rounded to nearest", "off"), ("GPTQ", "on")]:
-            rows[f"{bits} bits, {label}"] = gptlab.quantize("plain", "model.gptlab", bits=bits, gptq=gptq)
+            rows[f"{bits} bits, {label}"] = gptlab.quantize(
+                "plain", "model.gptlab", bits=bits, gptq=gptq, tensor_bits=WIDE
+            )
 
     saved = gptlab.load("plain")
     assert saved.tokenizer

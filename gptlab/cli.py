@@ -256,7 +256,11 @@ def _sample(
         tokens=tokens, temperature=temperature, top_k=top_k, top_p=top_p, seed=seed, tokenizer=tokenizer
     )
     out = sys.stdout
-    stream = None if as_json else lambda piece: print(printable(piece), end="", file=out, flush=True)
+    stream = (
+        None
+        if as_json
+        else lambda piece: print(printable(piece.removesuffix("\r")), end="", file=out, flush=True)
+    )
     _run(
         lambda: {"text": gptlab.sample(model, prompt, backend=backend, stream=stream, **options)},
         as_json,

@@ -48,9 +48,9 @@ def _data_config(saved: SavedModel, data: PathLike | None, **reading: Any) -> Da
     if data is None or (
         stored and not stored.mixture and Path(stored.source) in (Path(data), Path(data).absolute())
     ):
-        return stored and replace(
-            stored, tokenizer="bpe", **_given(**reading)
-        )  # the tokenizer is the model's own
+        if stored and Path(stored.tokenizer).suffix:  # the model carries it, so that file is not needed
+            stored = replace(stored, tokenizer="bpe")
+        return stored and replace(stored, **_given(**reading))
     return build(DataConfig, _given(source=data, **reading), "data")
 
 
@@ -254,8 +254,16 @@ def _run_data(saved: SavedModel, data: PathLike | None) -> RunData | None:
     if (config := _data_config(saved, data)) is None:
         say("There is no --data, so the artifact is rounded without calibration and is not scored.")
         return None
-    _held_out(saved, config, "val")
-    return open_run_data(config, saved.tokenizer)
+    try:
+        _held_out(saved, config, "val")
+        return open_run_data(config, saved.tokenizer)
+    except InputError as error:
+        if data is not None:
+            raise
+        say(
+            f"Warning: the model's own data will not open ({error}), so it is not calibrated or scored. Try --data."
+        )
+        return None
 
 # %% ../nbs/42_commands.ipynb #5756310c
 def convert(

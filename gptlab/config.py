@@ -100,6 +100,12 @@ def file_layer(config: PathLike | Mapping[str, Any] | None) -> Layer:
 _BUDGETS = ("train.steps", "train.tokens", "train.seconds")
 _LENGTHS = ("schedule.warmup", "schedule.warmdown", "schedule.momentum_warmup")
 
+_DATA, _DERIVED = ("data.source", "data.tokenizer", "data.vocab_size"), ("model.vocab_size", "model.bos")
+
+
+def _same_place(a: Any, b: Any) -> bool:
+    return os.path.abspath(str(a)) == os.path.abspath(str(b))
+
 
 def _outdated(merged: Layer, layer: Layer) -> list[str]:
     def changes(key: str, default: Any = None) -> bool:
@@ -119,8 +125,12 @@ def _outdated(merged: Layer, layer: Layer) -> list[str]:
 def _merge(layers: Sequence[Layer]) -> Layer:
     merged: Layer = {}
     shares: Layer = {}  # lengths in steps, as shares of the budget that they came with
+    derived: set[str] = set()  # what a stored config took from its data
     for layer in layers:
         stale, old_steps = _outdated(merged, layer), merged.get("train.steps")
+        if any(key in layer and not _same_place(layer[key], merged.get(key)) for key in _DATA):
+            stale += derived
+        derived = set(_DERIVED) if {"data.source", *_DERIVED} <= layer.keys() else derived - layer.keys()
         if "train.steps" in stale and str(layer.get("train.steps")) != str(old_steps):
             merged |= shares
         merged = {key: value for key, value in merged.items() if key not in stale} | layer

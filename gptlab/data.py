@@ -10,6 +10,7 @@ import hashlib
 import json
 import shutil
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -233,7 +234,13 @@ def open_dataset(config: DataConfig, tokenizer: Tokenizer | None = None) -> Data
     if dataset := open_tokens(config, tokenizer):
         return dataset
     paths, config = locate(config)
-    files, tokenizer = find_files(paths), tokenizer or _ready_made(config)
+    files = find_files(paths)
+    if tokenizer:  # if it was fitted to this very text, the tokens are there already
+        with suppress(InputError):
+            fitted = _open_prepared(cache_dir() / "tokens" / _recipe(files, config, None)[:24], config.source)
+            check_same_tokenizer(tokenizer, fitted.tokenizer, config.source)
+            return fitted
+    tokenizer = tokenizer or _ready_made(config)
     recipe = _recipe(files, config, tokenizer)
     folder = cache_dir() / "tokens" / recipe[:24]
     with locked(folder, wait=True):

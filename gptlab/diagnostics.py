@@ -15,7 +15,7 @@ import numpy as np
 
 from .backend import Array, Backend, to_numpy
 from .files import say
-from .layers import LanguageModel
+from .layers import Flow, LanguageModel
 from .tensors import Tensors, dotted, named, with_tensors
 from .tokenizers import Tokenizer
 from .train_loop import Callback, Trainer
@@ -60,7 +60,10 @@ def watch(
         backend = backend.spread(1, local=True)
         model, tokens = with_tensors(model, cast(backend.put(named(model)), precision)), backend.put(tokens)
     with np.errstate(all="ignore"):
-        return to_numpy(_with_spies(model, "", watcher)(tokens)).astype(np.float32)
+        spied = _with_spies(model, "", watcher)
+        features = spied.features(tokens, Flow())
+        watcher("logits", features, logits := spied.head(features))
+    return to_numpy(logits).astype(np.float32)
 
 # %% ../nbs/25_diagnostics.ipynb #a3c4ee61
 def _statistics(x: Array) -> dict[str, Any]:
@@ -112,10 +115,7 @@ def first_fault(trainer: Trainer, rows: Array) -> str:
     for name, w in named(model).items():
         check(f"the weights of {name}", w)
     tokens, precision = np.maximum(rows[:, :-1], 0), trainer.recipe.precision
-    logits = watch(
-        model, tokens, trainer.backend, lambda name, _, y: check(f"the output of {name}", y), precision
-    )
-    check("the logits", logits)
+    watch(model, tokens, trainer.backend, lambda name, _, y: check(f"the output of {name}", y), precision)
     if not faults:
         for name, g in reversed(trainer.gradients(rows).items()):
             check(f"the gradient of {name}", g)

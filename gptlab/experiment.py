@@ -335,13 +335,15 @@ def _run(
         if trainer.stop_reason in ("SIGINT", "SIGTERM"):
             raise KeyboardInterrupt if trainer.stop_reason == "SIGINT" else SystemExit(128 + signal.SIGTERM)
         ready.join()
-        if not (result := _conclude(setup, trainer, folder)):
+        result = _conclude(setup, trainer, folder)
+        trainer.backend.agree(np.zeros(1))  # the other hosts must not leave while the first is still writing
+        if not result:
             return Report({"steps": trainer.progress.step})
         save_plot(figure := plot_loss(read_metrics(folder), folder.name), folder / "loss.png")
         write_json(
             folder / "result.json", result := result | {"resumed_from_step": first if checkpoint else None}
         )
-        result = _publish_for_golf(env, setup, trainer.model(), result) if env else result
+        result = _publish_for_golf(env, setup, load(folder).model, result) if env else result
         shown = _SHOWN if result["val_bpb"] else ["val_bits_per_token", *_SHOWN]
         report = Report(result, shown, text=result.get("sample", ""), figure=figure)
         trackers[0].call("write", str(report))

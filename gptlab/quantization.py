@@ -15,6 +15,7 @@ import numpy as np
 from .backend import Array, Backend, to_numpy
 from .diagnostics import watch
 from .layers import LanguageModel, roles
+from .tensors import named
 
 # %% ../nbs/26_quantization.ipynb #42623c26
 @dataclass(frozen=True)
@@ -54,11 +55,15 @@ def round_to_nearest(w: Array, bits: int, group_size: int = 0, search: bool = Tr
 # %% ../nbs/26_quantization.ipynb #d6d48d69
 def input_moments(model: LanguageModel, batches: Sequence[Array], backend: Backend) -> dict[str, Array]:
     "For each linear layer's weight, the second moment of its inputs. The batches must be training text."
-    wanted = {name for name, role in roles(model).items() if role in ("matrix", "head")}
+    kinds, head_shape = roles(model), (model.config.vocab_size, model.config.dim)
+    wanted = {name.removesuffix(".weight"): name for name, role in kinds.items() if role in ("matrix", "head")}
+    tables = [name for name, w in named(model).items() if kinds[name] == "embedding" and w.shape == head_shape]
+    if tables and "lm_head" not in wanted:  # a tied embedding suffers most in its other job, as the head
+        wanted["logits"] = tables[0]
     moments: dict[str, Array] = {}
 
     def add(module: str, x: Array, _: Array) -> None:
-        if (name := f"{module}.weight") in wanted:
+        if name := wanted.get(module):
             x = to_numpy(x).astype(np.float32).reshape(-1, x.shape[-1])
             moments[name] = moments.get(name, 0) + x.T @ x
 

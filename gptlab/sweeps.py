@@ -15,8 +15,8 @@ import shlex
 import statistics
 import warnings
 from collections import defaultdict
-from collections.abc import Mapping
-from contextlib import closing
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -273,7 +273,16 @@ def _write_summary(study: Study, folder: Path) -> Report:
         advice = f"Train the best again with: gptlab train --config {shlex.quote(summary['config_path'])}"
     return Report(summary | {"trials": rows}, table=table, text=advice, figure=figure)
 
-# %% ../nbs/45_sweep.ipynb #c3ee06a1
+# %% ../nbs/45_sweep.ipynb #98fc8b00
+@contextmanager
+def _explain_interrupt() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        say("Interrupted. The same command continues the sweep.")
+        raise
+
+
 def sweep(
     file: PathLike | Mapping[str, Any],  # A sweep file, or a dictionary like one
     out: PathLike,
@@ -287,7 +296,8 @@ def sweep(
         raise InputError("--workers must be at least 1.")
     plan, folder = make_plan(file, backend), Path(out)
     config, mirror = plan.config, Mirror(folder, plan.config.mirror) if plan.config.mirror else None
-    with closing(DaskWorkers(scheduler) if scheduler else LocalWorkers(workers)) as pool, locked(folder):
+    pool = DaskWorkers(scheduler) if scheduler else LocalWorkers(workers)
+    with closing(pool), locked(folder), _explain_interrupt():
         if not (folder / "study.db").exists():
             if any(folder.glob("trials/*")) and not mirror:
                 raise InputError(f"{folder} holds trials but no study.db. Use another --out.")

@@ -154,7 +154,12 @@ def _csv_rows(path: Path, field: str, encoding: str) -> Iterator[tuple[str, Any]
         header = next(rows, [])
         if not header:
             return
-        name = _choose_field(dict.fromkeys(header, ""), field, str(path))
+        is_title = re.fullmatch(
+            r"[\w -]{1,24}", header[0]
+        )  # or a lone column has no header, and this is its first row
+        name = _choose_field(
+            dict.fromkeys(header, "" if is_title or len(header) > 1 else None), field, str(path)
+        )
         if header.count(name) > 1:
             raise InputError(f"{path} has more than one column called '{name}'. Rename the others.")
         for row in rows:

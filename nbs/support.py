@@ -3,8 +3,11 @@
 import atexit
 import functools
 import importlib.util
+import json
 import os
 import shutil
+import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -131,3 +134,26 @@ def wait_for(condition, seconds=180):
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.02)
     return value
+
+
+def start(*arguments, program="gptlab", **environment):
+    """Start a command of this environment, with its output on pipes."""
+    line = [Path(sys.executable).with_name(program), *map(str, arguments)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen(line, env=os.environ | environment, **pipes)
+
+
+def command(*arguments, **environment):
+    """The JSON result of a gptlab command that must succeed."""
+    process = start(*arguments, "--json", **environment)
+    out, said = process.communicate()
+    assert process.returncode == 0, said[-3000:]
+    return json.loads(out)
+
+
+def refusal(*arguments, **environment):
+    """What a gptlab command says when it refuses, as it must: with status 2, and no traceback."""
+    process = start(*arguments, **environment)
+    out, said = process.communicate()
+    assert (process.returncode, out) == (2, "") and "Traceback" not in said, said[-3000:]
+    return said

@@ -12,8 +12,7 @@ from pathlib import Path
 import nbformat
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
-
-ROOT = Path(__file__).resolve().parent.parent
+from readme import ROOT, readme
 
 
 def changed() -> list[Path]:
@@ -51,6 +50,7 @@ def main() -> int:
     if paths:
         subprocess.run(["ruff", "format", "--quiet", *paths], check=True)
     subprocess.run(["nbdev_export"], cwd=ROOT, check=True)
+    (ROOT / "README.md").write_text(readme())
     failures = 0
     for path in paths:
         start = time.monotonic()

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-SKIPPED_FOLDERS = {"course": "^([_.]|tests$|howto$)", "system": "^([_.]|reference$)"}
+SKIPPED_FOLDERS = {"course": "^([_.]|tests$|howto$|runs$)", "system": "^([_.]|reference$|runs$)"}
 
 
 def main(suite: str) -> int:

@@ -1,0 +1,103 @@
+"""Build the site into _docs/, and check its links.
+
+nbdev's own build would hide the exported code, and here the code is the lesson. So this prepares the notebooks
+for Quarto itself: it drops hidden cells and nbdev's directives, and turns each title into front matter.
+"""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from html.parser import HTMLParser
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import nbformat
+from nbclient import NotebookClient
+from readme import ROOT
+
+
+def for_quarto(path: Path) -> Any:
+    notebook = nbformat.read(path, as_version=4)
+    if path.parent.name == "reference":  # generated from the code, so never stale
+        NotebookClient(notebook, record_timing=False).execute()
+    heading, summary, rest = (notebook.cells[0].source.split("\n\n", 2) + [""])[:3]
+    front = {"title": heading.removeprefix("# "), "subtitle": summary.removeprefix("> ")}
+    cells = [
+        nbformat.v4.new_raw_cell(
+            "\n".join(["---", *(f"{k}: {json.dumps(v)}" for k, v in front.items()), "---"])
+        )
+    ]
+    notebook.cells[0].source = rest
+    for cell in notebook.cells:
+        if re.match(r"#\s?\| (hide|default_exp)", cell.source):
+            continue
+        if cell.source.startswith("%%bash"):
+            cells.append(nbformat.v4.new_markdown_cell("```sh\n" + cell.source.partition("\n")[2] + "\n```"))
+            cell.source = "#| echo: false\npass"
+        cell.source = re.sub(r"^#\s?\| export\n", "#| classes: exported\n", cell.source)
+        cells.append(cell)
+    notebook.cells = cells
+    return notebook
+
+
+class Page(HTMLParser):
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self.links: list[str] = []
+        self.ids: set[str | None] = set()
+        self.feed(path.read_text())
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        self.ids.add(dict(attrs).get("id"))
+        self.links += [value for key, value in attrs if key in ("href", "src") and value]
+
+
+def broken_links(site: Path) -> list[str]:
+    pages = {path.resolve(): Page(path) for path in site.rglob("*.html") if "site_libs" not in path.parts}
+    broken = []
+    for path, page in pages.items():
+        for link in map(urlsplit, page.links):
+            if link.scheme or link.netloc:
+                continue
+            target = (path.parent / unquote(link.path)).resolve() if link.path else path
+            no_anchor = link.fragment and target in pages and unquote(link.fragment) not in pages[target].ids
+            if not target.exists() or target.suffix == ".ipynb" or no_anchor:
+                broken.append(f"{path.name} links to {link.geturl()}")
+    in_sidebar = {
+        (site / urlsplit(link).path).resolve() for link in pages[(site / "index.html").resolve()].links
+    }
+    return broken + [
+        f"{path.name} is not in the sidebar of _quarto.yml" for path in pages if path not in in_sidebar
+    ]
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        source = Path(folder, "site")
+        shutil.copytree(
+            ROOT / "nbs", source, ignore=shutil.ignore_patterns("tests", "runs", "*.py", "__pycache__", ".*")
+        )
+        for path in source.rglob("*.ipynb"):
+            nbformat.write(for_quarto(path), path)
+        # Quarto from conda-forge finds its parts through variables that its activation scripts set.
+        script = 'export CONDA_PREFIX="$0"; for f in "$0"/etc/conda/activate.d/*.sh; do [ -f "$f" ] && . "$f"; done; '
+        if not shutil.which("quarto"):
+            sys.exit(
+                "make docs needs Quarto: https://quarto.org, or micromamba create -p .tools -c conda-forge quarto"
+            )
+        subprocess.run(
+            ["bash", "-c", script + "quarto render --quiet", ROOT / ".tools"], cwd=source, check=True
+        )
+        shutil.rmtree(ROOT / "_docs", ignore_errors=True)
+        shutil.copytree(source / "_docs", ROOT / "_docs")
+    if broken := broken_links(ROOT / "_docs"):
+        sys.exit("\n".join(broken))
+    print("The site is in _docs/, and has no broken links.")
+
+
+if __name__ == "__main__":
+    main()
