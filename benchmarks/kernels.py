@@ -6,7 +6,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from common import Figures, baseline, interleave
 
 from gptlab.architectures import build_model, flops_per_token
 from gptlab.backend import get_backend
@@ -16,6 +15,8 @@ from gptlab.sampling import generate
 from gptlab.shards import Tokens
 from gptlab.train_loop import Trainer
 from gptlab.train_step import compile_step
+
+from common import Figures, baseline, interleave
 
 
 def _trainer(layer: dict[str, Any]) -> Trainer:
@@ -59,13 +60,9 @@ def griffin() -> Figures:
         trainer = _trainer(layer)
         rows = trainer.backend.put_batch(trainer.batches.rows(0, trainer.config.batch_size))
         lowered: Any = compile_step(trainer.recipe)[1]
-        account = (
-            lowered.lower(trainer.state, None, rows, trainer._knobs(0, 1, 0, True)).compile().memory_analysis()
-        )
+        account = lowered.lower(trainer.state, None, rows, trainer._knobs(0, 1, 0, True)).compile().memory_analysis()
         memory[context] = account.temp_size_in_bytes * trainer.backend.device_count / 8192
-    times = interleave(
-        {context: functools.partial(_seconds_a_token, layer) for context, layer in layers.items()}
-    )
+    times = interleave({context: functools.partial(_seconds_a_token, layer) for context, layer in layers.items()})
     return {"seconds_a_token": times, "bytes_a_token": memory}
 
 

@@ -4,9 +4,9 @@ import functools
 import statistics
 import tempfile
 
-from common import Figures, baseline, gptlab, interleave, text
-
 from gptlab import read_metrics
+
+from common import Figures, baseline, gptlab, interleave, text
 
 
 @functools.cache
@@ -19,15 +19,9 @@ def step() -> Figures:
         return gptlab("train", "--preset", "nanogpt-cpu", "--data", data, *flags)["train_time_ms"] / steps
 
     def theirs(mode: str) -> float:
-        return (
-            baseline("--text", data, "--steps", steps, "--mode", mode, "--evaluations", 0)["seconds"]
-            / steps
-            * 1e3
-        )
+        return baseline("--text", data, "--steps", steps, "--mode", mode, "--evaluations", 0)["seconds"] / steps * 1e3
 
-    return interleave(
-        {"gptlab": ours} | {mode: functools.partial(theirs, mode) for mode in ("eager", "compiled")}
-    )
+    return interleave({"gptlab": ours} | {mode: functools.partial(theirs, mode) for mode in ("eager", "compiled")})
 
 
 def race() -> Figures:
@@ -46,9 +40,7 @@ def race() -> Figures:
     losses = [run["val_loss"] for run in runs["baseline"]]
     if not 1.86 <= statistics.median(losses) <= 1.92:
         raise RuntimeError(f"the baseline is not nanoGPT's recipe: its losses are {losses}")
-    seconds = {
-        name: [run["seconds" if name == "baseline" else "wall"] for run in each] for name, each in runs.items()
-    }
+    seconds = {name: [run["seconds" if name == "baseline" else "wall"] for run in each] for name, each in runs.items()}
     scores = {name: [run["val_bpb"] for run in runs[name]] for name in ("baseline", "cold")}
     return {
         "mode": mode,
@@ -61,13 +53,9 @@ def race() -> Figures:
 
 def three_minutes() -> Figures:
     """The default preset for 180 seconds on Tiny Shakespeare."""
-    result = gptlab(
-        "train", "--seconds", 180, "--data", text("tinyshakespeare"), "--set", "eval.periodic_tokens=0"
-    )
+    result = gptlab("train", "--seconds", 180, "--data", text("tinyshakespeare"), "--set", "eval.periodic_tokens=0")
     curve = [
-        (record["seconds"], record["val_bpb"])
-        for record in read_metrics(result["run_dir"])
-        if "val_bpb" in record
+        (record["seconds"], record["val_bpb"]) for record in read_metrics(result["run_dir"]) if "val_bpb" in record
     ]
     return {"curve": curve, **{key: result[key] for key in ("val_bpb", "steps", "n_params")}}
 
@@ -76,9 +64,7 @@ def other_texts() -> Figures:
     """`quick` and the baseline on two other texts, with the same settings, over three seeds."""
     scores = {}
     for name in ("python-docs", "python-code"):
-        quick = [
-            gptlab("train", "--preset", "quick", "--data", text(name), "--seed", seed) for seed in range(3)
-        ]
+        quick = [gptlab("train", "--preset", "quick", "--data", text(name), "--seed", seed) for seed in range(3)]
         theirs = [baseline("--text", text(name), "--seed", seed) for seed in range(3)]
         scores[name] = {
             "quick": [run["val_bpb"] for run in quick],

@@ -10,28 +10,38 @@ import re
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
-from common import HERE
+import gptlab
+from gptlab.files import write_json
+
 from artifacts import compression
+from common import HERE, Figures
 from kernels import griffin, peak_share, sampling
 from racing import other_texts, race, step, three_minutes
 from search import search
 from widget_cost import widget
 
-import gptlab
-from gptlab.files import write_json
-
-PARTS = [step, race, three_minutes, other_texts, sampling, griffin, peak_share, compression, search, widget]
+PARTS: list[Callable[[], Figures]] = [
+    step,
+    race,
+    three_minutes,
+    other_texts,
+    sampling,
+    griffin,
+    peak_share,
+    compression,
+    search,
+    widget,
+]
 
 
 def machine() -> str:
     about = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
     cpu = found[1] if (found := re.search(r"model name\s*: (.*)", about)) else platform.processor()
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in ("jax", "torch"))
-    return (
-        f"{os.cpu_count()} cores of {cpu}, {platform.system()}, Python {platform.python_version()}, {versions}"
-    )
+    return f"{os.cpu_count()} cores of {cpu}, {platform.system()}, Python {platform.python_version()}, {versions}"
 
 
 def main(names: list[str]) -> None:
@@ -46,9 +56,7 @@ def main(names: list[str]) -> None:
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
             figures = {"machine": machine(), "figures": parts[name]()}
         write_json(path, (json.loads(path.read_text()) if path.exists() else {}) | {name: figures})
-    subprocess.run(
-        [sys.executable, HERE.parent / "tools/refresh.py", HERE.parent / "nbs/benchmarks.ipynb"], check=True
-    )
+    subprocess.run([sys.executable, HERE.parent / "tools/refresh.py", HERE.parent / "nbs/benchmarks.ipynb"], check=True)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,9 @@
 """The small Marin sweep, against random search and against not searching."""
 
-from common import HERE, Figures
-
 import gptlab
 from gptlab.settings import read_settings
+
+from common import HERE, Figures
 
 
 def search() -> Figures:
@@ -13,7 +13,5 @@ def search() -> Figures:
         study = gptlab.sweep(file | {"sampler": sampler}, sampler, workers=2)
         figures[sampler] = [row["value"] for row in study.trials]
     for name, rates in [("marin", {"optimizer.lr": 6e-4, "optimizer.adam_lr": 6e-4}), ("preset", {})]:
-        figures[name] = gptlab.train(file["data"], preset=file["preset"], set=file["set"] | rates)[
-            file["metric"]
-        ]
+        figures[name] = gptlab.train(file["data"], preset=file["preset"], set=file["set"] | rates)[file["metric"]]
     return figures

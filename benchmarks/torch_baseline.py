@@ -22,9 +22,7 @@ class Block(nn.Module):
 
     def forward(self, x: Any) -> Any:
         q, k, v = self.qkv(self.norm1(x)).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        x = x + self.mix(
-            functional.scaled_dot_product_attention(q, k, v, is_causal=True).transpose(1, 2).flatten(2)
-        )
+        x = x + self.mix(functional.scaled_dot_product_attention(q, k, v, is_causal=True).transpose(1, 2).flatten(2))
         return x + self.down(functional.gelu(self.up(self.norm2(x))))
 
 
@@ -95,8 +93,8 @@ def train(path: Path, steps: int, compiled: bool, evaluations: int) -> dict[str,
     return {"seconds": seconds, "val_loss": loss, "val_bpb": loss and loss * bits_per_nat, "curve": curve}
 
 
-@torch.no_grad()
 def sample(count: int) -> dict[str, Any]:
+    torch.set_grad_enabled(False)
     model, ids = GPT(65, context=256, layers=6, heads=6, dim=384, bias=True).eval(), torch.zeros(1, 1).long()
     model(ids)
     start = time.perf_counter()

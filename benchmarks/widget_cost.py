@@ -3,8 +3,9 @@
 import json
 from pathlib import Path
 
-from common import Figures, interleave, text
 from jupyter_client.manager import start_new_kernel
+
+from common import Figures, interleave, text
 
 PLAIN = "result = gptlab.train(data, preset='quick', steps=300, set={'train.evaluations': 4})"
 WIDGET = """

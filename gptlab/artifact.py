@@ -56,9 +56,7 @@ _LZMA = [{"id": lzma.FILTER_LZMA2, "preset": 1, "lc": 0, "lp": 0, "pb": 0}]
 
 
 def _huffman(raw: bytes) -> bytes:
-    coder = zlib.compressobj(
-        9, memLevel=9, strategy=zlib.Z_HUFFMAN_ONLY
-    )  # in noise, looking for repeats only hurts
+    coder = zlib.compressobj(9, memLevel=9, strategy=zlib.Z_HUFFMAN_ONLY)  # in noise, looking for repeats only hurts
     return coder.compress(raw) + coder.flush()
 
 
@@ -100,9 +98,7 @@ def _pack(codes: Array, bits: int) -> bytes:
 
 
 def _unpack(raw: bytes, bits: int, count: int) -> Array:
-    unsigned = (np.frombuffer(raw, np.uint8)[:, None] >> (bits * np.arange(8 // bits, dtype=np.uint8))) & (
-        2**bits - 1
-    )
+    unsigned = (np.frombuffer(raw, np.uint8)[:, None] >> (bits * np.arange(8 // bits, dtype=np.uint8))) & (2**bits - 1)
     return (unsigned.ravel()[:count].astype(np.int16) - 2 ** (bits - 1)).astype(np.int8)
 
 # %% ../nbs/27_artifact.ipynb #97978c3a
@@ -161,9 +157,7 @@ def parse_artifact(content: bytes, path: PathLike) -> SavedModel:
     with reading(path, "a gptlab artifact"):
         magic, version, length = _PREFIX.unpack_from(content)
         if magic != _MAGIC or hashlib.sha256(memoryview(content)[:-32]).digest() != content[-32:]:
-            raise InputError(
-                f"{path} is damaged or truncated: its checksum does not match. Copy or make it again."
-            )
+            raise InputError(f"{path} is damaged or truncated: its checksum does not match. Copy or make it again.")
         check_version(version, 1, path)
         position = _PREFIX.size + length
         header = json.loads(_CODECS["zlib"][1](content[_PREFIX.size : position], _MAX_PART))
@@ -185,19 +179,13 @@ def parse_artifact(content: bytes, path: PathLike) -> SavedModel:
         for entry in header["tokenizer"]:
             tokenizer = load_tokenizer(entry["kind"], take(entry, _MAX_PART))
             if tokenizer.digest != entry["sha256"]:
-                raise InputError(
-                    f"wrong tokenizer: the one in {path} is not the one that its model was trained with."
-                )
+                raise InputError(f"wrong tokenizer: the one in {path} is not the one that its model was trained with.")
         for name, (entry, *scales) in header["tensors"].items():
             shape, bits, count = shapes[name], entry["bits"], math.prod(shapes[name])
             if scales:
                 codes = _unpack(take(entry, count), bits, count).reshape(shape)
-                found = _from_planes(take(scales[0], 2 * count), ml_dtypes.bfloat16).reshape(
-                    -1, entry["groups"]
-                )
+                found = _from_planes(take(scales[0], 2 * count), ml_dtypes.bfloat16).reshape(-1, entry["groups"])
                 tensors[name] = Quantized(codes, found, bits).restore()
             else:
-                tensors[name] = (
-                    _from_planes(take(entry, 4 * count), f"<f{bits // 8}").astype(np.float32).reshape(shape)
-                )
+                tensors[name] = _from_planes(take(entry, 4 * count), f"<f{bits // 8}").astype(np.float32).reshape(shape)
         return SavedModel(load_tensors(model, tensors, path), tokenizer, header["settings"])

@@ -162,9 +162,7 @@ class JaxBackend(Backend):
         shapes = jax.tree.map(
             lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=self._weight_layout(x)), weights
         )
-        compiled.lower(
-            shapes, jax.ShapeDtypeStruct(rows.shape, rows.dtype, sharding=self._layout("data"))
-        ).compile()
+        compiled.lower(shapes, jax.ShapeDtypeStruct(rows.shape, rows.dtype, sharding=self._layout("data"))).compile()
 
     def spread(self, rows: int, shard: bool = False, local: bool = False) -> Backend:
         devices = jax.local_devices() if local else jax.devices()
@@ -241,17 +239,15 @@ class MlxBackend(Backend):
         mx = _mlx()
 
         def put(x: Array) -> Array:
-            return (
-                mx.array(x.view(np.uint16)).view(mx.bfloat16) if x.dtype == ml_dtypes.bfloat16 else mx.array(x)
-            )
+            return mx.array(x.view(np.uint16)).view(mx.bfloat16) if x.dtype == ml_dtypes.bfloat16 else mx.array(x)
 
         return jax.tree.map(lambda x: put(np.array(x, order="C")), tree)
 
     def value_and_grad(self, f: Callable[..., Any]) -> Callable[..., Any]:
         def call(tree: Tree, *args: Any) -> tuple[Array, Tree]:
             leaves, structure = jax.tree.flatten(tree)
-            value, grads = _mlx().value_and_grad(lambda flat: f(structure.unflatten(flat), *args))(leaves)
-            return value, structure.unflatten(grads)
+            value, grads = _mlx().value_and_grad(lambda flat: f(jax.tree.unflatten(structure, flat), *args))(leaves)
+            return value, jax.tree.unflatten(structure, grads)
 
         return call
 

@@ -26,9 +26,7 @@ _BLOCK = 2048
 
 def _random(seed: int, numbers: Array) -> Array:
     "An unrelated 64-bit number for each of `numbers`, by SplitMix64."
-    x = (
-        numbers.astype(np.uint64) + np.random.SeedSequence(seed).generate_state(1, np.uint64)
-    ) * 0x9E3779B97F4A7C15
+    x = (numbers.astype(np.uint64) + np.random.SeedSequence(seed).generate_state(1, np.uint64)) * 0x9E3779B97F4A7C15
     x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9
     x = (x ^ (x >> 27)) * 0x94D049BB133111EB
     return x ^ (x >> 31)
@@ -56,16 +54,12 @@ class Batches:
         self.shares = (_BLOCK * np.array(weights) / sum(weights)).astype(int)
         self.shares[np.argmax(weights)] += _BLOCK - self.shares.sum()
         if not self.shares.all():
-            raise InputError(
-                f"a weight in data.mixture is under 1/{_BLOCK} of the total, and would never be drawn."
-            )
+            raise InputError(f"a weight in data.mixture is under 1/{_BLOCK} of the total, and would never be drawn.")
         self._block = functools.lru_cache(maxsize=2)(self._shuffle)
 
     def _shuffle(self, block: int) -> tuple[Array, Array]:
         "For each row of a block: its source, and how many rows that source has given before."
-        source = np.random.default_rng([self.seed, block]).permutation(
-            np.arange(len(self.shares)).repeat(self.shares)
-        )
+        source = np.random.default_rng([self.seed, block]).permutation(np.arange(len(self.shares)).repeat(self.shares))
         earlier = (source[:, None] == np.arange(len(self.shares))).cumsum(0)[np.arange(_BLOCK), source] - 1
         return source, block * self.shares[source] + earlier
 
@@ -107,9 +101,7 @@ class RunData:
 
 def open_held_out(config: DataConfig, source: str, tokenizer: Tokenizer | None) -> Dataset:
     "`source` for scoring. If it is text, all of it becomes the `val` split."
-    return open_dataset(
-        replace(config, source=source, val="", test="", val_fraction=1, test_fraction=0), tokenizer
-    )
+    return open_dataset(replace(config, source=source, val="", test="", val_fraction=1, test_fraction=0), tokenizer)
 
 
 def _shared_tokenizer(configs: list[DataConfig]) -> Tokenizer | None:
@@ -118,9 +110,7 @@ def _shared_tokenizer(configs: list[DataConfig]) -> Tokenizer | None:
             return dataset.tokenizer
     if configs[0].tokenizer not in FITTED:
         return None
-    return fit_tokenizer(
-        [Corpus(find_files(paths), config) for paths, config in map(locate, configs)], configs[0]
-    )
+    return fit_tokenizer([Corpus(find_files(paths), config) for paths, config in map(locate, configs)], configs[0])
 
 
 def _check_no_leak(training: list[Dataset], held_out: dict[str, Dataset]) -> None:
@@ -146,9 +136,7 @@ def open_run_data(config: DataConfig, tokenizer: Tokenizer | None = None) -> Run
     named = {name: open_held_out(config, source, tokenizer) for name, source in config.val_sets.items()}
     held_out, everything = named or own, [*training, *named.values()]
     if tokenizer is None and any(dataset.tokenizer for dataset in everything):
-        raise InputError(
-            f"{training[0].name} has no tokenizer to share with the other sources. Give --tokenizer."
-        )
+        raise InputError(f"{training[0].name} has no tokenizer to share with the other sources. Give --tokenizer.")
     _check_no_leak(training, held_out)
     known = [dataset.lossless for dataset in held_out.values()]
     return RunData(

@@ -38,9 +38,7 @@ class ArtifactConfig:
     tensor_bits: dict[str, int] = setting({}, "Fixed bits for a role or a name pattern; 16 is float16")
     group_size: int = setting(0, "Weights that share a scale; 0 is a whole row", low=0)
     clip_search: bool = setting(True, "Try scales that clip the largest weights")
-    gptq: Literal["auto", "on", "off"] = setting(
-        "auto", "Use GPTQ; `auto` is below 8 bits, if there is training text"
-    )
+    gptq: Literal["auto", "on", "off"] = setting("auto", "Use GPTQ; `auto` is below 8 bits, if there is training text")
     calibration_tokens: int = setting(16384, "Training tokens on which to calibrate", low=1)
     max_bytes: int = setting(0, "Budget for the artifact and `extra_files` together; 0 is none", low=0)
     extra_files: tuple[str, ...] = setting((), "Files that count toward the budget, such as submitted code")
@@ -60,41 +58,24 @@ def bit_options(model: LanguageModel, config: ArtifactConfig) -> dict[str, list[
     "The precisions that each tensor may have, highest first. Vectors and tiny matrices stay in float16."
     kinds, options = roles(model), {}
     for name, w in named(model).items():
-        fixed = [
-            bits for key, bits in config.tensor_bits.items() if key == kinds[name] or fnmatchcase(name, key)
-        ]
+        fixed = [bits for key, bits in config.tensor_bits.items() if key == kinds[name] or fnmatchcase(name, key)]
         worth_it = w.ndim == 2 and kinds[name] != "vector" and w.size >= 256
         options[name] = fixed[:1] or list(range(config.bits, 1, -1)) if worth_it else [16]
     for key in config.tensor_bits:
         if not any(key == kinds[name] or fnmatchcase(name, key) for name in kinds):
-            raise InputError(
-                f"artifact.tensor_bits: '{key}' matches no tensor. gptlab info --tensors lists them."
-            )
+            raise InputError(f"artifact.tensor_bits: '{key}' matches no tensor. gptlab info --tensors lists them.")
     return options
 
 
 def estimate_bytes(model: LanguageModel, config: ArtifactConfig, smallest: bool = False) -> int:
     "About how large the artifact of a trained model of this shape will be, without its tokenizer."
-    entropy = {
-        2: 1.5,
-        3: 2.5,
-        4: 3.4,
-        5: 4.4,
-        6: 5.4,
-        7: 6.4,
-        8: 7.4,
-        16: 14.0,
-    }  # of a normal distribution's codes
+    entropy = {2: 1.5, 3: 2.5, 4: 3.4, 5: 4.4, 6: 5.4, 7: 6.4, 8: 7.4, 16: 14.0}  # of a normal distribution's codes
     options = bit_options(model, config)
-    bits = sum(
-        w.size * entropy[options[name][-smallest]] + 12 * len(w) for name, w in named(model).items() if w.ndim
-    )
+    bits = sum(w.size * entropy[options[name][-smallest]] + 12 * len(w) for name, w in named(model).items() if w.ndim)
     return round(bits / 8) + 1000
 
 # %% ../nbs/28_byte_budget.ipynb #914071bb
-def _harm(
-    model: LanguageModel, rounded: Tensors, batches: Sequence[Array], backend: Backend
-) -> dict[str, float]:
+def _harm(model: LanguageModel, rounded: Tensors, batches: Sequence[Array], backend: Backend) -> dict[str, float]:
     "Each tensor's share of the KL divergence, in nats a token."
 
     def divergence(changed: Tensors, original: Tensors, tokens: Array) -> Array:
@@ -142,27 +123,14 @@ class Compressor:
     "Makes artifacts of one model. `training` must be training text, or None if there is none."
 
     def __init__(
-        self,
-        saved: SavedModel,
-        config: ArtifactConfig,
-        backend: Backend,
-        training: Sequence[Tokens] | None = None,
+        self, saved: SavedModel, config: ArtifactConfig, backend: Backend, training: Sequence[Tokens] | None = None
     ) -> None:
-        self.saved, self.config, self.backend, self.training = (
-            saved,
-            config,
-            backend.spread(1, local=True),
-            training,
-        )
+        self.saved, self.config, self.backend, self.training = saved, config, backend.spread(1, local=True), training
         self.weights, self.options = named(saved.model), bit_options(saved.model, config)
         if broken := [name for name, w in self.weights.items() if not np.isfinite(w).all()]:
-            raise InputError(
-                f"the tensor {broken[0]} holds values that are not finite, so it cannot be stored."
-            )
+            raise InputError(f"the tensor {broken[0]} holds values that are not finite, so it cannot be stored.")
         if not training and (config.gptq == "on" or config.max_bytes):
-            raise InputError(
-                "GPTQ and --max-bytes choose on training text, and there is none. Give it with --data."
-            )
+            raise InputError("GPTQ and --max-bytes choose on training text, and there is none. Give it with --data.")
         self._tokenizer = store_tokenizer(saved.tokenizer)
         self._stored: dict[tuple[str, int], list[Stored]] = {}
         self._rounded: dict[tuple[str, int], Quantized] = {}
@@ -172,9 +140,7 @@ class Compressor:
         sources = self.training or []
         context = min(self.saved.model.config.context, 512, *(len(tokens) - 1 for tokens in sources))
         supply, rows = Batches(sources, context, seed=1, weights=[1] * len(sources)), max(1, 1024 // context)
-        return [
-            supply.rows(i * rows, rows) for i in range(-(-self.config.calibration_tokens // (rows * context)))
-        ]
+        return [supply.rows(i * rows, rows) for i in range(-(-self.config.calibration_tokens // (rows * context)))]
 
     @functools.cached_property
     def _moments(self) -> dict[str, Array]:
@@ -195,9 +161,7 @@ class Compressor:
             if width < 16:
                 self._rounded[name, width] = self._round(name, width)
             self._stored[name, width] = store(self._rounded.get((name, width), self.weights[name]))
-        return assemble(
-            self.saved, {name: self._stored[name, bits[name]] for name in self.weights}, self._tokenizer
-        )
+        return assemble(self.saved, {name: self._stored[name, bits[name]] for name in self.weights}, self._tokenizer)
 
     def uniform(self, bits: int) -> dict[str, int]:
         "`bits` for every tensor that has a choice."
@@ -209,9 +173,7 @@ class Compressor:
         probe = min(5, config.bits)
         rounded = {name: self._round(name, probe, config.gptq != "off").restore() for name in free}
         harm = (
-            _harm(self.saved.model, rounded, self._batches[: -(-len(self._batches) // 2)], self.backend)
-            if free
-            else {}
+            _harm(self.saved.model, rounded, self._batches[: -(-len(self._batches) // 2)], self.backend) if free else {}
         )
         menus = {}
         for name in free:
@@ -227,15 +189,11 @@ class Compressor:
         return menus
 
     def _search(self, room: int, fewest: int) -> tuple[bytes, dict[str, int]]:
-        menus = {
-            name: {b: item for b, item in menu.items() if b >= fewest} for name, menu in self._menus.items()
-        }
+        menus = {name: {b: item for b, item in menu.items() if b >= fewest} for name, menu in self._menus.items()}
         bits, overhead = self.uniform(self.config.bits), 0
         content = self.build(bits)
         while True:
-            overhead = max(
-                overhead, len(content) - sum(_size(self._stored[name, bits[name]]) for name in menus)
-            )
+            overhead = max(overhead, len(content) - sum(_size(self._stored[name, bits[name]]) for name in menus))
             for name, menu in menus.items():
                 menu[bits[name]] = (_size(self._stored[name, bits[name]]), menu[bits[name]][1])
             before, bits = bits, bits | choose(menus, room - overhead)

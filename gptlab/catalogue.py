@@ -24,36 +24,21 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from gptlab.files import (
-    InputError,
-    cache_dir,
-    checkout_dir,
-    locked,
-    progress_bar,
-    reading,
-    require,
-    write_bytes,
-)
+from .files import InputError, cache_dir, checkout_dir, locked, progress_bar, reading, require, write_bytes
 
 # %% ../nbs/06_catalogue.ipynb #145f9074
 def catalogue() -> dict[str, dict[str, Any]]:
     "The named datasets."
     root = checkout_dir()
     file = (root / "data" if root else resources.files("gptlab")) / "catalogue.toml"
-    return {
-        name: entry for name, entry in tomllib.loads(file.read_text("utf-8")).items() if isinstance(entry, dict)
-    }
+    return {name: entry for name, entry in tomllib.loads(file.read_text("utf-8")).items() if isinstance(entry, dict)}
 
 # %% ../nbs/06_catalogue.ipynb #4bc818f2
 _NOT_LIBRARY = {"site-packages", "dist-packages", "test", "tests", "idle_test", "pydoc_data", "__pycache__"}
 
 
 def _docstrings(body: list[ast.stmt]) -> Iterator[str]:
-    if (
-        body
-        and isinstance(body[0], ast.Expr)
-        and isinstance(text := getattr(body[0].value, "value", None), str)
-    ):
+    if body and isinstance(body[0], ast.Expr) and isinstance(text := getattr(body[0].value, "value", None), str):
         yield inspect.cleandoc(text)
     for node in body:
         if isinstance(node, ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):
@@ -149,14 +134,10 @@ def _hub_listing(entry: dict[str, Any], pattern: str) -> list[dict[str, str]]:
     try:
         listed = list(api.list_repo_tree(repo, posixpath.dirname(pattern), repo_type="dataset"))
     except Exception as error:
-        raise InputError(
-            f"cannot list the dataset {repo} on Hugging Face: {error}. Check the connection."
-        ) from error
+        raise InputError(f"cannot list the dataset {repo} on Hugging Face: {error}. Check the connection.") from error
     files = sorted((file for file in listed if fnmatch.fnmatchcase(file.path, pattern)), key=lambda f: f.path)
     if not files:
-        raise InputError(
-            f"the dataset {repo} has no files like {pattern}. Download it yourself, and give the folder."
-        )
+        raise InputError(f"the dataset {repo} has no files like {pattern}. Download it yourself, and give the folder.")
     return [
         {
             "url": hub.hf_hub_url(repo, file.path, repo_type="dataset", endpoint=api.endpoint),

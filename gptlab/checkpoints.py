@@ -26,15 +26,7 @@ from .tokenizers import Tokenizer, load_tokenizer
 from .train_loop import Callback, Progress, Trainer
 
 # %% ../nbs/29_checkpoints.ipynb #e028dc20
-_DTYPES = {
-    "F32": "<f4",
-    "F16": "<f2",
-    "BF16": ml_dtypes.bfloat16,
-    "F64": "<f8",
-    "BOOL": "?",
-    "U8": "u1",
-    "I8": "i1",
-}
+_DTYPES = {"F32": "<f4", "F16": "<f2", "BF16": ml_dtypes.bfloat16, "F64": "<f8", "BOOL": "?", "U8": "u1", "I8": "i1"}
 _DTYPES |= {"I32": "<i4", "I64": "<i8", "U32": "<u4"}
 
 
@@ -44,9 +36,7 @@ def read_safetensors(path: PathLike) -> tuple[Tensors, dict[str, str]]:
         content = Path(path).read_bytes()
         found = safetensors.deserialize(content)
         tensors = {name: np.frombuffer(t["data"], _DTYPES[t["dtype"]]).reshape(t["shape"]) for name, t in found}
-        return tensors, json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")]).get(
-            "__metadata__"
-        ) or {}
+        return tensors, json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")]).get("__metadata__") or {}
 
 
 def _checksum(tensors: Tensors, notes: str) -> str:
@@ -70,27 +60,17 @@ class Checkpoint:
         tensors = dict(self.tensors)
         if self.tokenizer:
             tensors["tokenizer"] = np.frombuffer(self.tokenizer.serialize(), np.uint8)
-        notes = to_json(
-            {**self.notes, "format_version": 1, "tokenizer": self.tokenizer and self.tokenizer.kind}
-        )
-        write_bytes(
-            path, safetensors.numpy.save(tensors, {"gptlab": notes, "sha256": _checksum(tensors, notes)})
-        )
+        notes = to_json({**self.notes, "format_version": 1, "tokenizer": self.tokenizer and self.tokenizer.kind})
+        write_bytes(path, safetensors.numpy.save(tensors, {"gptlab": notes, "sha256": _checksum(tensors, notes)}))
 
     def saved_model(self) -> SavedModel:
         "The model in it: the weight average, if the run keeps one."
         prefix = "average." if any(name.startswith("average.") for name in self.tensors) else "params."
         found = {
-            name[len(prefix) :]: x.astype(np.float32)
-            for name, x in self.tensors.items()
-            if name.startswith(prefix)
+            name[len(prefix) :]: x.astype(np.float32) for name, x in self.tensors.items() if name.startswith(prefix)
         }
-        settings = {
-            key: value for key, value in self.notes.get("config", {}).items() if key in ("data", "eval")
-        }
-        return SavedModel(
-            load_tensors(build_model(self.notes["model"]), found, self.path), self.tokenizer, settings
-        )
+        settings = {key: value for key, value in self.notes.get("config", {}).items() if key in ("data", "eval")}
+        return SavedModel(load_tensors(build_model(self.notes["model"]), found, self.path), self.tokenizer, settings)
 
     def restore(self, trainer: Trainer) -> None:
         "Put a trainer where this checkpoint's was."
@@ -108,9 +88,7 @@ def load_checkpoint(path: PathLike) -> Checkpoint:
         notes = json.loads(metadata["gptlab"])
         check_version(notes.get("format_version"), 1, path)
         tokenizer = (
-            load_tokenizer(notes["tokenizer"], tensors.pop("tokenizer").tobytes())
-            if notes["tokenizer"]
-            else None
+            load_tokenizer(notes["tokenizer"], tensors.pop("tokenizer").tobytes()) if notes["tokenizer"] else None
         )
     return Checkpoint(tensors, notes, tokenizer, Path(path))
 
@@ -135,9 +113,7 @@ def latest_checkpoint(folder: Path) -> Checkpoint | None:
 class Checkpoints(Callback):
     "Saves a run now and then, and at its end. It also keeps the one with the best validation loss."
 
-    def __init__(
-        self, folder: Path, tokenizer: Tokenizer | None = None, notes: dict[str, Any] | None = None
-    ) -> None:
+    def __init__(self, folder: Path, tokenizer: Tokenizer | None = None, notes: dict[str, Any] | None = None) -> None:
         self.folder, self.tokenizer, self.notes = folder, tokenizer, notes or {}
 
     def on_start(self, trainer: Trainer) -> None:
@@ -165,9 +141,7 @@ class Checkpoints(Callback):
     def save(self, trainer: Trainer, name: str = "", unless_failing: bool = False) -> None:
         with trainer.paused():
             self._saved_at, tensors = trainer.progress.seconds, named(trainer.backend.numpy(trainer.state))
-            weights = (
-                np.abs(x.astype(np.float32)).max() for key, x in tensors.items() if key.startswith("params.")
-            )
+            weights = (np.abs(x.astype(np.float32)).max() for key, x in tensors.items() if key.startswith("params."))
             if unless_failing and (trainer.bad_steps or not all(largest < 1e19 for largest in weights)):
                 return  # a failing run must not push out the last good checkpoint
             if trainer.backend.host[0] == 0:

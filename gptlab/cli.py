@@ -60,15 +60,14 @@ def _version(asked: bool) -> None:
 
 
 @app.callback()
-def _top(
-    version: Annotated[bool, Option("--version", callback=_version, help="Show the version.")] = False,
-) -> None:
+def _top(version: Annotated[bool, Option("--version", callback=_version, help="Show the version.")] = False) -> None:
     pass
 
 
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    # Compiled libraries write to file descriptor 1 directly. Keep the real output for ourselves.
+    sys.stdout = open(os.dup(1), "w", buffering=1, encoding=sys.stdout.encoding, errors="backslashreplace")
+    os.dup2(2, 1)
     # Importing JAX makes a million objects that live to the end. Sweeping them costs most of a second.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
@@ -82,9 +81,7 @@ def _flag(help: str, *names: str, metavar: str | None = None) -> Any:
 _Model = Annotated[
     str, Argument(metavar="MODEL", help="A run folder, checkpoint, artifact, .ptz, or Hugging Face GPT-2.")
 ]
-_Data = Annotated[
-    str | None, _flag("A dataset name, text file, folder, glob, table or token folder.", metavar="SRC")
-]
+_Data = Annotated[str | None, _flag("A dataset name, text file, folder, glob, table or token folder.", metavar="SRC")]
 _Json = Annotated[bool, _flag("Print one JSON object.", "--json")]
 _Backend = Annotated[str, _flag("auto, jax or mlx.", metavar="NAME")]
 _Preset = Annotated[str | None, _flag("A recipe; gptlab info lists them.", metavar="NAME")]
@@ -92,19 +89,11 @@ _Config = Annotated[str | None, _flag("A TOML or JSON file of settings.", metava
 _Set = Annotated[
     list[str] | None, _flag("One setting, such as optimizer.lr=0.01. Repeatable.", "--set", metavar="KEY=VALUE")
 ]
-_OwnTokenizer = Annotated[
-    str | None, _flag("The tokenizer of a model that does not carry one.", metavar="FILE")
-]
-_Tokenizer = Annotated[
-    str | None, _flag("bpe, byte, char, gpt2, a .model file or a tokenizer.json.", metavar="KIND")
-]
-_VocabSize = Annotated[
-    int | None, _flag("Size of a BPE vocabulary; by default it is sized to the text.", metavar="N")
-]
+_OwnTokenizer = Annotated[str | None, _flag("The tokenizer of a model that does not carry one.", metavar="FILE")]
+_Tokenizer = Annotated[str | None, _flag("bpe, byte, char, gpt2, a .model file or a tokenizer.json.", metavar="KIND")]
+_VocabSize = Annotated[int | None, _flag("Size of a BPE vocabulary; by default it is sized to the text.", metavar="N")]
 _Val = Annotated[str | None, _flag("Validation text of its own, in place of the last 10%.", metavar="SRC")]
-_Overlap = Annotated[
-    str | None, _flag("refuse, drop-val or drop-train: for documents in both splits.", metavar="HOW")
-]
+_Overlap = Annotated[str | None, _flag("refuse, drop-val or drop-train: for documents in both splits.", metavar="HOW")]
 _Field = Annotated[str | None, _flag("The field or column of a table that holds the text.", metavar="NAME")]
 _Encoding = Annotated[str | None, _flag("The text's encoding; by default it is detected.", metavar="NAME")]
 _Overwrite = Annotated[bool, _flag("Replace what is in --out.", "--overwrite")]
@@ -145,9 +134,7 @@ def _train(
 ) -> None:
     "Train a model, score it, and save it in a run folder."
     reading = _given(vocab_size=vocab_size, val=val, overlap=overlap, text_field=text_field, encoding=encoding)
-    options = _given(
-        preset=preset, config=config, steps=steps, seconds=seconds, until=until, seed=seed, out=out
-    )
+    options = _given(preset=preset, config=config, steps=steps, seconds=seconds, until=until, seed=seed, out=out)
     options |= _given(init=init, backend=backend, tokenizer=tokenizer, max_bytes=max_bytes, note=note)
 
     def work() -> Any:
@@ -167,7 +154,8 @@ def _show_manifest(manifest: dict[str, Any]) -> str:
     about, columns = manifest["tokenizer"], ("documents", "tokens", "bytes", "source_bytes")
     rows = [(split, *(entry[key] for key in columns)) for split, entry in manifest["splits"].items()]
     exact = "lossless" if about["lossless"] else "lossy: its tokens do not spell the source exactly"
-    return f"{text_table([('split', *columns), *rows])}\n\n{about['kind']} tokenizer of {about['vocab_size']:,} tokens, {exact}"
+    table = text_table([("split", *columns), *rows])
+    return f"{table}\n\n{about['kind']} tokenizer of {about['vocab_size']:,} tokens, {exact}"
 
 
 @app.command("prepare")
@@ -180,12 +168,8 @@ def _prepare(
     vocab_size: _VocabSize = None,
     val: _Val = None,
     test: Annotated[str | None, _flag("Test text of its own.", metavar="SRC")] = None,
-    val_fraction: Annotated[
-        float | None, _flag("The share held back for validation; 0.1.", metavar="X")
-    ] = None,
-    test_fraction: Annotated[
-        float | None, _flag("The share held back as a test split; none.", metavar="X")
-    ] = None,
+    val_fraction: Annotated[float | None, _flag("The share held back for validation; 0.1.", metavar="X")] = None,
+    test_fraction: Annotated[float | None, _flag("The share held back as a test split; none.", metavar="X")] = None,
     overlap: _Overlap = None,
     text_field: _Field = None,
     encoding: _Encoding = None,
@@ -195,12 +179,7 @@ def _prepare(
     "Tokenize text into a folder of shards. Line ends are kept as they are."
     options = _given(tokenizer=tokenizer, vocab_size=vocab_size, val=val, test=test, val_fraction=val_fraction)
     options |= _given(test_fraction=test_fraction, overlap=overlap, text_field=text_field, encoding=encoding)
-    _run(
-        lambda: gptlab.prepare(sources, out, overwrite=overwrite, **options),
-        as_json,
-        _show_manifest,
-        tune=False,
-    )
+    _run(lambda: gptlab.prepare(sources, out, overwrite=overwrite, **options), as_json, _show_manifest, tune=False)
 
 # %% ../nbs/48_cli.ipynb #518f0239
 @app.command("eval")
@@ -209,30 +188,22 @@ def _evaluate(
     data: _Data = None,
     split: Annotated[str, _flag("val (the default), test, or all of SRC.", metavar="NAME")] = "val",
     tokenizer: _OwnTokenizer = None,
-    context: Annotated[
-        int | None, _flag("Tokens in a window; by default the model's context.", metavar="T")
-    ] = None,
+    context: Annotated[int | None, _flag("Tokens in a window; by default the model's context.", metavar="T")] = None,
     stride: Annotated[int | None, _flag("Slide the window by this many tokens.", metavar="S")] = None,
     documents: Annotated[bool, _flag("Start a new window at each document.", "--documents")] = False,
     drop_tail: Annotated[
         bool, _flag("Leave out the last short window, as parameter golf does.", "--drop-tail")
     ] = False,
     max_tokens: Annotated[int | None, _flag("Score only the first N targets.", metavar="N")] = None,
-    batch_size: Annotated[
-        int | None, _flag("Windows at a time; it does not affect the score.", metavar="N")
-    ] = None,
+    batch_size: Annotated[int | None, _flag("Windows at a time; it does not affect the score.", metavar="N")] = None,
     text_field: _Field = None,
     encoding: _Encoding = None,
     backend: _Backend = "auto",
     as_json: _Json = False,
 ) -> None:
     "Score a model in bits per byte."
-    options = _given(
-        split=split, tokenizer=tokenizer, context=context, stride=stride, documents=documents or None
-    )
-    options |= _given(
-        drop_tail=drop_tail or None, max_tokens=max_tokens, batch_size=batch_size, backend=backend
-    )
+    options = _given(split=split, tokenizer=tokenizer, context=context, stride=stride, documents=documents or None)
+    options |= _given(drop_tail=drop_tail or None, max_tokens=max_tokens, batch_size=batch_size, backend=backend)
     _run(lambda: gptlab.evaluate(model, data, text_field=text_field, encoding=encoding, **options), as_json)
 
 
@@ -241,9 +212,7 @@ def _sample(
     model: _Model,
     prompt: Annotated[str, _flag("Text to continue.", metavar="TEXT")] = "",
     tokens: Annotated[int, Option(help="How many tokens to write.", metavar="N")] = 200,
-    temperature: Annotated[
-        float, Option(help="Lower is safer; 0 takes the likeliest token.", metavar="X")
-    ] = 0.8,
+    temperature: Annotated[float, Option(help="Lower is safer; 0 takes the likeliest token.", metavar="X")] = 0.8,
     top_k: Annotated[int, _flag("Draw only from the K likeliest tokens.", metavar="K")] = 0,
     top_p: Annotated[float, _flag("Draw only from the likeliest tokens that add up to P.", metavar="P")] = 1.0,
     seed: Annotated[int, Option(help="The random seed.", metavar="N")] = 0,
@@ -252,19 +221,11 @@ def _sample(
     as_json: _Json = False,
 ) -> None:
     "Write text with a model."
-    options = _given(
-        tokens=tokens, temperature=temperature, top_k=top_k, top_p=top_p, seed=seed, tokenizer=tokenizer
-    )
+    options = _given(tokens=tokens, temperature=temperature, top_k=top_k, top_p=top_p, seed=seed, tokenizer=tokenizer)
     out = sys.stdout
-    stream = (
-        None
-        if as_json
-        else lambda piece: print(printable(piece.removesuffix("\r")), end="", file=out, flush=True)
-    )
+    stream = None if as_json else lambda piece: print(printable(piece.removesuffix("\r")), end="", file=out, flush=True)
     _run(
-        lambda: {"text": gptlab.sample(model, prompt, backend=backend, stream=stream, **options)},
-        as_json,
-        lambda _: "",
+        lambda: {"text": gptlab.sample(model, prompt, backend=backend, stream=stream, **options)}, as_json, lambda _: ""
     )
 
 # %% ../nbs/48_cli.ipynb #409af2b7
@@ -272,9 +233,7 @@ def _sample(
 def _quantize(
     model: _Model,
     out: Annotated[str, _flag("The artifact to write.", metavar="FILE")],
-    bits: Annotated[
-        int, Option(help="From 2 to 8; with --max-bytes, the most that a tensor gets.", metavar="B")
-    ] = 8,
+    bits: Annotated[int, Option(help="From 2 to 8; with --max-bytes, the most that a tensor gets.", metavar="B")] = 8,
     max_bytes: Annotated[int, _flag("Choose each tensor's precision to fit this many bytes.", metavar="N")] = 0,
     extra_file: Annotated[
         list[str] | None, _flag("A file that counts toward --max-bytes. Repeatable.", metavar="FILE")
@@ -303,9 +262,7 @@ def _quantize(
 @app.command("convert")
 def _convert(
     model: _Model,
-    to: Annotated[
-        str, _flag("hf, a folder for transformers; or ptz, a file for parameter golf.", metavar="FORMAT")
-    ],
+    to: Annotated[str, _flag("hf, a folder for transformers; or ptz, a file for parameter golf.", metavar="FORMAT")],
     out: Annotated[str, _flag("What to write.", metavar="PATH")],
     tokenizer: _OwnTokenizer = None,
     overwrite: _Overwrite = False,
@@ -327,9 +284,7 @@ def _info(
 ) -> None:
     "Describe a model or a preset. Alone, list the presets and datasets."
     _run(
-        lambda: gptlab.info(
-            model, preset=preset, config=config, set=settings, tensors=tensors, backend=backend
-        ),
+        lambda: gptlab.info(model, preset=preset, config=config, set=settings, tensors=tensors, backend=backend),
         as_json,
     )
 
@@ -360,8 +315,5 @@ def _compare(
     "Put runs side by side."
     footer = printable(f"\n\nThe curves are in {plot}.") if plot else ""
     _run(
-        lambda: gptlab.compare(runs, metric=metric, plot=plot),
-        as_json,
-        lambda report: f"{report}{footer}",
-        tune=False,
+        lambda: gptlab.compare(runs, metric=metric, plot=plot), as_json, lambda report: f"{report}{footer}", tune=False
     )

@@ -45,9 +45,7 @@ def _given(**values: Any) -> dict[str, Any]:
 
 def _data_config(saved: SavedModel, data: PathLike | None, **reading: Any) -> DataConfig | None:
     stored = build(DataConfig, saved.settings["data"], "data") if "data" in saved.settings else None
-    if data is None or (
-        stored and not stored.mixture and Path(stored.source) in (Path(data), Path(data).absolute())
-    ):
+    if data is None or (stored and not stored.mixture and Path(stored.source) in (Path(data), Path(data).absolute())):
         if stored and Path(stored.tokenizer).suffix:  # the model carries it, so that file is not needed
             stored = replace(stored, tokenizer="bpe")
         return stored and replace(stored, **_given(**reading))
@@ -55,27 +53,20 @@ def _data_config(saved: SavedModel, data: PathLike | None, **reading: Any) -> Da
 
 
 def _check_vocabulary(saved: SavedModel, tokenizer: Tokenizer | None, vocab_size: int) -> None:
-    if (
-        saved.tokenizer is None
-        and tokenizer
-        and tokenizer.vocab_size != (rows := saved.model.config.vocab_size)
-    ):
+    rows = saved.model.config.vocab_size
+    if saved.tokenizer is None and tokenizer and tokenizer.vocab_size != rows:
         raise InputError(
             f"wrong tokenizer: the data's has {tokenizer.vocab_size:,} tokens, and the model has {rows:,}."
         )
-    if vocab_size > saved.model.config.vocab_size:
-        raise InputError(
-            f"the data has {vocab_size:,} tokens in its vocabulary, and the model only {saved.model.config.vocab_size:,}."
-        )
+    if vocab_size > rows:
+        raise InputError(f"the data has {vocab_size:,} tokens in its vocabulary, and the model only {rows:,}.")
 
 
 def _held_out(
     saved: SavedModel, config: DataConfig, split: str
 ) -> tuple[dict[str, Tokens], Tokenizer | None, bool | None]:
     if saved.tokenizer is None and not open_tokens(config):
-        raise InputError(
-            "this model does not carry its tokenizer, so it cannot read text. Give it with --tokenizer."
-        )
+        raise InputError("this model does not carry its tokenizer, so it cannot read text. Give it with --tokenizer.")
     if split != "all" and (config.mixture or config.val_sets):
         data = open_run_data(config, saved.tokenizer)
         _check_vocabulary(saved, data.tokenizer, data.vocab_size)
@@ -90,11 +81,7 @@ def _held_out(
         else open_dataset(config, saved.tokenizer)
     )
     _check_vocabulary(saved, dataset.tokenizer, dataset.vocab_size)
-    return (
-        dataset.splits if split == "all" else {"val": dataset.split(split)},
-        dataset.tokenizer,
-        dataset.lossless,
-    )
+    return dataset.splits if split == "all" else {"val": dataset.split(split)}, dataset.tokenizer, dataset.lossless
 
 
 def evaluate(
@@ -125,22 +112,10 @@ def evaluate(
     scorer = Scorer(saved.model, found, get_backend(backend), protocol, max(map(len, sets.values())))
     figures = summarize({name: scorer.score(saved.model, tokens) for name, tokens in sets.items()})
     about = scorer.protocol(sets, lossless) | {"split": split}
-    shown = (
-        "val_bpb" if found else "val_bits_per_token",
-        "val_loss",
-        "val_tokens",
-        "val_bytes",
-        "val_accuracy",
-    )
-    rows = [
-        (name, each["bpb"], each["loss"], each["tokens"]) for name, each in figures.get("val_sets", {}).items()
-    ]
-    note = (
-        f"Split {split}{', a subset' * about['subset']}; context {about['context']}, stride {about['stride']}."
-    )
-    return Report(
-        figures | {"protocol": about}, shown, [("set", "bpb", "loss", "tokens"), *rows] if rows else (), note
-    )
+    shown = ("val_bpb" if found else "val_bits_per_token", "val_loss", "val_tokens", "val_bytes", "val_accuracy")
+    rows = [(name, each["bpb"], each["loss"], each["tokens"]) for name, each in figures.get("val_sets", {}).items()]
+    note = f"Split {split}{', a subset' * about['subset']}; context {about['context']}, stride {about['stride']}."
+    return Report(figures | {"protocol": about}, shown, [("set", "bpb", "loss", "tokens"), *rows] if rows else (), note)
 
 # %% ../nbs/42_commands.ipynb #e3bb454a
 def sample(
@@ -159,9 +134,7 @@ def sample(
     "The prompt, and the model's continuation of it."
     saved = load(model, tokenizer)
     if saved.tokenizer is None:
-        raise InputError(
-            "this model does not carry its tokenizer, so it cannot write text. Give it with --tokenizer."
-        )
+        raise InputError("this model does not carry its tokenizer, so it cannot write text. Give it with --tokenizer.")
     if tokens < 0 or seed < 0 or prompt != prompt.encode(errors="replace").decode():
         raise InputError("--tokens and --seed must be at least 0, and --prompt must be valid UTF-8.")
     options = {"temperature": temperature, "top_k": top_k, "top_p": top_p, "seed": seed}
@@ -203,11 +176,7 @@ def quantize(
     compressor = Compressor(saved, config, device, opened.train if opened else None)
     content, precisions = compressor.best()
     write_bytes(path, content)
-    result: dict[str, Any] = {
-        "artifact_path": str(path),
-        "artifact_bytes": len(content),
-        "artifact_val_bpb": None,
-    }
+    result: dict[str, Any] = {"artifact_path": str(path), "artifact_bytes": len(content), "artifact_val_bpb": None}
     result |= {"extra_bytes": extra or None, "bits_per_weight": 8 * len(content) / count_params(saved.model)}
     figure = None
     if opened:
@@ -236,17 +205,13 @@ def quantize(
     return Report(result | {"tensor_bits": precisions}, shown, figure=figure)
 
 
-def _score_curve(
-    compressor: Compressor, score: Callable[[LanguageModel], dict[str, Any]]
-) -> list[dict[str, Any]]:
+def _score_curve(compressor: Compressor, score: Callable[[LanguageModel], dict[str, Any]]) -> list[dict[str, Any]]:
     "The size and score of the artifact at each precision."
     points = []
     for bits in range(2, 9):
         content = compressor.build(compressor.uniform(bits))
         figures = score(parse_artifact(content, "the artifact").model)
-        points.append(
-            {"bits": bits, "bytes": len(content), "bpb": figures["val_bpb"], "loss": figures["val_loss"]}
-        )
+        points.append({"bits": bits, "bytes": len(content), "bpb": figures["val_bpb"], "loss": figures["val_loss"]})
     return points
 
 
@@ -260,9 +225,7 @@ def _run_data(saved: SavedModel, data: PathLike | None) -> RunData | None:
     except InputError as error:
         if data is not None:
             raise
-        say(
-            f"Warning: the model's own data will not open ({error}), so it is not calibrated or scored. Try --data."
-        )
+        say(f"Warning: the model's own data will not open ({error}), so it is not calibrated or scored. Try --data.")
         return None
 
 # %% ../nbs/42_commands.ipynb #5756310c
@@ -292,9 +255,7 @@ def convert(
         result["tokenizer_path"] = f"{path}.model"
         write_bytes(f"{path}.model", saved.tokenizer.serialize())
     variables = " ".join(f"{name}={value}" for name, value in environment.items())
-    return Report(
-        result, ("format", "path", "bytes", "tokenizer_path"), text=f"Its script reads it with: {variables}"
-    )
+    return Report(result, ("format", "path", "bytes", "tokenizer_path"), text=f"Its script reads it with: {variables}")
 
 
 def info(
@@ -308,50 +269,28 @@ def info(
 ) -> Report:
     "Describe a model, or what some settings would build. With no arguments, list the presets and datasets."
     if model is None and not (preset or config or set):
-        counts = {
-            name: info(preset=name, backend=backend)["n_params"] for name in PRESETS if name != "finetune"
-        }
+        counts = {name: info(preset=name, backend=backend)["n_params"] for name in PRESETS if name != "finetune"}
         presets = {name: {"n_params": counts.get(name), "about": each.about} for name, each in PRESETS.items()}
         rows = [("preset", "parameters", ""), *((name, *each.values()) for name, each in presets.items())]
-        datasets = text_table(
-            [("dataset", ""), *((name, entry["about"]) for name, entry in catalogue().items())]
-        )
+        datasets = text_table([("dataset", ""), *((name, entry["about"]) for name, entry in catalogue().items())])
         return Report(
-            {"presets": presets, "datasets": catalogue(), "n_params": counts["laptop"]},
-            table=rows,
-            text=datasets,
+            {"presets": presets, "datasets": catalogue(), "n_params": counts["laptop"]}, table=rows, text=datasets
         )
     if model is not None:
         if preset or config or set:
             raise InputError("give either a model or settings such as --preset, not both.")
         network, tokenizer = (saved := load(model)).model, saved.tokenizer
-        result: dict[str, Any] = {
-            "n_params": count_params(network),
-            "flops_per_token": flops_per_token(network),
-        }
-        result |= {
-            "tokenizer": tokenizer and repr(tokenizer),
-            "tokenizer_sha256": tokenizer and tokenizer.digest,
-        }
+        result: dict[str, Any] = {"n_params": count_params(network), "flops_per_token": flops_per_token(network)}
+        result |= {"tokenizer": tokenizer and repr(tokenizer), "tokenizer_sha256": tokenizer and tokenizer.digest}
     else:
         settings = resolve(file_layer(config), as_layer(set), _given(preset=preset))
-        rows_wanted = (
-            settings.model["vocab_size"] or settings.data.vocab_size or PRESETS[settings.preset].vocab_size
-        )
+        rows_wanted = settings.model["vocab_size"] or settings.data.vocab_size or PRESETS[settings.preset].vocab_size
         settings = replace(settings, model=settings.model | {"vocab_size": rows_wanted})
         network = build_model(settings.model)
-        result = {
-            "preset": settings.preset,
-            **sizes(settings, get_backend(backend)),
-            "config": settings.to_dict(),
-        }
+        result = {"preset": settings.preset, **sizes(settings, get_backend(backend)), "config": settings.to_dict()}
     kinds, shape = roles(network), model_settings(network)
     listed = {name: {"role": kinds[name], "shape": list(w.shape)} for name, w in named(network).items()}
-    table = (
-        [("tensor", "role", "shape"), *((name, *each.values()) for name, each in listed.items())]
-        if tensors
-        else []
-    )
+    table = [("tensor", "role", "shape"), *((name, *each.values()) for name, each in listed.items())] if tensors else []
     shown = (
         "preset",
         "n_params",

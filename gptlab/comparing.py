@@ -29,23 +29,12 @@ def _groups(settings: Mapping[str, dict[str, Any]], values: Mapping[str, float |
             members[json.dumps({key: layer[key] for key in sorted(layer) if key != "train.seed"})].append(name)
     groups: list[dict[str, Any]] = []
     for names in members.values():
-        scores = list(
-            {settings[name].get("train.seed"): values[name] or 0.0 for name in names}.values()
-        )  # one a seed
-        first, spread = (
-            groups[0]["scores"] if groups else [],
-            statistics.stdev(scores) if len(scores) > 1 else None,
-        )
+        scores = list({settings[name].get("train.seed"): values[name] or 0.0 for name in names}.values())  # one a seed
+        first, spread = groups[0]["scores"] if groups else [], statistics.stdev(scores) if len(scores) > 1 else None
         testable = spread is not None and len(first) > 1 and (spread > 0 or statistics.stdev(first) > 0)
         p_value = float(ttest_ind(first, scores, equal_var=False).pvalue) if testable else None
         groups.append(
-            {
-                "runs": names,
-                "scores": scores,
-                "mean": statistics.mean(scores),
-                "std": spread,
-                "p_value": p_value,
-            }
+            {"runs": names, "scores": scores, "mean": statistics.mean(scores), "std": spread, "p_value": p_value}
         )
     return groups
 
@@ -58,17 +47,14 @@ def _warnings(results: Mapping[str, dict[str, Any]], metric: str) -> list[str]:
 
     found = [f"{name} has not finished, so it has no score." for name, result in results.items() if not result]
     tokenizers_differ = varies(result["protocol"]["tokenizer_sha256"] for result in finished)
-    if varies(
-        r["val_bytes"] if tokenizers_differ else sorted(r["protocol"]["data_sha256"].values()) for r in finished
-    ):
+    if varies(r["val_bytes"] if tokenizers_differ else sorted(r["protocol"]["data_sha256"].values()) for r in finished):
         found.append("these scores come from different data, and cannot be compared.")
     keys = ("context", "stride", "documents", "drop_tail", "max_tokens")
     if differing := [key for key in keys if varies(result["protocol"][key] for result in finished)]:
         found.append(f"these scores come from different protocols: they differ in {', '.join(differing)}.")
     if tokenizers_differ:
-        found.append(
-            f"the tokenizers differ, so only bits per byte can be compared{'' if 'bpb' in metric else f', not {metric}'}."
-        )
+        ending = "" if "bpb" in metric else f", not {metric}"
+        found.append(f"the tokenizers differ, so only bits per byte can be compared{ending}.")
     return found
 
 # %% ../nbs/46_compare.ipynb #7b10987b
@@ -80,22 +66,16 @@ def compare(
     "Runs side by side: their scores, the settings in which they differ, and their curves."
     given = [Path(run) for each in runs for run in (each if isinstance(each, list | tuple) else [each])]  # type: ignore[arg-type]
     folders = [
-        found.parent
-        for path in given
-        for found in sorted(path.glob("trials/*/config.json")) or [path / "config.json"]
+        found.parent for path in given for found in sorted(path.glob("trials/*/config.json")) or [path / "config.json"]
     ]
-    if missing := [folder for folder in folders if not (folder / "config.json").is_file()] or not folders:
-        raise InputError(
-            f"{missing[0]} is not a run folder: it has no config.json."
-            if folders
-            else "name some runs to compare."
-        )  # type: ignore[index]
+    if not folders:
+        raise InputError("name some runs to compare.")
+    if missing := [folder for folder in folders if not (folder / "config.json").is_file()]:
+        raise InputError(f"{missing[0]} is not a run folder: it has no config.json.")
     settings, results = {}, {}
     for folder in folders:
         layer = as_layer(read_json(folder / "config.json"))
-        settings[str(folder)] = {
-            key: value for key, value in layer.items() if not key.startswith(("log.", "note"))
-        }
+        settings[str(folder)] = {key: value for key, value in layer.items() if not key.startswith(("log.", "note"))}
         results[str(folder)] = read_json(folder / "result.json") if (folder / "result.json").exists() else {}
     with reading("a result.json", "a run's result"):
         if metric == "val_bpb" and all(lookup(result, metric) is None for result in results.values()):
@@ -117,24 +97,20 @@ def compare(
     ]
     groups = _groups(settings, values)
     lines = [
-        f"{group['runs'][0]} and its like: mean {cell(group['mean'])} ± {group['std']:.2g} over {len(group['scores'])} seeds"
+        f"{', '.join(group['runs'])}: mean {cell(group['mean'])} ± {group['std']:.2g}"
         + (f", p = {group['p_value']:.2g} against the first group" if group["p_value"] is not None else "")
         for group in groups
         if group["std"] is not None
     ]
     figure = plot_runs(
-        {name: read_metrics(name) for name in results},
-        ("train_loss", "val_bpb" if "bpb" in metric else "val_loss"),
+        {name: read_metrics(name) for name in results}, ("train_loss", "val_bpb" if "bpb" in metric else "val_loss")
     )
     if plot:
         save_plot(figure, plot)
-    table = [list(rows[0]), *(list(row.values()) for row in rows)]
+    table: list[list[Any]] = [list(rows[0]), *(list(row.values()) for row in rows)]
     if len(differing) > 4:  # too wide, so turn it on its side
         table = [list(column) for column in zip(*table)]
     summary = {"metric": metric, "runs": rows, "differences": differing, "groups": groups, "warnings": warnings}
     return Report(
-        summary,
-        table=table,
-        text="\n".join([*lines, *(f"Warning: {text}" for text in warnings)]),
-        figure=figure,
+        summary, table=table, text="\n".join([*lines, *(f"Warning: {text}" for text in warnings)]), figure=figure
     )

@@ -80,10 +80,7 @@ def as_layer(settings: Settings | None) -> Layer:
 
 def setting_names(arch: str = "golf") -> list[str]:
     classes = SECTIONS | {"model": architecture(arch).Config}
-    return [
-        "model.arch",
-        *(f"{section}.{field.name}" for section, cls in classes.items() for field in fields(cls)),
-    ]
+    return ["model.arch", *(f"{section}.{field.name}" for section, cls in classes.items() for field in fields(cls))]
 
 
 def file_layer(config: PathLike | Mapping[str, Any] | None) -> Layer:
@@ -115,9 +112,7 @@ def _outdated(merged: Layer, layer: Layer) -> list[str]:
     if changes("optimizer.name", "muon"):
         stale += [f"optimizer.{rate}" for rate in ("lr", "adam_lr", "embed_lr", "head_lr")]
     if changes("model.arch", "golf"):
-        stale += [
-            key for key in merged if key.startswith("model.") and key not in setting_names(layer["model.arch"])
-        ]
+        stale += [key for key in merged if key.startswith("model.") and key not in setting_names(layer["model.arch"])]
     stale += ["train.accumulation"] * changes("train.batch_size") + ["data.mixture"] * changes("data.source")
     return stale
 
@@ -138,9 +133,7 @@ def _merge(layers: Sequence[Layer]) -> Layer:
         if "train.steps" in stale:
             steps = coerce(merged.get("train.steps") or 0, int, "train.steps")
             lengths = {key: coerce(merged[key], float, key) for key in _LENGTHS if key in merged}
-            shares = {
-                key: min(1, length / steps) for key, length in lengths.items() if length > 1 and steps > 0
-            }
+            shares = {key: min(1, length / steps) for key, length in lengths.items() if length > 1 and steps > 0}
     return merged
 
 
@@ -162,9 +155,7 @@ def resolve(*layers: Layer, start_model: Mapping[str, Any] | None = None) -> Con
     "The config that `layers` give, weakest first, on top of the preset that they name."
     given = _merge(layers)
     name = coerce(given.get("preset") or ("finetune" if given.get("init") else "laptop"), str, "preset").lower()
-    preset = as_layer(
-        get_preset(name, coerce(given.get("train.seconds"), float | None, "train.seconds")).settings
-    )
+    preset = as_layer(get_preset(name, coerce(given.get("train.seconds"), float | None, "train.seconds")).settings)
     if start_model:  # the shape comes from the model, and the preset gives only the recipe
         preset = {key: value for key, value in preset.items() if not key.startswith("model.")}
         preset |= as_layer({"model": start_model})
@@ -190,9 +181,7 @@ def with_absolute_paths(config: Config) -> Config:
 
     data = config.data
     data = replace(data, source=fix(data.source), val=fix(data.val), test=fix(data.test))
-    data = replace(
-        data, tokenizer=fix(data.tokenizer) if Path(data.tokenizer).suffix else data.tokenizer.lower()
-    )
+    data = replace(data, tokenizer=fix(data.tokenizer) if Path(data.tokenizer).suffix else data.tokenizer.lower())
     data = replace(data, mixture={fix(name): weight for name, weight in data.mixture.items()})
     data = replace(data, val_sets={name: fix(source) for name, source in data.val_sets.items()})
     artifact = replace(config.artifact, extra_files=tuple(map(fix, config.artifact.extra_files)))

@@ -126,9 +126,7 @@ def _write_dataset(folder: Path, corpus: Corpus, tokenizer: Tokenizer, recipe: s
         for leftover in folder.glob(pattern):
             leftover.unlink()
     writers = {split: _SplitWriter(folder, split, tokenizer) for split in corpus.ranges}
-    with progress_bar(
-        total=corpus.size, desc="tokenizing", unit="char", unit_scale=True, delay=2, leave=False
-    ) as bar:
+    with progress_bar(total=corpus.size, desc="tokenizing", unit="char", unit_scale=True, delay=2, leave=False) as bar:
         for split, begins, piece in corpus.stream():
             writers[split].add(piece, begins)
             bar.update(len(piece))
@@ -137,16 +135,9 @@ def _write_dataset(folder: Path, corpus: Corpus, tokenizer: Tokenizer, recipe: s
         write_bytes(folder / f"{split}.docs", corpus.hashes(split).tobytes())
     file = "tokenizer.model" if tokenizer.kind == "bpe" else "tokenizer.json"
     write_bytes(folder / file, tokenizer.serialize())
-    about = {
-        "kind": tokenizer.kind,
-        "file": file,
-        "vocab_size": tokenizer.vocab_size,
-        "sha256": tokenizer.digest,
-    }
+    about = {"kind": tokenizer.kind, "file": file, "vocab_size": tokenizer.vocab_size, "sha256": tokenizer.digest}
     about["lossless"] = all(writer.lossless for writer in writers.values())
-    write_json(
-        folder / "manifest.json", {"format_version": 1, "recipe": recipe, "tokenizer": about, "splits": splits}
-    )
+    write_json(folder / "manifest.json", {"format_version": 1, "recipe": recipe, "tokenizer": about, "splits": splits})
     (folder / _UNFINISHED).unlink()
 
 
@@ -156,20 +147,14 @@ def _open_prepared(folder: Path, name: str) -> Dataset:
         about, splits = manifest["tokenizer"], {}
         tokenizer = load_tokenizer(about["kind"], (folder / about["file"]).read_bytes())
         if tokenizer.digest != about["sha256"]:
-            raise InputError(
-                f"wrong tokenizer: {folder / about['file']} is not the one that made these shards."
-            )
+            raise InputError(f"wrong tokenizer: {folder / about['file']} is not the one that made these shards.")
         for split, entry in manifest["splits"].items():
             splits[split] = Tokens([open_shard(folder / file) for file in entry["files"]], tokenizer.vocab_size)
             if splits[split].digest != entry["sha256"]:
-                raise InputError(
-                    f"the {split} shards in {folder} are damaged: their hash changed. Prepare it again."
-                )
+                raise InputError(f"the {split} shards in {folder} are damaged: their hash changed. Prepare it again.")
         documents = {split: np.fromfile(folder / f"{split}.docs", "<u8") for split in splits}
         if about["lossless"] is not True:
-            say(
-                f"The tokenizer of {name} is lossy: bits per byte count the bytes that it keeps, not the source's."
-            )
+            say(f"The tokenizer of {name} is lossy: bits per byte count the bytes that it keeps, not the source's.")
         return Dataset(name, splits, tokenizer.vocab_size, tokenizer, about["lossless"] is True, documents)
 
 
@@ -196,10 +181,7 @@ def locate(config: DataConfig) -> tuple[list[str], DataConfig]:
     if config.val_fraction == DataConfig.val_fraction:
         config = replace(config, val_fraction=entry.get("val_fraction", config.val_fraction))
     if "tokenizer" in entry:
-        tokenizer, max_files = (
-            str(files[0].with_name(entry["tokenizer"])),
-            config.max_files or entry["max_files"],
-        )
+        tokenizer, max_files = str(files[0].with_name(entry["tokenizer"])), config.max_files or entry["max_files"]
         config = replace(config, tokenizer=tokenizer, max_files=max_files)
     is_tokens = "tokenizer" in entry or "member" in entry
     return [str(files[0].parent)] if is_tokens else [str(file) for file in files], config

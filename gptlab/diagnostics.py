@@ -34,9 +34,7 @@ class _Spy:
 
     def __call__(self, x: Array, *rest: Any, **options: Any) -> Any:
         output = self._module(x, *rest, **options)
-        if hasattr(output, "shape") and not isinstance(
-            output, jax.core.Tracer
-        ):  # inside a vmap there is no value
+        if hasattr(output, "shape") and not isinstance(output, jax.core.Tracer):  # inside a vmap there is no value
             self._watcher(self._name, x, output)
         return output
 
@@ -52,9 +50,7 @@ def _with_spies(module: Any, prefix: str, watcher: Watcher) -> Any:
     return jax.tree.map_with_path(wrap, module, is_leaf=is_child)
 
 
-def watch(
-    model: LanguageModel, tokens: Array, backend: Backend, watcher: Watcher, precision: str = "float32"
-) -> Array:
+def watch(model: LanguageModel, tokens: Array, backend: Backend, watcher: Watcher, precision: str = "float32") -> Array:
     "Run `model`, calling `watcher` as each module finishes, and return the logits."
     if (backend.device, precision, model.cacheable) != ("cpu", "float32", True):  # otherwise NumPy is quickest
         backend = backend.spread(1, local=True)
@@ -107,9 +103,7 @@ def first_fault(trainer: Trainer, rows: Array) -> str:
     model, faults = trainer.model(averaged=False), []
 
     def check(what: str, x: Array) -> None:
-        if (
-            not np.abs(to_numpy(x).astype(np.float32)).max() < 1e19
-        ):  # beyond this, its square overflows in a norm
+        if not np.abs(to_numpy(x).astype(np.float32)).max() < 1e19:  # beyond this, its square overflows in a norm
             faults.append(what)
 
     for name, w in named(model).items():
@@ -146,10 +140,6 @@ class Diagnostics(Callback):
 
     def look(self, trainer: Trainer) -> dict[str, Any]:
         "`diagnose` on the next micro-batch, and the peak memory so far."
-        rows = trainer.batches.rows(
-            trainer.progress.rows, trainer.config.batch_size // trainer.config.accumulation
-        )
-        report = diagnose(
-            trainer.model(averaged=False), rows, trainer.backend, self.tokenizer, trainer.gradients(rows)
-        )
+        rows = trainer.batches.rows(trainer.progress.rows, trainer.config.batch_size // trainer.config.accumulation)
+        report = diagnose(trainer.model(averaged=False), rows, trainer.backend, self.tokenizer, trainer.gradients(rows))
         return report | {"peak_memory_bytes": trainer.backend.peak_memory()}

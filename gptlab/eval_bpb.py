@@ -55,10 +55,7 @@ class Score:
 
 def summarize(scores: Mapping[str, Score]) -> dict[str, Any]:
     "Figures for several validation sets. Micro averages weigh each token alike, and macro averages each set."
-    total, each = (
-        sum(scores.values(), Score()),
-        [score.bpb for score in scores.values() if score.bpb is not None],
-    )
+    total, each = sum(scores.values(), Score()), [score.bpb for score in scores.values() if score.bpb is not None]
     figures = total.report() | {
         "micro_loss": total.loss,
         "macro_loss": np.mean([s.loss for s in scores.values()]).item(),
@@ -128,21 +125,13 @@ def _compile(forward: _Forward) -> Callable[..., Any]:
     return forward.backend.jit(run)
 
 
-def _check_protocol(
-    model: LanguageModel, tokenizer: Tokenizer | None, config: EvalConfig, context: int
-) -> None:
+def _check_protocol(model: LanguageModel, tokenizer: Tokenizer | None, config: EvalConfig, context: int) -> None:
     if config.stride > context:
-        raise InputError(
-            f"a stride of {config.stride} would skip targets. It can be at most the context, {context}."
-        )
+        raise InputError(f"a stride of {config.stride} would skip targets. It can be at most the context, {context}.")
     if hasattr(model, "wpe") and context > model.config.context:
-        raise InputError(
-            f"this model has learnt {model.config.context} positions, so --context cannot be {context}."
-        )
+        raise InputError(f"this model has learnt {model.config.context} positions, so --context cannot be {context}.")
     if config.documents and (tokenizer is None or tokenizer.bos is None):
-        raise InputError(
-            "--documents needs a tokenizer that marks where documents begin, and this one does not."
-        )
+        raise InputError("--documents needs a tokenizer that marks where documents begin, and this one does not.")
 
 # %% ../nbs/23_eval_bpb.ipynb #f65abc89
 class Scorer:
@@ -154,47 +143,33 @@ class Scorer:
         tokenizer: Tokenizer | None,
         backend: Backend,
         config: EvalConfig,
-        longest: int = 1
-        << 62,  # The most tokens that will be scored at once, so that no batch is mostly padding
+        longest: int = 1 << 62,  # The most tokens that will be scored at once, so that no batch is mostly padding
         precision: str = "auto",
     ) -> None:
         self.tokenizer, self.config, self.context = tokenizer, config, config.context or model.config.context
         _check_protocol(model, tokenizer, config, self.context)
         self.width = max(1, min(self.context, longest - 1))
         needed = 8 if config.documents else -(-longest // (config.stride or self.context))
-        self.rows = config.batch_size or max(
-            1, min((2048 if backend.device == "cpu" else 32768) // self.width, needed)
-        )
-        self.backend, self.precision = (
-            backend.spread(self.rows, local=True),
-            choose_precision(precision, backend),
-        )
+        self.rows = config.batch_size or max(1, min((2048 if backend.device == "cpu" else 32768) // self.width, needed))
+        self.backend, self.precision = backend.spread(self.rows, local=True), choose_precision(precision, backend)
         hollow = with_tensors(
             model, {name: np.broadcast_to(np.float32(0), w.shape) for name, w in named(model).items()}
         )
         chunks = count_chunks(self.rows, self.width, model.config.vocab_size)
-        self._run = _compile(
-            _Forward(self.backend, hollow, (type(model), model.config), self.precision, chunks)
-        )
+        self._run = _compile(_Forward(self.backend, hollow, (type(model), model.config), self.precision, chunks))
 
     def precompile(self, model: LanguageModel) -> None:
         self.backend.precompile(self._run, named(model), np.zeros((self.rows, self.width + 1), np.int32))
 
     def last_target(self, tokens: Tokens, max_tokens: int | None = None) -> int:
         "How many targets of `tokens` are scored. The first token is never a target: nothing comes before it."
-        count = min(
-            len(tokens) - 1, (self.config.max_tokens if max_tokens is None else max_tokens) or len(tokens)
-        )
+        count = min(len(tokens) - 1, (self.config.max_tokens if max_tokens is None else max_tokens) or len(tokens))
         count -= count % self.context if self.config.drop_tail else 0
         if count < 1:
-            raise InputError(
-                f"too little text to score: {len(tokens)} token(s), at a context of {self.context}."
-            )
+            raise InputError(f"too little text to score: {len(tokens)} token(s), at a context of {self.context}.")
         return count
 
-    def targets(
-        self, model: LanguageModel, tokens: Tokens, last: int
-    ) -> Iterator[tuple[Array, Array, Array, Array]]:
+    def targets(self, model: LanguageModel, tokens: Tokens, last: int) -> Iterator[tuple[Array, Array, Array, Array]]:
         "For runs of consecutive targets: the tokens before them, the targets, their losses, and the best guesses."
         params = self.backend.put(named(model))
         spans: Iterable[tuple[int, int]] = [(0, last)]
@@ -204,10 +179,7 @@ class Scorer:
         queued: deque[tuple[Array, Array, Any]] = deque()
         while (batch := list(itertools.islice(todo, self.rows))) or queued:
             if batch:
-                rows, new = (
-                    np.full((self.rows, self.width + 1), -1, np.int32),
-                    np.zeros((self.rows, self.width), bool),
-                )
+                rows, new = np.full((self.rows, self.width + 1), -1, np.int32), np.zeros((self.rows, self.width), bool)
                 for i, (start, first, end) in enumerate(batch):
                     rows[i, : end - start + 1] = tokens.read(start, end + 1)
                     new[i, first - start - 1 : end - start] = True
@@ -222,9 +194,7 @@ class Scorer:
         with progress_bar(total=last, desc="scoring", unit="tok", unit_scale=True, delay=3, leave=False) as bar:
             for previous, targets, nats, guesses in self.targets(model, tokens, last):
                 spelt = int(self.tokenizer.count_bytes(targets, previous).sum()) if self.tokenizer else 0
-                total += Score(
-                    float(nats.sum(dtype=np.float64)), len(targets), spelt, int((guesses == targets).sum())
-                )
+                total += Score(float(nats.sum(dtype=np.float64)), len(targets), spelt, int((guesses == targets).sum()))
                 bar.update(len(targets))
         return total
 

@@ -25,16 +25,7 @@ from .backend import Backend, get_backend, is_first_host
 from .batches import Batches, RunData, open_run_data
 from .byte_budget import Compressor, OverBudget, bit_options
 from .checkpoints import Checkpoint, Checkpoints, latest_checkpoint
-from gptlab.config import (
-    Config,
-    Layer,
-    Settings,
-    as_layer,
-    file_layer,
-    resolve,
-    substitute,
-    with_absolute_paths,
-)
+from .config import Config, Layer, Settings, as_layer, file_layer, resolve, substitute, with_absolute_paths
 from .diagnostics import Diagnostics
 from .eval_bpb import Scorer, summarize
 from .files import InputError, PathLike, locked, say, write_bytes, write_json
@@ -110,11 +101,7 @@ def set_up(config: Config, start: SavedModel | None = None, resuming: bool = Fal
     tokenizer, rows = data.tokenizer, config.model["vocab_size"] or data.vocab_size
     if rows < data.vocab_size and not resuming:
         raise InputError(f"the data has a vocabulary of {data.vocab_size:,}, but model.vocab_size is {rows:,}.")
-    bos = (
-        tokenizer.bos
-        if config.model["bos"] < 0 and tokenizer and tokenizer.bos is not None
-        else config.model["bos"]
-    )
+    bos = tokenizer.bos if config.model["bos"] < 0 and tokenizer and tokenizer.bos is not None else config.model["bos"]
     config = with_accumulation(replace(config, model=config.model | {"vocab_size": rows, "bos": bos}), backend)
     check_fits(config, backend)
     batches = Batches(
@@ -122,17 +109,13 @@ def set_up(config: Config, start: SavedModel | None = None, resuming: bool = Fal
     )
     held_out = [*data.val.values(), *data.test.values()]
     precision = "float32" if train.precision == "float32" else "auto"
-    scorer = Scorer(
-        build_model(config.model), tokenizer, backend, config.eval, max(map(len, held_out)), precision
-    )
+    scorer = Scorer(build_model(config.model), tokenizer, backend, config.eval, max(map(len, held_out)), precision)
     for tokens in held_out:
         scorer.last_target(tokens)
     if tokenizer:
         tokenizer.encode(config.log.prompt)
     else:
-        say(
-            "These tokens have no tokenizer, so the score is in bits per token, not per byte. --tokenizer gives one."
-        )
+        say("These tokens have no tokenizer, so the score is in bits per token, not per byte. --tokenizer gives one.")
     return Setup(config, backend, data, batches, scorer)
 
 
@@ -153,15 +136,10 @@ class _Evaluate(Callback):
         self.done = int(trainer.spent * trainer.config.evaluations)
 
     def on_step(self, trainer: Trainer) -> None:
-        config, limits = (
-            trainer.config,
-            (self.setup.config.eval.periodic_tokens, self.setup.config.eval.max_tokens),
-        )
+        config, limits = trainer.config, (self.setup.config.eval.periodic_tokens, self.setup.config.eval.max_tokens)
         spent = float(trainer.backend.agree(np.array(trainer.spent)))
         done, self.done = self.done, int(spent * config.evaluations + 1e-9)
-        if spent < 1 and (
-            trainer.progress.step % config.eval_every == 0 if config.eval_every else self.done > done
-        ):
+        if spent < 1 and (trainer.progress.step % config.eval_every == 0 if config.eval_every else self.done > done):
             with trainer.paused():
                 model = trainer.model()
                 figures = self.setup.score(model, limit=min(filter(None, limits), default=0))
@@ -221,9 +199,7 @@ def _conclude(setup: Setup, trainer: Trainer, folder: Path) -> dict[str, Any]:
     figures, sample = setup.score(model), setup.sample(model)
     trainer.log(figures | sample | {"seconds": progress.seconds, "final": True})
     if raw:
-        figures |= {
-            f"raw_{key}": value for key, value in setup.score(raw).items() if key in ("val_bpb", "val_loss")
-        }
+        figures |= {f"raw_{key}": value for key, value in setup.score(raw).items() if key in ("val_bpb", "val_loss")}
     if data.test:
         tested = setup.score(model, data.test).items()
         figures |= {key.replace("val_", "test_"): value for key, value in tested if key.startswith("val_")}
@@ -247,15 +223,11 @@ def _conclude(setup: Setup, trainer: Trainer, folder: Path) -> dict[str, Any]:
     }
 
 
-def _publish_for_golf(
-    env: GolfEnv, setup: Setup, model: LanguageModel, result: dict[str, Any]
-) -> dict[str, Any]:
+def _publish_for_golf(env: GolfEnv, setup: Setup, model: LanguageModel, result: dict[str, Any]) -> dict[str, Any]:
     write_bytes(path := env.folder / "artifact.int8.ptz", ptz_bytes(model, setup.config.artifact.bits))
     result = result | _artifact_figures(setup, load_ptz(path), path)
     if result["artifact_fits"] is False:
-        say(
-            f"Warning: {path} is over the budget of {setup.config.artifact.max_bytes:,} bytes. Lower QUANT_BITS."
-        )
+        say(f"Warning: {path} is over the budget of {setup.config.artifact.max_bytes:,} bytes. Lower QUANT_BITS.")
     write_json(
         env.folder / "result.json",
         result := result | {"config": result["config"] if env.config is None else env.config},
@@ -268,7 +240,7 @@ _SHOWN += ["train_time_ms", "n_params", "artifact_val_bpb", "artifact_bytes", "a
 
 
 def _trackers(config: Config, folder: Path, env: GolfEnv | None) -> list[Any]:
-    trackers: list[Any] = [RunFiles(folder, env and env.folder / "train.log"), ProgressBar()]
+    trackers: list[Any] = [RunFiles(folder, env.folder / "train.log" if env else None), ProgressBar()]
     trackers += [TensorBoard(folder, config.to_dict())] if "tensorboard" in config.log.trackers else []
     trackers += [WandB(folder, config.to_dict(), config.log)] if "wandb" in config.log.trackers else []
     return trackers + ([Mirror(folder, config.log.mirror)] if config.log.mirror else [])
@@ -291,15 +263,11 @@ def _run(
     config, tokenizer = setup.config, setup.data.tokenizer
     options = bit_options(model, config.artifact).items()
     rounding = tuple((name, bits[0], config.artifact.group_size) for name, bits in options if bits[0] < 16)
-    saver = Checkpoints(
-        folder / "checkpoints", tokenizer, {"config": config.to_dict(), "data": setup.data_hashes}
-    )
+    saver = Checkpoints(folder / "checkpoints", tokenizer, {"config": config.to_dict(), "data": setup.data_hashes})
     trainer = Trainer(
         model, setup.batches, setup.backend, config.train, config.optimizer, config.schedule, (), rounding
     )
-    trackers = (
-        [Guarded(tracker) for tracker in _trackers(config, folder, env)] if trainer.backend.host[0] == 0 else []
-    )
+    trackers = [Guarded(tracker) for tracker in _trackers(config, folder, env)] if trainer.backend.host[0] == 0 else []
     trainer.callbacks = [
         *trackers,
         Diagnostics(tokenizer, config.log.diagnostics_every),
@@ -318,9 +286,7 @@ def _run(
     first = trainer.progress.step
     if trackers:
         record_start(folder, config, model, trainer.backend, first)
-    tell(
-        f"{folder}: {config.model['arch']}, {count_params(model):,} parameters, {describe_platform(trainer.backend)}"
-    )
+    tell(f"{folder}: {config.model['arch']}, {count_params(model):,} parameters, {describe_platform(trainer.backend)}")
     tell(f"{sum(map(len, setup.data.train)):,} training tokens, {tokenizer or 'no tokenizer'}")
     if checkpoint:
         tell(f"Resumed from step {first}.")
@@ -340,18 +306,15 @@ def _run(
         if not result:
             return Report({"steps": trainer.progress.step})
         save_plot(figure := plot_loss(read_metrics(folder), folder.name), folder / "loss.png")
-        write_json(
-            folder / "result.json", result := result | {"resumed_from_step": first if checkpoint else None}
-        )
+        write_json(folder / "result.json", result := result | {"resumed_from_step": first if checkpoint else None})
         result = _publish_for_golf(env, setup, load(folder).model, result) if env else result
         shown = _SHOWN if result["val_bpb"] else ["val_bits_per_token", *_SHOWN]
         report = Report(result, shown, text=result.get("sample", ""), figure=figure)
         trackers[0].call("write", str(report))
         return report
     except (KeyboardInterrupt, SystemExit):
-        tell(
-            f"\nInterrupted at step {trainer.progress.step}. To continue: gptlab train --resume --out {shlex.quote(str(folder).replace('$', '$$'))}"
-        )
+        out = shlex.quote(str(folder).replace("$", "$$"))
+        tell(f"\nInterrupted at step {trainer.progress.step}. To continue: gptlab train --resume --out {out}")
         raise
     except Diverged as error:
         for log in trackers[:1]:
@@ -371,7 +334,7 @@ def starting_point(layers: Sequence[Layer]) -> SavedModel | None:
 
 
 def configure(layers: Sequence[Layer], start: SavedModel | None) -> Config:
-    return with_absolute_paths(resolve(*layers, start_model=start and model_settings(start.model)))
+    return with_absolute_paths(resolve(*layers, start_model=model_settings(start.model) if start else None))
 
 
 def run_layers(
@@ -389,9 +352,7 @@ def run_layers(
     start = starting_point(layers)
     folder = newest_folder(given.get("preset")) if resume and out is None else None
     if out is not None:
-        folder = Path(
-            substitute(os.fspath(out), configure(layers, start)) if "$" in str(out) else out
-        ).expanduser()
+        folder = Path(substitute(os.fspath(out), configure(layers, start)) if "$" in str(out) else out).expanduser()
     writes, checkpoint = is_first_host(), None
     with ExitStack() as lock:
         if folder and resume and given.get("log.mirror") and writes and not (folder / "config.json").exists():
@@ -442,21 +403,11 @@ def train(
     callbacks: Sequence[Callback] = (),
 ) -> Report:
     "Train a model, score it, and save it in a run folder."
-    flags = {
-        "data.source": data,
-        "preset": preset,
-        "train.steps": steps,
-        "train.seconds": seconds,
-        "note": note,
-    }
+    flags = {"data.source": data, "preset": preset, "train.steps": steps, "train.seconds": seconds, "note": note}
     flags |= {"train.until": until, "train.seed": seed, "train.backend": backend, "data.tokenizer": tokenizer}
     flags |= {"init": init, "artifact.max_bytes": max_bytes}
     env = read_golf_env(os.environ) if golf_env else None
-    layers = [
-        file_layer(config),
-        as_layer(set),
-        {key: value for key, value in flags.items() if value is not None},
-    ]
+    layers = [file_layer(config), as_layer(set), {key: value for key, value in flags.items() if value is not None}]
     if env:
         layers, out = [env.layer, *layers], out or str(env.folder / "run").replace("$", "$$")
         env.folder.mkdir(parents=True, exist_ok=True)

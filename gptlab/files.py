@@ -45,8 +45,7 @@ def require(module: str, extra: str) -> ModuleType:
         return importlib.import_module(module)
     except ImportError as error:
         raise InputError(
-            f"this needs '{module}', from gptlab's '{extra}' extra. "
-            f"In the gptlab folder, run: pip install '.[{extra}]'"
+            f"this needs '{module}', from gptlab's '{extra}' extra. In the gptlab folder, run: pip install '.[{extra}]'"
         ) from error
 
 # %% ../nbs/00_files.ipynb #4a773b62
@@ -158,9 +157,7 @@ def locked(folder: PathLike, wait: bool = False) -> Iterator[None]:
         Path(folder).mkdir(parents=True, exist_ok=True)
         lock.acquire()
     except Timeout:
-        raise InputError(
-            f"{folder} is in use by another gptlab process. Stop it, or use another --out."
-        ) from None
+        raise InputError(f"{folder} is in use by another gptlab process. Stop it, or use another --out.") from None
     except OSError as error:
         raise InputError(f"cannot use {folder} as a folder: {error.strerror}.") from error
     try:

@@ -32,9 +32,7 @@ def safe_unpickle(
     class Reader(pickle.Unpickler):
         def find_class(self, module: str, name: str) -> Any:
             if (module, name) not in (allowed or {}):
-                raise InputError(
-                    f"{where} asks to run {module}.{name}. gptlab loads data only, and refuses it."
-                )
+                raise InputError(f"{where} asks to run {module}.{name}. gptlab loads data only, and refuses it.")
             return (allowed or {})[module, name]
 
         def persistent_load(self, key: Any) -> Any:
@@ -64,12 +62,8 @@ def _has_header(path: Path) -> bool:
 
 def _headed(folder: Path) -> _Layout:
     files = sorted(path for path in folder.glob("*.bin") if not path.name.startswith("."))
-    named = {
-        path: [split for split in _SPLITS if split in path.stem.replace("-", "_").split("_")] for path in files
-    }
-    return {
-        split: [open_shard(path) for path in files if named[path][-1:] == [split]] for split in _SPLITS
-    }, None
+    named = {path: [split for split in _SPLITS if split in path.stem.replace("-", "_").split("_")] for path in files}
+    return {split: [open_shard(path) for path in files if named[path][-1:] == [split]] for split in _SPLITS}, None
 
 
 def _nanogpt(folder: Path) -> _Layout:
@@ -89,9 +83,7 @@ def _nanogpt(folder: Path) -> _Layout:
 
 def _enwik8(folder: Path) -> _Layout:
     paths = {split: folder / f"enwik8.{split}" for split in _SPLITS}
-    return {split: [_raw(path, "u1")] for split, path in paths.items() if path.exists()}, ByteTokenizer(
-        bos=False
-    )
+    return {split: [_raw(path, "u1")] for split, path in paths.items() if path.exists()}, ByteTokenizer(bos=False)
 
 # %% ../nbs/08_foreign_data.ipynb #d3693588
 def _npy(path: Path) -> Shard:
@@ -139,9 +131,7 @@ def open_foreign(folder: Path, tokenizer: Tokenizer | None = None, max_files: in
     if tokenizer := tokenizer or own:
         size = tokenizer.vocab_size
     else:
-        size = 1 + max(
-            (int(block.max()) for found in parts.values() for block in Tokens(found).blocks()), default=0
-        )
+        size = 1 + max((int(block.max()) for found in parts.values() for block in Tokens(found).blocks()), default=0)
     splits = {split: Tokens(found, size) for split, found in parts.items() if found}
     digests = {split: tokens.digest for split, tokens in splits.items()}  # which also checks the token ids
     if "val" in digests and digests["val"] == digests.get("train"):

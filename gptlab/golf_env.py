@@ -110,9 +110,7 @@ class GolfEnv:
 def read_golf_env(environment: Mapping[str, str]) -> GolfEnv:
     "What parameter golf's script would make of these variables."
     folder = environment.get("EXP_DIR")
-    config = (
-        read_settings(Path(folder, "config.json")) if folder and Path(folder, "config.json").exists() else None
-    )
+    config = read_settings(Path(folder, "config.json")) if folder and Path(folder, "config.json").exists() else None
     pairs = [*((key.upper(), value) for key, value in (config or {}).items()), *environment.items()]
     given = {name: value for name, value in pairs if name in RENAMED | _WORKED_OUT and value not in ("", None)}
     default = Path(str(given.get("OUT_DIR", "logs")), Path(str(given.get("RUN_ID", uuid.uuid4()))).name)

@@ -54,9 +54,7 @@ def _from_buffer(raw: bytes, dtype: _Dtype, shape: tuple[int, ...], order: Any =
     return np.frombuffer(raw, dtype.code).reshape(shape, order=order)
 
 
-def _from_storage(
-    storage: Array, offset: int, shape: tuple[int, ...], strides: tuple[int, ...], *rest: Any
-) -> Array:
+def _from_storage(storage: Array, offset: int, shape: tuple[int, ...], strides: tuple[int, ...], *rest: Any) -> Array:
     if math.prod(shape) > storage.size or min((offset, *shape, *strides)) < 0:
         raise ValueError("a tensor is larger than its data")
     size = storage.itemsize  # NumPy checks that this view stays inside the buffer
@@ -121,9 +119,7 @@ def load_ptz(path: PathLike) -> LanguageModel:
     with reading(path, "a parameter-golf artifact"):
         found, from_torch = _unpack(Path(path))
         if found["__quant_format__"] != "int8_clean_per_row_v1":
-            raise InputError(
-                f"{path} has the format {found['__quant_format__']!r}, which gptlab does not know."
-            )
+            raise InputError(f"{path} has the format {found['__quant_format__']!r}, which gptlab does not know.")
 
         def wide(x: Any) -> Array:
             return np.asarray(x.array if isinstance(x, _Array) else x).astype(np.float32)
@@ -133,9 +129,7 @@ def load_ptz(path: PathLike) -> LanguageModel:
             scales = wide(found["scales"][name])
             tensors[name] = wide(codes) * scales.reshape(scales.shape + (1,) * (wide(codes).ndim - scales.ndim))
         config = (
-            build(GolfConfig, found["gptlab_model"], "model")
-            if "gptlab_model" in found
-            else _infer_config(tensors)
+            build(GolfConfig, found["gptlab_model"], "model") if "gptlab_model" in found else _infer_config(tensors)
         )
         for name in tensors if from_torch else ():
             if name.endswith((".c_q.weight", ".c_k.weight")):
@@ -145,10 +139,7 @@ def load_ptz(path: PathLike) -> LanguageModel:
 # %% ../nbs/33_golf_files.ipynb #7bd0e58c
 def ptz_bytes(model: LanguageModel, bits: int = 8, keep_float: int = 65_536, floor: float = 1e-3) -> bytes:
     "A `.ptz`. Matrices of more than `keep_float` weights are rounded. Parameter golf's own `floor` is 1."
-    tensors, top = (
-        {"skip_weights": np.zeros((0, model.config.dim), np.float32)} | named(model),
-        2 ** (bits - 1) - 1,
-    )
+    tensors, top = {"skip_weights": np.zeros((0, model.config.dim), np.float32)} | named(model), 2 ** (bits - 1) - 1
     sections = ("quantized", "scales", "dtypes", "passthrough", "qmeta", "passthrough_orig_dtypes")
     out: dict[str, Any] = {section: {} for section in sections}
     for name, w in tensors.items():
@@ -159,9 +150,7 @@ def ptz_bytes(model: LanguageModel, bits: int = 8, keep_float: int = 65_536, flo
         else:
             clip = np.quantile(np.abs(w), 0.9999984, axis=1, keepdims=True)
             scale = (np.maximum(clip, floor) / top).astype(np.float16).astype(np.float32)
-            out["quantized"][name] = np.clip(np.round(np.clip(w, -clip, clip) / scale), -top, top).astype(
-                np.int8
-            )
+            out["quantized"][name] = np.clip(np.round(np.clip(w, -clip, clip) / scale), -top, top).astype(np.int8)
             out["scales"][name], out["dtypes"][name] = scale[:, 0].astype(np.float16), "float32"
             out["qmeta"][name] = {"scheme": "per_row", "axis": 0}
     out |= {"__quant_format__": "int8_clean_per_row_v1", "gptlab_model": dict(vars(model.config))}
@@ -175,18 +164,9 @@ def script_settings(model: LanguageModel) -> dict[str, Any]:
     config = model.config
     plain = replace(config, num_physical_layers=0, mlp_type="relu2", tie_embeddings=True, bigram_rows=0)
     plain = replace(plain, mlp_mult=round(config.mlp_mult), logit_softcap=config.logit_softcap or 30)
-    if extras := [
-        f"model.{key} = {value}" for key, value in vars(config).items() if value != getattr(plain, key)
-    ]:
-        raise InputError(
-            f"parameter golf's script cannot run a model with {', '.join(extras)}. See the golf presets."
-        )
-    names = {
-        "VOCAB_SIZE": "vocab_size",
-        "NUM_LAYERS": "num_layers",
-        "MODEL_DIM": "dim",
-        "NUM_HEADS": "num_heads",
-    }
+    if extras := [f"model.{key} = {value}" for key, value in vars(config).items() if value != getattr(plain, key)]:
+        raise InputError(f"parameter golf's script cannot run a model with {', '.join(extras)}. See the golf presets.")
+    names = {"VOCAB_SIZE": "vocab_size", "NUM_LAYERS": "num_layers", "MODEL_DIM": "dim", "NUM_HEADS": "num_heads"}
     names |= {
         "MLP_MULT": "mlp_mult",
         "LOGIT_SOFTCAP": "logit_softcap",

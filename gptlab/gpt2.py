@@ -13,16 +13,7 @@ import equinox as eqx
 
 from . import ops
 from .backend import Array, namespace
-from gptlab.layers import (
-    Embedding,
-    Flow,
-    LanguageModel,
-    LayerNorm,
-    Linear,
-    ModelConfig,
-    check_heads,
-    split_heads,
-)
+from .layers import Embedding, Flow, LanguageModel, LayerNorm, Linear, ModelConfig, check_heads, split_heads
 from .settings import setting
 from .tensors import Init
 
@@ -37,9 +28,7 @@ class GPT2Config(ModelConfig):
     gelu: Literal["exact", "tanh"] = setting("exact", "GELU, or the approximation that OpenAI's weights use")
     dropout: float = setting(0.0, "Dropout on the output of each branch", low=0, below=1)
     embed_dropout: float = setting(0.0, "Dropout on the embeddings", low=0, below=1)
-    attn_dropout: float = setting(
-        0.0, "Dropout on attention weights, which rules out fused kernels", low=0, below=1
-    )
+    attn_dropout: float = setting(0.0, "Dropout on attention weights, which rules out fused kernels", low=0, below=1)
     init: Literal["nanogpt", "nano-jax", "mlx"] = setting("nanogpt", "Whose starting weights to draw")
 
     def __post_init__(self) -> None:

@@ -7,7 +7,7 @@ __all__ = ['GriffinConfig', 'Hawk', 'LocalAttention', 'GatedMLP', 'GriffinBlock'
 
 # %% ../nbs/17_griffin.ipynb #2709199a
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import equinox as eqx
 import numpy as np
@@ -105,7 +105,7 @@ class GriffinBlock(eqx.Module):
     steps: list[LocalAttention | GatedMLP | Hawk]
 
     def __init__(self, config: GriffinConfig, init: Init) -> None:
-        kinds = [LocalAttention, GatedMLP, Hawk, GatedMLP] if config.head_dim else [Hawk, GatedMLP]
+        kinds: list[Any] = [LocalAttention, GatedMLP, Hawk, GatedMLP] if config.head_dim else [Hawk, GatedMLP]
         self.norms = [_norm(config, init) for _ in kinds]
         self.steps = [kind(config, init) for kind in kinds]
 

@@ -25,10 +25,7 @@ _GELUS: dict[str, Any] = {"gelu_new": "tanh", "gelu_pytorch_tanh": "tanh", "gelu
 
 
 def _transposed(tensors: Tensors) -> Tensors:
-    return {
-        name: np.ascontiguousarray(w.T if name.startswith("h.") else w, np.float32)
-        for name, w in tensors.items()
-    }
+    return {name: np.ascontiguousarray(w.T if name.startswith("h.") else w, np.float32) for name, w in tensors.items()}
 
 
 def _our_config(theirs: dict[str, Any], name: str) -> GPT2Config:
@@ -60,8 +57,7 @@ def load_hf(name: str) -> SavedModel:
     with reading(name, "a Hugging Face GPT-2"):
         config = _our_config(json.loads(file("config.json").read_bytes()), name)
         found = {
-            key.removeprefix("transformer."): w
-            for key, w in read_safetensors(file("model.safetensors"))[0].items()
+            key.removeprefix("transformer."): w for key, w in read_safetensors(file("model.safetensors"))[0].items()
         }
     spare = (".attn.bias", ".attn.masked_bias", *(["lm_head.weight"] if config.tie_embeddings else []))
     tensors = _transposed({key: w for key, w in found.items() if not key.endswith(spare)})
@@ -89,12 +85,7 @@ def _tokenizer_json(tokenizer: Tokenizer) -> bytes:
         parts = {"decoder": {"type": "Sequence", "decoders": [{"type": "ByteFallback"}, {"type": "Fuse"}]}}
     names += ["<s>"] * (tokenizer.vocab_size - len(names))
     return json.dumps(
-        {
-            "version": "1.0",
-            "added_tokens": [],
-            "model": model | {"vocab": {n: i for i, n in enumerate(names)}},
-            **parts,
-        }
+        {"version": "1.0", "added_tokens": [], "model": model | {"vocab": {n: i for i, n in enumerate(names)}}, **parts}
     ).encode()
 
 
@@ -109,8 +100,7 @@ def save_hf(saved: SavedModel, folder: Path) -> None:
         if name.startswith(("h.", "ln_f")) and name.endswith(".weight"):
             tensors.setdefault(name.removesuffix("weight") + "bias", np.zeros(len(w), np.float32))
     tensors = {
-        name if name == "lm_head.weight" else f"transformer.{name}": w
-        for name, w in _transposed(tensors).items()
+        name if name == "lm_head.weight" else f"transformer.{name}": w for name, w in _transposed(tensors).items()
     }
     write_bytes(folder / "model.safetensors", safetensors.numpy.save(tensors, {"format": "pt"}))
     if tokenizer:
@@ -118,8 +108,7 @@ def save_hf(saved: SavedModel, folder: Path) -> None:
         write_json(folder / "tokenizer_config.json", {"tokenizer_class": "PreTrainedTokenizerFast"})
         if tokenizer.kind != "hf":
             write_bytes(
-                folder / f"gptlab_tokenizer.{'model' if tokenizer.kind == 'bpe' else 'json'}",
-                tokenizer.serialize(),
+                folder / f"gptlab_tokenizer.{'model' if tokenizer.kind == 'bpe' else 'json'}", tokenizer.serialize()
             )
     theirs = {"model_type": "gpt2", "architectures": ["GPT2LMHeadModel"], "vocab_size": config.vocab_size}
     theirs |= {
@@ -128,11 +117,7 @@ def save_hf(saved: SavedModel, folder: Path) -> None:
         "n_layer": config.num_layers,
         "n_head": config.num_heads,
     }
-    theirs |= {
-        "resid_pdrop": config.dropout,
-        "embd_pdrop": config.embed_dropout,
-        "attn_pdrop": config.attn_dropout,
-    }
+    theirs |= {"resid_pdrop": config.dropout, "embd_pdrop": config.embed_dropout, "attn_pdrop": config.attn_dropout}
     theirs |= dict.fromkeys(("bos_token_id", "eos_token_id"), tokenizer.bos if tokenizer else None)
     theirs |= {"activation_function": "gelu_new" if config.gelu == "tanh" else "gelu"}
     write_json(folder / "config.json", theirs | {"tie_word_embeddings": config.tie_embeddings})

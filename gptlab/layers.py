@@ -17,7 +17,7 @@ from . import ops
 from .backend import Array, namespace
 from .files import InputError
 from .settings import setting
-from .tensors import Init, named
+from .tensors import named
 
 # %% ../nbs/13_layers.ipynb #cc68b5da
 class Linear(eqx.Module):
@@ -105,9 +105,7 @@ class Flow:
     ) -> Array:
         "Causal attention, with the heads joined: `(batch, time, heads * head_dim)`."
         if self.memory is None:
-            drop = (
-                (lambda weights: self.dropout(weights, dropout)) if dropout and self.seed is not None else None
-            )
+            drop = (lambda weights: self.dropout(weights, dropout)) if dropout and self.seed is not None else None
             return ops.attention(q, k, v, window, documents, drop).reshape(*q.shape[:2], -1)
         xp, time, past = namespace(q), q.shape[1], (window or self.span) - 1
         key_at = xp.arange(-past, time)  # counted from the first new token
@@ -115,9 +113,7 @@ class Flow:
         mask = (distance >= 0) & (distance <= past) & (key_at + self.position >= 0)
         if documents is not None:
             mask = mask & (documents[:, :, None] == self.history(documents, past)[:, None, :])
-        return ops.plain_attention(q, self.history(k, past), self.history(v, past), mask).reshape(
-            *q.shape[:2], -1
-        )
+        return ops.plain_attention(q, self.history(k, past), self.history(v, past), mask).reshape(*q.shape[:2], -1)
 
     def dropout(self, x: Array, rate: float) -> Array:
         return ops.dropout(x, rate, self._next_seed()) if rate and self.seed is not None else x
@@ -140,9 +136,7 @@ class Flow:
 class ModelConfig:
     "The settings that every architecture has."
 
-    vocab_size: int = setting(
-        0, "Rows of the embedding; 0 follows the data, and more than it needs pads", low=0
-    )
+    vocab_size: int = setting(0, "Rows of the embedding; 0 follows the data, and more than it needs pads", low=0)
     context: int = setting(256, "Tokens in a training window", low=1, below=1 << 24)
     dim: int = setting(128, "Width of the residual stream", low=1, below=1 << 20)
     num_layers: int = setting(4, "Blocks", low=1, below=4096)
@@ -154,22 +148,16 @@ def check_heads(dim: int, num_heads: int, num_kv_heads: int = 0, rotary: bool = 
     if dim % num_heads:
         raise InputError(f"model.dim ({dim}) must be a multiple of model.num_heads ({num_heads}).")
     if rotary and dim // num_heads % 2:
-        raise InputError(
-            f"model.dim / model.num_heads is {dim // num_heads}, and rotary positions need it even."
-        )
+        raise InputError(f"model.dim / model.num_heads is {dim // num_heads}, and rotary positions need it even.")
     if num_kv_heads and num_heads % num_kv_heads:
-        raise InputError(
-            f"model.num_heads ({num_heads}) must be a multiple of model.num_kv_heads ({num_kv_heads})."
-        )
+        raise InputError(f"model.num_heads ({num_heads}) must be a multiple of model.num_kv_heads ({num_kv_heads}).")
 
 
 class LanguageModel(eqx.Module):
     "The base of every architecture. A subclass is built as `Model(config, init)`."
 
     Config: ClassVar[type[ModelConfig]] = ModelConfig
-    cacheable: ClassVar[bool] = (
-        False  # does it look back only through its `Flow`, and run on any kind of array?
-    )
+    cacheable: ClassVar[bool] = False  # does it look back only through its `Flow`, and run on any kind of array?
     unbounded: ClassVar[bool] = False  # can it run on past its context?
     config: Any = eqx.field(static=True)
 

@@ -64,27 +64,23 @@ def _panel(curves: Curves, key: str, last_step: float) -> str:
     parts = [f'<text x="48" y="14" font-size="12" font-weight="600">{LABELS[key]}</text>']
     for value in _ticks(low, high):
         y = place(0, value)[1]
-        parts.append(
-            f'<path d="M48 {y}H284" stroke="#8884"/><text x="43" y="{y + 3}" text-anchor="end">{_short(value)}</text>'
-        )
+        parts.append(f'<path d="M48 {y}H284" stroke="#8884"/>')
+        parts.append(f'<text x="43" y="{y + 3}" text-anchor="end">{_short(value)}</text>')
     for step in _ticks(0, last_step):
         parts.append(f'<text x="{place(step, low)[0]}" y="160" text-anchor="middle">{_short(step)}</text>')
     for name, run in curves.runs.items():
         points, color = [place(*point) for point in run[key]], curves.colors[name]
         line = " ".join(f"{x},{y}" for x, y in points)
-        parts.append(
-            f'<polyline class="{key}" points="{line}" fill="none" stroke="{color}" stroke-width="1.6"/>'
-        )
-        parts += [
-            f'<circle cx="{x}" cy="{y}" r="2.5" fill="{color}"/>' for x, y in points if key.startswith("val_")
-        ]
+        parts.append(f'<polyline class="{key}" points="{line}" fill="none" stroke="{color}" stroke-width="1.6"/>')
+        parts += [f'<circle cx="{x}" cy="{y}" r="2.5" fill="{color}"/>' for x, y in points if key.startswith("val_")]
     parts.append('<text x="166" y="174" text-anchor="middle">step</text>')
     return f'<svg viewBox="0 0 300 180" width="100%" font-size="10" fill="currentColor">{"".join(parts)}</svg>'
 
 
 def escape(text: str) -> str:
     "Text that a notebook will show as it is: neither HTML nor, between dollar signs, TeX."
-    return f'<span class="tex2jax_ignore mathjax_ignore" style="white-space: pre-wrap">{html.escape(printable(text))}</span>'
+    attributes = 'class="tex2jax_ignore mathjax_ignore" style="white-space: pre-wrap"'
+    return f"<span {attributes}>{html.escape(printable(text))}</span>"
 
 
 def draw(curves: Curves) -> str:
@@ -95,7 +91,8 @@ def draw(curves: Curves) -> str:
         f'<span style="margin-right: 1.5em"><b style="color: {color}">━━</b> {escape(name)}</span>'
         for name, color in curves.colors.items()
     )
-    return f'<div><div style="display: grid; grid-template-columns: repeat(3, 1fr); max-width: 1020px">{panels}</div>{legend}</div>'
+    grid = "display: grid; grid-template-columns: repeat(3, 1fr); max-width: 1020px"
+    return f'<div><div style="{grid}">{panels}</div>{legend}</div>'
 
 # %% ../nbs/50_live_plots.ipynb #6898f9bb
 def color_by_cost(pieces: Sequence[tuple[str, float]]) -> str:
@@ -106,5 +103,5 @@ def color_by_cost(pieces: Sequence[tuple[str, float]]) -> str:
         for piece, bits in pieces
     )
     total, size = sum(bits for _, bits in pieces), sum(len(piece.encode()) for piece, _ in pieces)
-    summary = f"{total:.0f} bits for {size} bytes: {total / size:.2f} bits per byte. Darker cost more; hover for the number."
+    summary = f"{total:.0f} bits for {size} bytes: {total / size:.2f} bits per byte. Hover for each token's."
     return f'<div><div style="font-family: monospace; line-height: 1.7">{spans}</div><small>{summary}</small></div>'

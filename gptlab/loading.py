@@ -38,9 +38,7 @@ def _open_file(path: Path) -> SavedModel:
     if head[8:] == b"{" or path.suffix == ".safetensors":
         return load_checkpoint(path).saved_model()
     if path.suffix in (".npz", ".eqx", ".pt", ".pth", ".bin"):
-        raise InputError(
-            f"{path}: gptlab does not read other trainers' checkpoints, only .ptz and Hugging Face GPT-2."
-        )
+        raise InputError(f"{path}: gptlab does not read other trainers' checkpoints, only .ptz and Hugging Face GPT-2.")
     if path.suffix == ".ptz" or head[:2] in (b"\x78\xda", b"\x78\x9c"):  # zlib
         return SavedModel(load_ptz(path), None)
     raise InputError(f"{path} is damaged, or is not a model: not an artifact, a checkpoint or a .ptz.")
@@ -65,17 +63,11 @@ def load(
         return saved
     given, rows = open_tokenizer(tokenizer), saved.model.config.vocab_size
     check_same_tokenizer(saved.tokenizer, given, tokenizer)
-    if (
-        saved.tokenizer is None and not saved.settings and not 0 <= rows - given.vocab_size < 128
-    ):  # padding is usual
-        raise InputError(
-            f"wrong tokenizer: {tokenizer} has {given.vocab_size:,} tokens, and the model has {rows:,}."
-        )
+    if saved.tokenizer is None and not saved.settings and not 0 <= rows - given.vocab_size < 128:  # padding is usual
+        raise InputError(f"wrong tokenizer: {tokenizer} has {given.vocab_size:,} tokens, and the model has {rows:,}.")
     return replace(saved, tokenizer=given)
 
 
 def _could_be_on_the_hub(path: Path) -> bool:
-    is_local = (
-        path.parent.exists() or path.parent.name == "runs" or path.suffix in (".gptlab", ".ptz", ".safetensors")
-    )
+    is_local = path.parent.exists() or path.parent.name == "runs" or path.suffix in (".gptlab", ".ptz", ".safetensors")
     return not is_local and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", path.as_posix()) is not None

@@ -35,9 +35,7 @@ class Mirror(Callback):
 
     def pull(self) -> None:
         "Fetch the files that the folder lacks. Settings and studies come last, so that a broken pull is tried again."
-        for name in sorted(
-            self.files(), key=lambda name: (name.endswith((".json", ".db")), name.endswith(".db"))
-        ):
+        for name in sorted(self.files(), key=lambda name: (name.endswith((".json", ".db")), name.endswith(".db"))):
             if not (self.folder / name).exists():
                 with atomic(self.folder / name) as partial:
                     self.fs.get_file(f"{self.root}/{name}", str(partial))

@@ -104,9 +104,7 @@ def rope(x: Array, start: Any = 0, base: float = 10000.0) -> Array:
     return xp.concatenate([a * cos - b * sin, a * sin + b * cos], axis=-1)
 
 # %% ../nbs/03_ops.ipynb #2d35b0de
-def plain_attention(
-    q: Array, k: Array, v: Array, mask: Array, drop: Callable[..., Array] | None = None
-) -> Array:
+def plain_attention(q: Array, k: Array, v: Array, mask: Array, drop: Callable[..., Array] | None = None) -> Array:
     "Attention by its formula. `mask` is `(batch or 1, queries, keys)`, true where a query may look."
     xp = namespace(q)
     (batch, time, heads, width), (keys, kv_heads) = q.shape, k.shape[1:3]
@@ -125,9 +123,7 @@ def plain_attention(
 def _cudnn_takes(q: tuple[int, ...], k: tuple[int, ...], dtype: Any, masked: bool) -> bool:
     def total(q: Array, k: Array) -> Array:
         mask = jax.numpy.ones((q.shape[0], 1, q.shape[1], k.shape[1]), bool) if masked else None
-        return jax.nn.dot_product_attention(
-            q, k, k, mask=mask, is_causal=not masked, implementation="cudnn"
-        ).sum()
+        return jax.nn.dot_product_attention(q, k, k, mask=mask, is_causal=not masked, implementation="cudnn").sum()
 
     try:
         jax.jit(jax.grad(total)).lower(jax.ShapeDtypeStruct(q, dtype), jax.ShapeDtypeStruct(k, dtype)).compile()
@@ -143,9 +139,7 @@ def _attend(q: Array, k: Array, v: Array, mask: Array | None, drop: Callable[...
     if drop is None and is_mlx(q):
         q, k, v = (x.swapaxes(1, 2) for x in (q, k, v))
         allowed = "causal" if mask is None else mask[:, None]
-        return xp.fast.scaled_dot_product_attention(q, k, v, scale=q.shape[-1] ** -0.5, mask=allowed).swapaxes(
-            1, 2
-        )
+        return xp.fast.scaled_dot_product_attention(q, k, v, scale=q.shape[-1] ** -0.5, mask=allowed).swapaxes(1, 2)
     on_gpu = isinstance(q, jax.Array) and jax.default_backend() == "gpu" and q.dtype.itemsize == 2
     if drop is None and on_gpu and time > 1 and _cudnn_takes(q.shape, k.shape, q.dtype, mask is not None):
         full = None if mask is None else xp.broadcast_to(mask[:, None], (q.shape[0], 1, time, k.shape[1]))

@@ -14,7 +14,6 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from . import ops
@@ -39,9 +38,7 @@ class GroupConfig:
 class OptimizerConfig:
     "How gradients become updates."
 
-    name: str = setting(
-        "muon", "adamw, muon, adamh, or a registered one. The last two leave some tensors to Adam"
-    )
+    name: str = setting("muon", "adamw, muon, adamh, or a registered one. The last two leave some tensors to Adam")
     lr: float | None = setting(None, "Peak learning rate; by default, a usual one for the optimizer", low=0)
     adam_lr: float | None = setting(None, "Rate of the tensors that Muon or AdamH leave to Adam", low=0)
     embed_lr: float | None = setting(None, "Rate of the embeddings, if it differs", low=0)
@@ -241,18 +238,12 @@ def combine(groups: Sequence[Group], rates: Array, config: OptimizerConfig) -> T
     def update(grads: Tensors, state: dict[str, Any], params: Tensors) -> tuple[Tensors, dict[str, Any]]:
         if config.clip:
             apart = {name for group in groups if group.optimizer == "adamh" for name in group.tensors}
-            sides = [
-                {name: g for name, g in grads.items() if (name in apart) == side} for side in (True, False)
-            ]
+            sides = [{name: g for name, g in grads.items() if (name in apart) == side} for side in (True, False)]
             grads = {name: g for side in sides if side for name, g in _clip(side, config.clip).items()}
         updates, after = {}, {}
         for group, part in parts.items():
-            changes, after[group.label] = part.update(
-                pick(group, grads), state[group.label], pick(group, params)
-            )
+            changes, after[group.label] = part.update(pick(group, grads), state[group.label], pick(group, params))
             updates.update(changes)
         return updates, after
 
-    return Transformation(
-        lambda params: {g.label: part.init(pick(g, params)) for g, part in parts.items()}, update
-    )
+    return Transformation(lambda params: {g.label: part.init(pick(g, params)) for g, part in parts.items()}, update)

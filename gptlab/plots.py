@@ -6,7 +6,8 @@
 __all__ = ['COLORS', 'LABELS', 'Records', 'new_figure', 'literal', 'png', 'save_plot', 'series', 'plot_loss', 'plot_runs',
            'plot_sizes', 'plot_layers', 'cell', 'text_table', 'html_table', 'Report']
 
-# %% ../nbs/32_plots.ipynb #369a5b6a
+# %% ../nbs/32_plots.ipynb #3c55f409
+import base64
 import html
 import io
 from collections.abc import Mapping, Sequence
@@ -29,9 +30,7 @@ LABELS = {
 }
 
 
-def new_figure(
-    panels: int = 1, columns: int = 3, size: tuple[float, float] = (4.0, 3.0)
-) -> tuple["Figure", list[Any]]:
+def new_figure(panels: int = 1, columns: int = 3, size: tuple[float, float] = (4.0, 3.0)) -> tuple["Figure", list[Any]]:
     "A figure and its axes, each of about `size` inches."
     from matplotlib.figure import Figure
 
@@ -91,10 +90,7 @@ def plot_runs(
     for ax, key in zip(axes, keys):
         for name, records in runs.items():
             ax.plot(
-                *series(records, key, x),
-                "o-" if key.startswith("val_") else "-",
-                markersize=4,
-                label=literal(name),
+                *series(records, key, x), "o-" if key.startswith("val_") else "-", markersize=4, label=literal(name)
             )
         ax.set(xlabel=x, ylabel=LABELS.get(key, key))
     axes[0].legend(frameon=False, fontsize=8)
@@ -125,10 +121,8 @@ def plot_layers(diagnostics: Mapping[str, Any]) -> "Figure":
     figure, axes = new_figure(3, size=(3.4, 1.0 + 0.18 * len(outputs)))
     for ax, kind, suffix in zip(axes, ("activations", "weights", "gradients"), ("", ".weight", ".weight")):
         values = [diagnostics[kind][name + suffix]["std"] or 0 for name in outputs]
-        ax.barh(range(len(outputs)), values, log=min(values, default=0) > 0)
-        ax.set_yticks(
-            range(len(outputs)), map(literal, outputs) if ax is axes[0] else [""] * len(outputs), fontsize=8
-        )
+        ax.barh(range(len(outputs)), values, log=0 < 100 * min(values, default=0) < max(values, default=0))
+        ax.set_yticks(range(len(outputs)), map(literal, outputs) if ax is axes[0] else [""] * len(outputs), fontsize=8)
         ax.set(xlabel=f"{kind}, standard deviation", ylim=(len(outputs) - 0.4, -0.6))
         ax.tick_params(axis="x", which="minor", labelbottom=False)
     return figure
@@ -149,7 +143,7 @@ def text_table(rows: Sequence[Sequence[Any]]) -> str:
 
 def html_table(rows: Sequence[Sequence[Any]], header: bool = False) -> str:
     def line(row: Sequence[Any], tag: str) -> str:
-        style = 'style="text-align: left; white-space: pre-wrap"'
+        style = 'style="text-align: left; white-space: pre-wrap; padding: 0.15em 0.8em; line-height: 1.4"'
         return "<tr>" + "".join(f"<{tag} {style}>{html.escape(cell(value))}</{tag}>" for value in row) + "</tr>"
 
     lines = (line(row, "th" if header and not i else "td") for i, row in enumerate(rows))
@@ -177,23 +171,16 @@ class Report(dict[str, Any]):
         return self[key]
 
     def __str__(self) -> str:
-        return "\n\n".join(
-            filter(None, [text_table(self._table), text_table(self._pairs), printable(self._text)])
-        )
+        return "\n\n".join(filter(None, [text_table(self._table), text_table(self._pairs), printable(self._text)]))
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(str(self))
 
     def _repr_html_(self) -> str:
-        import base64
-
-        parts = [
-            html_table(rows, header) for rows, header in [(self._table, True), (self._pairs, False)] if rows
-        ]
+        parts = [html_table(rows, header) for rows, header in [(self._table, True), (self._pairs, False)] if rows]
         if self.figure:
-            parts.append(
-                f'<img alt="plot" style="max-width: 100%" src="data:image/png;base64,{base64.b64encode(png(self.figure)).decode()}">'
-            )
+            image = base64.b64encode(png(self.figure)).decode()
+            parts.append(f'<img alt="plot" style="max-width: 100%" src="data:image/png;base64,{image}">')
         if self._text:
             parts.append(f'<pre style="white-space: pre-wrap">{html.escape(printable(self._text))}</pre>')
         return "".join(parts)

@@ -33,14 +33,7 @@ _QUICK = Preset(
         "data": {"max_vocab_size": 1024},
         "model": {"dim": 64, "num_layers": 1, "num_heads": 2, "context": 32, "mlp_mult": 1.0}
         | {"bigram_rows": 8192, "tie_embeddings": False, "qk_gain": 2.5},
-        "optimizer": {
-            "lr": 0.03,
-            "adam_lr": 0.03,
-            "embed_lr": 0.3,
-            "head_lr": 0.02,
-            "beta1": 0.5,
-            "beta2": 0.99,
-        }
+        "optimizer": {"lr": 0.03, "adam_lr": 0.03, "embed_lr": 0.3, "head_lr": 0.02, "beta1": 0.5, "beta2": 0.99}
         | {"newton_schulz_steps": 3},
         "train": {"steps": 40, "batch_size": 48},
     },
@@ -155,9 +148,7 @@ def _tiny(full: Preset, name: str, model: dict[str, Any], **optimizer: float) ->
     small = full.but("", model=shape, optimizer=optimizer).settings
     schedule = {"shape": small["schedule"].get("shape", "wsd"), "warmup": 0.1}
     settings = {"data": {"max_vocab_size": 512}, "schedule": schedule, "train": train}
-    return Preset(
-        f"20 steps of a tiny {name}", 512, settings | {key: small[key] for key in ("model", "optimizer")}
-    )
+    return Preset(f"20 steps of a tiny {name}", 512, settings | {key: small[key] for key in ("model", "optimizer")})
 
 
 PRESETS = {
@@ -183,8 +174,4 @@ def get_preset(name: str, seconds: float | None = None) -> Preset:
     "The preset called `name`, for a run of so many seconds if that is known."
     if name not in PRESETS:
         raise InputError(f"unknown preset '{name}'. {did_you_mean(name, PRESETS)}")
-    return (
-        _laptop(seconds)
-        if name == "laptop" and seconds is not None and math.isfinite(seconds)
-        else PRESETS[name]
-    )
+    return _laptop(seconds) if name == "laptop" and seconds is not None and math.isfinite(seconds) else PRESETS[name]

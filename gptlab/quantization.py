@@ -76,12 +76,8 @@ def gptq(w: Array, moment: Array, bits: int, group_size: int = 0, search: bool =
     "Round `w` so as to change its outputs least, on inputs with this second moment."
     scales, columns = _choose_scales(w, bits, group_size, search), w.shape[1]
     order = np.argsort(-np.diag(moment), kind="stable")
-    damped = moment[np.ix_(order, order)].astype(np.float64) + (0.01 * np.diag(moment).mean() + 1e-12) * np.eye(
-        columns
-    )
-    spread = np.linalg.cholesky(np.linalg.inv(damped)).T.astype(
-        np.float32
-    )  # row i: where column i's error goes
+    damped = moment[np.ix_(order, order)].astype(np.float64) + (0.01 * np.diag(moment).mean() + 1e-12) * np.eye(columns)
+    spread = np.linalg.cholesky(np.linalg.inv(damped)).T.astype(np.float32)  # row i: where column i's error goes
     todo, codes = w.T[order], np.empty(w.shape, np.int8)
     for start in range(0, columns, 32):  # within a block one by one; then the whole block onto the rest at once
         stop = min(start + 32, columns)

@@ -33,16 +33,7 @@ from .tensors import named
 
 # %% ../nbs/38_run_folder.ipynb #5cda547e
 ARTIFACT = "model.gptlab"
-_OURS = (
-    "checkpoints",
-    "tensorboard",
-    "result.json",
-    ARTIFACT,
-    "loss.png",
-    "metrics.jsonl",
-    "train.log",
-    "run.json",
-)
+_OURS = ("checkpoints", "tensorboard", "result.json", ARTIFACT, "loss.png", "metrics.jsonl", "train.log", "run.json")
 
 
 def next_folder(preset: str, root: Path = Path("runs")) -> Path:
@@ -72,7 +63,8 @@ def stored_layer(folder: Path) -> Layer | None:
 def check_unused(folder: Path) -> None:
     if any((folder / name).exists() for name in ("config.json", *_OURS)):
         raise InputError(
-            f"{folder} already holds a run. Continue it with --resume, replace it with --overwrite, or use another --out."
+            f"{folder} already holds a run. Continue it with --resume, replace it with --overwrite, "
+            "or use another --out."
         )
 
 
@@ -86,21 +78,15 @@ def clear(folder: Path) -> None:
 def check_resumable(checkpoint: Checkpoint, config: Config, data_hashes: dict[str, Any]) -> None:
     "Refuse to continue `checkpoint` as a different run."
     old, new = as_layer(checkpoint.notes["config"]), as_layer(json.loads(json.dumps(config.to_dict())))
-    changed = differences(
-        old, {key: value for key, value in new.items() if key in old or key.startswith("model.")}
-    )
+    changed = differences(old, {key: value for key, value in new.items() if key in old or key.startswith("model.")})
     fixed = ("model.", "data.order", "optimizer.name", "train.weights")
     if data_hashes != checkpoint.notes["data"]:
-        why = [text for text in changed if text.startswith("data.")] or [
-            "its content is not what the run began on"
-        ]
+        why = [text for text in changed if text.startswith("data.")] or ["its content is not what the run began on"]
         raise InputError(
             f"cannot resume: the data has changed: {'; '.join(why)}. Use --init to train on from this model."
         )
     if fatal := [text for text in changed if text.startswith(fixed)]:
-        raise InputError(
-            f"cannot resume with different settings: {'; '.join(fatal)}. Use another --out for a new run."
-        )
+        raise InputError(f"cannot resume with different settings: {'; '.join(fatal)}. Use another --out for a new run.")
     if changed:
         say(f"Resuming with changes: {'; '.join(changed)}.")
 
@@ -137,19 +123,8 @@ def record_start(folder: Path, config: Config, model: LanguageModel, backend: Ba
         record = read_json(folder / "run.json")
     except InputError:
         record = {"format_version": 1, "id": uuid.uuid4().hex[:12], "starts": []}
-    libraries = [
-        "gptlab",
-        "jax",
-        "equinox",
-        "numpy",
-        "sentencepiece",
-        *(["mlx"] if backend.name == "mlx" else []),
-    ]
-    hardware = {
-        "platform": describe_platform(backend),
-        "cores": os.cpu_count(),
-        "devices": backend.device_count,
-    }
+    libraries = ["gptlab", "jax", "equinox", "numpy", "sentencepiece", *(["mlx"] if backend.name == "mlx" else [])]
+    hardware = {"platform": describe_platform(backend), "cores": os.cpu_count(), "devices": backend.device_count}
     start = {
         "time": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
         "step": step,

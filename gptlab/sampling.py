@@ -105,9 +105,7 @@ def generate(
     span = len(prompt) + count if model.unbounded else min(model.config.context, len(prompt) + count)
     reader: _RememberingReader | _ForgetfulReader
     if cache and model.cacheable:
-        reader = _RememberingReader(
-            model, None if (backend.name, backend.device) == ("jax", "cpu") else backend, span
-        )
+        reader = _RememberingReader(model, None if (backend.name, backend.device) == ("jax", "cpu") else backend, span)
     else:
         reader = _ForgetfulReader(model, backend, span)
     rng, window = np.random.default_rng(seed), list(prompt)[-span:]
@@ -131,7 +129,5 @@ def write_text(
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
     drawn = generate(model, backend, ids, count, vocab_size=tokenizer.vocab_size, **options)
     for previous, token in itertools.pairwise(itertools.chain(ids[-1:], drawn)):
-        yield decoder.decode(
-            b"\n\n" if token == tokenizer.bos else tokenizer.spell(np.array([token]), previous)
-        )
+        yield decoder.decode(b"\n\n" if token == tokenizer.bos else tokenizer.spell(np.array([token]), previous))
     yield decoder.decode(b"", final=True)

@@ -38,10 +38,7 @@ class Session(Callback):
     "One run at a time in the background. `notify` is called, on the worker, with each change."
 
     def __init__(self, notify: Callable[[str, Any], None]) -> None:
-        self.notify, self.state = (
-            notify,
-            "idle",
-        )  # starting, training, paused, finishing, and stopped, done or failed
+        self.notify, self.state = notify, "idle"  # starting, training, paused, finishing, and stopped, done or failed
         self.trainer: Trainer | None = None
         self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._pause = self._stop = False
@@ -100,10 +97,7 @@ class Session(Callback):
         self._enter("stopped" if result["stop_reason"] == "stopped" else "done")
 
     def on_start(self, trainer: Trainer) -> None:
-        self.trainer, self._saver = (
-            trainer,
-            next(each for each in trainer.callbacks if isinstance(each, Checkpoints)),
-        )
+        self.trainer, self._saver = trainer, next(each for each in trainer.callbacks if isinstance(each, Checkpoints))
         self.folder: Path = self._saver.folder.parent
         self.notify("run", self.folder)
 
@@ -116,9 +110,7 @@ class Session(Callback):
                 while self._pause and not self._stop and threading.main_thread().is_alive():
                     time.sleep(0.05)
                     self._do_jobs()
-        if (
-            self._stop or not threading.main_thread().is_alive()
-        ):  # a kernel that shuts down keeps a checkpoint too
+        if self._stop or not threading.main_thread().is_alive():  # a kernel that shuts down keeps a checkpoint too
             trainer.stop()
         elif self.state != "training":
             self._enter("training")
@@ -154,10 +146,7 @@ def continue_text(session: Session, prompt: str, temperature: float, seed: int, 
 def token_costs(session: Session, text: str) -> list[tuple[str, float]]:
     "`text` in pieces, each with the bits that it cost. The tokens of one character make one piece."
     trainer, saved = session.current()
-    tokenizer, protocol = (
-        _tokenizer(saved),
-        EvalConfig(stride=-(-saved.model.config.context // 2), batch_size=1),
-    )
+    tokenizer, protocol = _tokenizer(saved), EvalConfig(stride=-(-saved.model.config.context // 2), batch_size=1)
     tokens, scorer = (
         Tokens([np.array([tokenizer.start, *tokenizer.encode(text)])]),
         Scorer(saved.model, tokenizer, trainer.backend, protocol),

@@ -51,16 +51,7 @@ def _collection(value: Any) -> Any:
         return tomllib.loads(f"value = {value}")["value"]
 
 # %% ../nbs/01_settings.ipynb #73e45f40
-_TRUTHS = {
-    "true": True,
-    "yes": True,
-    "on": True,
-    "1": True,
-    "false": False,
-    "no": False,
-    "off": False,
-    "0": False,
-}
+_TRUTHS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 _WANTED = {int: "a whole number", float: "a number", bool: "true or false", str: "text", tuple: "a list"}
 
 
@@ -82,9 +73,7 @@ def coerce(value: Any, kind: Any, name: str) -> Any:
         if kind is str:
             return str(value) if type(value) in (int, float) else os.fspath(value)
         if origin is dict:
-            return {
-                str(key): coerce(item, inner[1], f"{name}.{key}") for key, item in _collection(value).items()
-            }
+            return {str(key): coerce(item, inner[1], f"{name}.{key}") for key, item in _collection(value).items()}
         if origin is tuple and isinstance(items := _collection(value), list | tuple):
             return tuple(coerce(item, inner[0], name) for item in items)
         if isinstance(kind, type) and dataclasses.is_dataclass(kind):
@@ -105,9 +94,7 @@ def build(cls: type[T], values: Mapping[str, Any], section: str) -> T:
     for key, raw in values.items():
         name = f"{section}.{key}"
         if key not in fields:
-            raise InputError(
-                f"unknown setting {name}. {did_you_mean(name, (f'{section}.{k}' for k in fields))}"
-            )
+            raise InputError(f"unknown setting {name}. {did_you_mean(name, (f'{section}.{k}' for k in fields))}")
         checked[key] = value = coerce(raw, types[key], name)
         low, below = fields[key].metadata.get("low"), fields[key].metadata.get("below")
         if low is not None and value is not None and value < low:

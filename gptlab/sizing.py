@@ -34,19 +34,13 @@ def memory_bytes(config: Config, backend: Backend, rows: int) -> int:
     kept = activations_per_token(model, fused_attention=backend.device != "cpu" and width == 2)
     context, vocab_size = model.config.context, model.config.vocab_size
     logits = 3 * 4 * vocab_size / count_chunks(rows, context, vocab_size, train.logit_chunk)
-    return round(
-        fixed + rows * context * (width * kept / (model.config.num_layers if train.remat else 1) + logits)
-    )
+    return round(fixed + rows * context * (width * kept / (model.config.num_layers if train.remat else 1) + logits))
 
 
 def with_accumulation(config: Config, backend: Backend) -> Config:
     "`config` with as few micro-batches as fit, unless it names a number itself."
     batch, total = config.train.batch_size, backend.total_memory()
-    room = (
-        0.6 * total
-        if backend.device != "cpu"
-        else min(0.6 * total, memory_bytes(config, backend, 0) + (2 << 30))
-    )
+    room = 0.6 * total if backend.device != "cpu" else min(0.6 * total, memory_bytes(config, backend, 0) + (2 << 30))
     smallest = backend.spread(batch, config.train.shard).device_count if backend.device != "cpu" else 1
     counts = [n for n in range(1, batch + 1) if batch % (n * smallest) == 0]
     fitting = (n for n in counts if memory_bytes(config, backend, batch // n) <= room)
@@ -79,9 +73,7 @@ def check_fits(config: Config, backend: Backend) -> None:
     room = artifact.max_bytes - artifact.extra_bytes()
     least = estimate_bytes(build_model(config.model), artifact, smallest=True)
     if artifact.max_bytes and least > room:
-        say(
-            f"Warning: this model cannot fit its budget of {artifact.max_bytes:,} bytes. It needs about {least:,} at 2 bits."
-        )
+        say(f"Warning: this model cannot fit its budget of {artifact.max_bytes:,} bytes. It needs {least:,} or so.")
     elif artifact.max_bytes and found["artifact_bytes_estimate"] > 1.1 * room:
         say(
             f"Warning: this model cannot fit its budget of {artifact.max_bytes:,} bytes at {artifact.bits} bits. "

@@ -25,9 +25,7 @@ from .text import find_files, read_documents
 class DataConfig:
     "Where the text comes from, and how it becomes tokens."
 
-    source: str = setting(
-        "python-docs", "A dataset name, a text file, a folder, a glob, a table, or a token folder"
-    )
+    source: str = setting("python-docs", "A dataset name, a text file, a folder, a glob, a table, or a token folder")
     val: str = setting("", "Validation text of its own, in place of the end of the source")
     test: str = setting("", "Test text of its own")
     val_fraction: float = setting(0.1, "Share of the source held back for validation", low=0)
@@ -43,9 +41,7 @@ class DataConfig:
     max_files: int = setting(0, "Use only this many training files of a download or a shard folder", low=0)
     order: Literal["random", "sequential", "tapes"] = setting("random", "How training windows are drawn")
     mixture: dict[str, float] = setting({}, "Sources and their weights, to train on in place of `source`")
-    val_sets: dict[str, str] = setting(
-        {}, "Named validation sources, to score in place of the validation split"
-    )
+    val_sets: dict[str, str] = setting({}, "Named validation sources, to score in place of the validation split")
 
     def __post_init__(self) -> None:
         if self.val_fraction + self.test_fraction > 1:
@@ -66,14 +62,10 @@ class Corpus:
 
     def __init__(self, files: Sequence[Path], config: DataConfig) -> None:
         self.config = config
-        own = {
-            split: find_files([source])
-            for split, source in [("val", config.val), ("test", config.test)]
-            if source
-        }
+        own = {split: find_files([source]) for split, source in [("val", config.val), ("test", config.test)] if source}
         self.files = [*files, *(file for found in own.values() for file in found)]
         lengths, hashes, self.size = array.array("q"), bytearray(), 0
-        stops = {}
+        stops: dict[str, int] = {}
         for split, found in {"train": files, **own}.items():
             for _, pieces in read_documents(found, config.text_field, config.encoding):
                 digest, length = hashlib.sha256(), 0
@@ -84,9 +76,7 @@ class Corpus:
                 hashes += digest.digest()[:8]
                 self.size += length
             if self.size == max(stops.values(), default=0):
-                raise InputError(
-                    f"{found[0]} is empty." if len(found) == 1 else f"the {split} files hold no text."
-                )
+                raise InputError(f"{found[0]} is empty." if len(found) == 1 else f"the {split} files hold no text.")
             stops[split] = self.size
         self._ends, self._hashes = np.cumsum(lengths), np.frombuffer(hashes, "<u8")
         self._starts = self._ends - lengths
@@ -142,20 +132,12 @@ class Corpus:
         "All the text in order, as (split, whether a document begins here, piece)."
         kept = {split: self._kept(split) for split in self.ranges}
         position = 0
-        for i, (_, pieces) in enumerate(
-            read_documents(self.files, self.config.text_field, self.config.encoding)
-        ):
+        for i, (_, pieces) in enumerate(read_documents(self.files, self.config.text_field, self.config.encoding)):
             for piece in pieces:
                 if position + len(piece) > self.size or i >= len(self._ends):
-                    raise InputError(
-                        "the text files changed while they were being read. Run the command again."
-                    )
+                    raise InputError("the text files changed while they were being read. Run the command again.")
                 for split, span in self.ranges.items():
                     start, stop = max(span.start, position), min(span.stop, position + len(piece))
                     if start < stop and kept[split][i]:
-                        yield (
-                            split,
-                            start in (span.start, self._starts[i]),
-                            piece[start - position : stop - position],
-                        )
+                        yield split, start in (span.start, self._starts[i]), piece[start - position : stop - position]
                 position += len(piece)

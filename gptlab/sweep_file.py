@@ -118,9 +118,7 @@ def _check_metric(metric: str, setup: Any) -> None:
     known = [name for name in METRICS if not name.startswith(("test_", "raw_"))]
     known += [name for name in METRICS if name.startswith("test_") and data.test]
     known += [name for name in METRICS if name.startswith("raw_") and setup.config.train.average]
-    known += [
-        f"val_sets.{name}.{figure}" for name in data.val if list(data.val) != ["val"] for figure in _FIGURES
-    ]
+    known += [f"val_sets.{name}.{figure}" for name in data.val if list(data.val) != ["val"] for figure in _FIGURES]
     known = [name for name in known if data.tokenizer or not name.endswith("bpb")]
     if metric not in known:
         raise InputError(f"these runs do not report the metric '{metric}'. {did_you_mean(metric, known)}")
@@ -128,14 +126,10 @@ def _check_metric(metric: str, setup: Any) -> None:
 # %% ../nbs/43_sweep_file.ipynb #ba167246
 def make_plan(file: PathLike | Mapping[str, Any], backend: str | None = None) -> Plan:
     "Read and check a sweep file, or a dictionary of the same shape."
-    table, folder = (
-        (dict(file), Path()) if isinstance(file, Mapping) else (read_settings(file), Path(file).parent)
-    )
+    table, folder = (dict(file), Path()) if isinstance(file, Mapping) else (read_settings(file), Path(file).parent)
     config = build(SweepConfig, table, "sweep")
     if not config.space:
-        raise InputError(
-            'the sweep has nothing to search. Add a [space] table, such as "optimizer.lr" = [0.01, 0.03].'
-        )
+        raise InputError('the sweep has nothing to search. Add a [space] table, such as "optimizer.lr" = [0.01, 0.03].')
     if config.sampler == "gp" and not importlib.util.find_spec("torch"):
         raise InputError("the gp sampler needs PyTorch: pip install torch. The default, tpe, does not.")
     flags = {"preset": config.preset, "data.source": _beside(config.data, folder), "train.backend": backend}
@@ -171,15 +165,7 @@ def make_plan(file: PathLike | Mapping[str, Any], backend: str | None = None) ->
         raise InputError(f"a grid needs a `step` or a list of choices for {list(space)[counts.index(None)]}.")
     if None not in counts:
         total = min(total, math.prod(len(values or ()) for values in counts))
-    ignored = (
-        "data.source",
-        "train.backend",
-        "train.accumulation",
-        "log.",
-        "note",
-        "data.val_sets",
-        "data.mixture",
-    )
+    ignored = ("data.source", "train.backend", "train.accumulation", "log.", "note", "data.val_sets", "data.mixture")
     identity = {key: value for key, value in base.items() if not key.startswith(ignored) and key not in space}
     identity |= {f"space.{name}": repr(distribution) for name, distribution in space.items()}
     identity |= {"metric": config.metric, "mode": config.mode, "the data's hashes": setup.data_hashes}

@@ -55,19 +55,13 @@ class Study:
         identity = json.loads(json.dumps(plan.identity))
         if not path.exists():
             with atomic(path) as partial:
-                new = optuna.create_study(
-                    storage=self._storage(partial), study_name="sweep", direction=self.direction
-                )
+                new = optuna.create_study(storage=self._storage(partial), study_name="sweep", direction=self.direction)
                 new.set_user_attr("gptlab", {"format_version": 1, "identity": identity})
         with reading(path, "a gptlab study"):
             self.study = optuna.load_study(study_name="sweep", storage=self._storage(path))
             stored = self.study.user_attrs["gptlab"]
         check_version(stored["format_version"], 1, path)
-        known = {
-            key: value
-            for key, value in identity.items()
-            if key in stored["identity"] or key.startswith("space.")
-        }
+        known = {key: value for key, value in identity.items() if key in stored["identity"] or key.startswith("space.")}
         if changed := differences(stored["identity"], known):
             raise InputError(
                 f"{folder} holds a different sweep: {'; '.join(changed)}. Undo that, or use another --out."
@@ -78,10 +72,7 @@ class Study:
 
         from sqlalchemy.pool import NullPool
 
-        options = {
-            "creator": lambda: sqlite3.connect(path),
-            "poolclass": NullPool,
-        }  # a path need not be a valid URL
+        options = {"creator": lambda: sqlite3.connect(path), "poolclass": NullPool}  # a path need not be a valid URL
         return self.optuna.storages.RDBStorage("sqlite://", engine_kwargs=options)
 
     def rows(self) -> list[dict[str, Any]]:
@@ -107,9 +98,7 @@ class Study:
         "Add a trial whose settings have not been tried."
         trials, space, optuna = self.study.trials, self.plan.space, self.optuna
         tried, values = [trial.params for trial in trials], [all_values(d) for d in space.values()]
-        drawn = (
-            self._draw(trials, attempt) for attempt in range(0 if self.plan.config.sampler == "grid" else 50)
-        )
+        drawn = (self._draw(trials, attempt) for attempt in range(0 if self.plan.config.sampler == "grid" else 50))
         grid = (dict(zip(space, point)) for point in itertools.product(*(each or () for each in values)))
         params = next(each for each in itertools.chain(drawn, grid) if each not in tried)
         running = optuna.trial.TrialState.RUNNING
@@ -136,18 +125,12 @@ class Study:
                     )
                 copy.add_trial(trial)
             params = copy.ask(self.plan.space).params
-        return {
-            name: round(x, 12) if isinstance(x, float) and getattr(self.plan.space[name], "step", 0) else x
-            for name, x in params.items()
-        }
+        stepped = [name for name, kind in self.plan.space.items() if getattr(kind, "step", None)]
+        return params | {name: round(params[name], 12) for name in stepped}  # 0.3, not 0.30000000000000004
 
     def finish(self, number: int, outcome: dict[str, Any]) -> None:
         "Record what became of a trial."
-        states, metric, result = (
-            self.optuna.trial.TrialState,
-            self.plan.config.metric,
-            outcome.get("result", {}),
-        )
+        states, metric, result = self.optuna.trial.TrialState, self.plan.config.metric, outcome.get("result", {})
         state, value, reason = states.FAIL, lookup(result, metric), outcome.get("reason")
         if result.get("stop_reason") == "pruned":
             state, reason = states.PRUNED, f"behind the median at step {result['steps']}"
@@ -186,11 +169,7 @@ def _job(study: Study, folder: Path, row: dict[str, Any]) -> Job:
     watched, sign = (config.metric, study.sign) if is_periodic else ("val_loss", 1)
     return {
         "folder": str(_trial_folder(folder, number)),
-        "layers": [
-            {"train.evaluations": 5} if config.early_stopping else {},
-            *plan.layers,
-            params | own | tags,
-        ],
+        "layers": [{"train.evaluations": 5} if config.early_stopping else {}, *plan.layers, params | own | tags],
         "bars": _bars(study, folder, watched) if config.early_stopping else {},
         "watched": watched,
         "sign": sign,
@@ -199,11 +178,7 @@ def _job(study: Study, folder: Path, row: dict[str, Any]) -> Job:
 # %% ../nbs/45_sweep.ipynb #e93af8ff
 def _csv(rows: list[dict[str, Any]]) -> bytes:
     def as_text(value: Any) -> Any:
-        return (
-            "'" + value
-            if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
-            else value
-        )
+        return "'" + value if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
 
     file = io.StringIO()
     csv.writer(file).writerows(map(as_text, line) for line in [rows[0], *(row.values() for row in rows)])
@@ -215,17 +190,10 @@ def plot_progress(rows: list[dict[str, Any]], metric: str, sign: int = 1) -> "Fi
     figure, (ax,) = new_figure(size=(6.4, 3.6))
     numbers, values = ([row[key] for row in rows if row["state"] == "complete"] for key in ("trial", "value"))
     ax.plot(numbers, values, "o", alpha=0.6, label="trial")
-    ax.step(
-        numbers, list(itertools.accumulate(values, min if sign > 0 else max)), where="post", label="best so far"
-    )
+    ax.step(numbers, list(itertools.accumulate(values, min if sign > 0 else max)), where="post", label="best so far")
     if lost := [row["trial"] for row in rows if row["state"] in ("infeasible", "pruned")]:
         ax.plot(
-            lost,
-            [0.97] * len(lost),
-            "x",
-            color="grey",
-            transform=ax.get_xaxis_transform(),
-            label="failed or stopped",
+            lost, [0.97] * len(lost), "x", color="grey", transform=ax.get_xaxis_transform(), label="failed or stopped"
         )
     ax.set(xlabel="trial", ylabel=literal(metric))
     ax.xaxis.get_major_locator().set_params(integer=True)
@@ -241,9 +209,7 @@ def plot_settings(rows: list[dict[str, Any]], space: Mapping[str, Any], metric: 
         xs = [literal(row[name]) if hasattr(distribution, "choices") else row[name] for row in complete]
         shades = [0.4 + 0.6 * row["trial"] / len(rows) for row in complete]
         ax.scatter(xs, [row["value"] for row in complete], c=shades, cmap="Blues", vmin=0, vmax=1)
-        ax.set(
-            xlabel=literal(name), **({"xscale": "log"} if getattr(distribution, "log", False) and xs else {})
-        )
+        ax.set(xlabel=literal(name), **({"xscale": "log"} if getattr(distribution, "log", False) and xs else {}))
         ax.tick_params(axis="x", which="minor", labelbottom=False)
     axes[0].set_ylabel(literal(metric))
     return figure
@@ -257,11 +223,7 @@ def _write_summary(study: Study, folder: Path) -> Report:
         run, config_path = _trial_folder(folder, best["trial"]), folder / "best_config.json"
         config = read_json(run / "config.json")
         write_json(config_path, config | {"log": config["log"] | {"name": "", "mirror": ""}})
-        summary |= {
-            "trial": best["trial"],
-            "value": best["value"],
-            "params": {name: best[name] for name in plan.space},
-        }
+        summary |= {"trial": best["trial"], "value": best["value"], "params": {name: best[name] for name in plan.space}}
         summary |= {"run_dir": str(run), "config_path": str(config_path)}
     write_json(folder / "best.json", summary)
     save_plot(figure := plot_progress(rows, plan.config.metric, study.sign), folder / "progress.png")
@@ -310,18 +272,14 @@ def sweep(
             if mirror:
                 copier.call("push", ("trials/",))  # each trial mirrors itself
 
-        for end in range(
-            config.trials_per_round, plan.total + config.trials_per_round, config.trials_per_round
-        ):
+        for end in range(config.trials_per_round, plan.total + config.trials_per_round, config.trials_per_round):
             while len(study.rows()) < min(end, plan.total):
                 study.add()
             waiting = [row for row in study.rows()[:end] if row["state"] == "running"]
             if not waiting:
                 continue
             save()
-            with closing(
-                pool.run({row["trial"]: _job(study, folder.resolve(), row) for row in waiting})
-            ) as outcomes:
+            with closing(pool.run({row["trial"]: _job(study, folder.resolve(), row) for row in waiting})) as outcomes:
                 for number, outcome in outcomes:
                     if outcome.get("interrupted"):
                         raise KeyboardInterrupt
@@ -340,9 +298,7 @@ def sweep(
                 if best["run_dir"]
                 else "no result yet"
             )
-            say(
-                f"Round {end // config.trials_per_round} of {-(-plan.total // config.trials_per_round)}: {found}."
-            )
+            say(f"Round {end // config.trials_per_round} of {-(-plan.total // config.trials_per_round)}: {found}.")
         report = _write_summary(study, folder)
         save()
         return report

@@ -69,9 +69,7 @@ class Init:
 
     def uniform(self, shape: tuple[int, ...], bound: float) -> Array:
         "Uniform between `-bound` and `bound`."
-        return (
-            self.full(shape, 0) if self._rng is None else (2 * self._rng.random(shape, np.float32) - 1) * bound
-        )
+        return self.full(shape, 0) if self._rng is None else (2 * self._rng.random(shape, np.float32) - 1) * bound
 
     def normal(self, shape: tuple[int, ...], std: float, truncate: float = math.inf) -> Array:
         "Normal. Draws beyond `truncate` standard deviations are drawn again."

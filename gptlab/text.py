@@ -39,7 +39,10 @@ def _open(path: Path) -> IO[bytes]:
     "The bytes of a file, unpacked if it is compressed."
     with open(path, "rb") as file:
         head = file.read(8)
-    return next((opener for magic, opener in _OPENERS.items() if head.startswith(magic)), open)(path, "rb")
+    opener = next((opener for magic, opener in _OPENERS.items() if head.startswith(magic)), open)
+    if opener is open and path.suffix.lower() in (".gz", ".xz", ".bz2"):
+        raise InputError(f"{path} is damaged, or is not compressed as its name says. If it is plain text, rename it.")
+    return opener(path, "rb")
 
 
 def _sniff(path: Path) -> str | None:
@@ -154,20 +157,14 @@ def _csv_rows(path: Path, field: str, encoding: str) -> Iterator[tuple[str, Any]
         header = next(rows, [])
         if not header:
             return
-        is_title = re.fullmatch(
-            r"[\w -]{1,24}", header[0]
-        )  # or a lone column has no header, and this is its first row
-        name = _choose_field(
-            dict.fromkeys(header, "" if is_title or len(header) > 1 else None), field, str(path)
-        )
+        is_title = re.fullmatch(r"[\w -]{1,24}", header[0])  # or a lone column has no header, and this is its first row
+        name = _choose_field(dict.fromkeys(header, "" if is_title or len(header) > 1 else None), field, str(path))
         if header.count(name) > 1:
             raise InputError(f"{path} has more than one column called '{name}'. Rename the others.")
         for row in rows:
             where = f"{path} line {rows.line_num}"
             if any(row[len(header) :]) or (any(row) and len(row) <= header.index(name)):
-                raise InputError(
-                    f"{where} has {len(row)} fields, and the header has {len(header)}. Check its quotes."
-                )
+                raise InputError(f"{where} has {len(row)} fields, and the header has {len(header)}. Check its quotes.")
             if any(row):
                 yield where, row[header.index(name)]
 
@@ -208,17 +205,13 @@ def find_files(sources: Sequence[str]) -> list[Path]:
         if skipped := sorted(set(found) - set(text)):
             say(f"Skipping {len(skipped)} binary file(s) in {source}, such as {skipped[0].name}.")
         if not text:
-            raise InputError(
-                f"{source} holds no text files." if found or path.is_dir() else f"no such file: {source}"
-            )
+            raise InputError(f"{source} holds no text files." if found or path.is_dir() else f"no such file: {source}")
         for file in text:
             files.setdefault(file.resolve(), file)
     return list(files.values())
 
 
-def read_documents(
-    files: Iterable[Path], field: str = "", encoding: str = ""
-) -> Iterator[tuple[str, Iterable[str]]]:
+def read_documents(files: Iterable[Path], field: str = "", encoding: str = "") -> Iterator[tuple[str, Iterable[str]]]:
     "Each document's place, for messages, and its text in pieces."
     for path in files:
         if (rows := _TABLES.get(_suffix(path))) is None:

@@ -61,9 +61,7 @@ class Tokenizer:
 
     @cached_property
     def digest(self) -> str:
-        return hashlib.sha256(
-            json.dumps([self.bos, [piece.hex() for piece in self.pieces]]).encode()
-        ).hexdigest()
+        return hashlib.sha256(json.dumps([self.bos, [piece.hex() for piece in self.pieces]]).encode()).hexdigest()
 
     @cached_property
     def _lengths(self) -> Array:
@@ -129,6 +127,8 @@ class SentencePieceTokenizer(Tokenizer):
     def __init__(self, model: bytes) -> None:
         import sentencepiece
 
+        if not model:
+            raise ValueError("the SentencePiece model is empty")
         self._model = model
         self._sp = sp = sentencepiece.SentencePieceProcessor(model_proto=model)
         self.names = names = [sp.id_to_piece(i) for i in range(sp.get_piece_size())]
@@ -232,9 +232,7 @@ class ByteLevelTokenizer(Tokenizer):
         self._source = source
         self._hf = hf = require("tokenizers", "hf").Tokenizer.from_str(source.decode("utf-8-sig"))
         if '"ByteLevel"' not in json.dumps(json.loads(source).get("decoder")):
-            raise InputError(
-                "this tokenizer.json is not of the byte-level kind, so its bytes cannot be counted."
-            )
+            raise InputError("this tokenizer.json is not of the byte-level kind, so its bytes cannot be counted.")
         hf.no_truncation()
         hf.no_padding()
         hf.encode_special_tokens = True
@@ -281,13 +279,9 @@ def open_tokenizer(name: PathLike) -> Tokenizer:
         return ByteTokenizer()
     path = hub_file("openai-community/gpt2", "tokenizer.json") if name == "gpt2" else Path(name)
     if not path.is_file():
-        raise InputError(
-            f"no tokenizer '{name}'. Use char, byte, bpe, gpt2, a .model file or a tokenizer.json."
-        )
+        raise InputError(f"no tokenizer '{name}'. Use char, byte, bpe, gpt2, a .model file or a tokenizer.json.")
     with reading(path, "a SentencePiece model or a tokenizer.json"):
         content = path.read_bytes()
-        if not content:
-            raise ValueError("it is empty")
         if path.suffix != ".json":
             return load_tokenizer("bpe", content)
         keys = json.loads(content).keys()

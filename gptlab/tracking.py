@@ -15,17 +15,7 @@ from typing import Any, Literal
 
 from tqdm import tqdm
 
-from gptlab.files import (
-    InputError,
-    PathLike,
-    printable,
-    progress_bar,
-    read_json,
-    require,
-    say,
-    to_json,
-    write_bytes,
-)
+from .files import InputError, PathLike, printable, progress_bar, read_json, require, say, to_json, write_bytes
 from .settings import setting
 from .train_loop import Callback, Trainer
 
@@ -61,14 +51,8 @@ def read_metrics(folder: PathLike) -> list[dict[str, Any]]:
 
 def describe(record: dict[str, Any]) -> str:
     "A record as a line for people."
-    shown = [
-        (key, value)
-        for key, value in record.items()
-        if isinstance(value, int | float | str) and key != "sample"
-    ]
-    return "  ".join(
-        f"{key} {value:.5g}" if isinstance(value, float) else f"{key} {value}" for key, value in shown
-    )
+    shown = [(key, value) for key, value in record.items() if isinstance(value, int | float | str) and key != "sample"]
+    return "  ".join(f"{key} {value:.5g}" if isinstance(value, float) else f"{key} {value}" for key, value in shown)
 
 
 class RunFiles(Callback):
@@ -78,11 +62,7 @@ class RunFiles(Callback):
         self.folder, self.logs = folder, [folder / "train.log", *([second_log] if second_log else [])]
 
     def on_start(self, trainer: Trainer) -> None:
-        kept = [
-            r
-            for r in read_metrics(self.folder)
-            if 0 < r["step"] <= trainer.progress.step and not r.get("final")
-        ]
+        kept = [r for r in read_metrics(self.folder) if 0 < r["step"] <= trainer.progress.step and not r.get("final")]
         write_bytes(self.folder / "metrics.jsonl", "".join(to_json(record) + "\n" for record in kept).encode())
 
     def on_record(self, trainer: Trainer, record: dict[str, Any]) -> None:
@@ -147,9 +127,7 @@ class TensorBoard(Callback):
         for name, value in _scalars(record):
             self.writer.add_scalar(name, value, record["step"])
         if "sample" in record:  # indented, so that it is shown as text and not read as Markdown
-            self.writer.add_text(
-                "sample", "    " + "\n    ".join(record["sample"].splitlines()), record["step"]
-            )
+            self.writer.add_text("sample", "    " + "\n    ".join(record["sample"].splitlines()), record["step"])
 
     def close(self) -> None:
         self.writer.close()

@@ -38,13 +38,9 @@ class TrainConfig:
     until: int | None = setting(None, "Stop at this step, and leave the schedule alone", low=0)
     stop_accuracy: float | None = setting(None, "Stop when a periodic evaluation reaches this accuracy", low=0)
     batch_size: int = setting(32, "Rows in an update", low=1)
-    accumulation: int = setting(
-        0, "Micro-batches into which a batch is divided; 0 is as few as fit in memory", low=0
-    )
+    accumulation: int = setting(0, "Micro-batches into which a batch is divided; 0 is as few as fit in memory", low=0)
     seed: int = setting(0, "Seed of the starting weights, the batches and dropout", low=0, below=1 << 63)
-    backend: Literal["auto", "jax", "mlx"] = setting(
-        "auto", "`auto` is MLX on Apple silicon, and JAX elsewhere"
-    )
+    backend: Literal["auto", "jax", "mlx"] = setting("auto", "`auto` is MLX on Apple silicon, and JAX elsewhere")
     compile: Literal["auto", "on", "off"] = setting("auto", "Whether MLX compiles; `auto` is on for a GPU")
     precision: Literal["auto", "float32", "bfloat16", "float16"] = setting(
         "auto", "Type of the arithmetic; `auto` is bfloat16 on accelerators and float32 on CPUs"
@@ -54,12 +50,8 @@ class TrainConfig:
     remat: bool = setting(False, "Recompute each block in the backward pass, to save memory")
     logit_chunk: int = setting(0, "Tokens whose logits are made at once; 0 chooses by the vocabulary", low=0)
     z_loss: float = setting(0.0, "Weight of the penalty on logsumexp²", low=0)
-    average: float = setting(
-        0.0, "Decay of a weight average, which becomes the model; 0 is none", low=0, below=1
-    )
-    qat_start: float | None = setting(
-        None, "Share of the run after which it trains rounded weights", low=0, below=1
-    )
+    average: float = setting(0.0, "Decay of a weight average, which becomes the model; 0 is none", low=0, below=1)
+    qat_start: float | None = setting(None, "Share of the run after which it trains rounded weights", low=0, below=1)
     anomaly: Literal["auto", "active", "ignore"] = setting(
         "auto", "Replay a non-finite step to find its cause: the first one, every one, or none"
     )
@@ -199,9 +191,7 @@ class Trainer:
 
     def _knobs(self, rate: float, weight: float, micro: int, live: bool) -> Array:
         progress, config, optimizer = self.progress, self.config, self.optimizer
-        warmth = momentum_progress(
-            self.schedule, progress.step, self.budget.horizon(progress.step, progress.seconds)
-        )
+        warmth = momentum_progress(self.schedule, progress.step, self.budget.horizon(progress.step, progress.seconds))
         return Knobs(
             weight=weight,
             seed=(config.seed * 1_000_003 + progress.step * config.accumulation + micro) % 2**24,
@@ -309,9 +299,7 @@ def _recipe(trainer: Trainer, model: LanguageModel, optimizer: OptimizerConfig, 
         with_tensors(model, hollow),
         identity=(type(model), model.config, *(OPTIMIZERS[group.optimizer] for group in groups)),
         groups=groups,
-        optimizer=replace(
-            optimizer, lr=None, adam_lr=None, embed_lr=None, head_lr=None, groups=()
-        ),  # see Knobs
+        optimizer=replace(optimizer, lr=None, adam_lr=None, embed_lr=None, head_lr=None, groups=()),  # see Knobs
         precision=choose_precision(config.precision, backend),
         z_loss=config.z_loss,
         average=config.average,

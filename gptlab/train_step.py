@@ -20,7 +20,7 @@ from . import ops
 from .backend import Array, Backend, namespace
 from .layers import Flow, LanguageModel
 from .optimizers import Group, OptimizerConfig, combine, global_norm
-from .tensors import Tensors, named, with_tensors
+from .tensors import Tensors, with_tensors
 
 # %% ../nbs/21_train_step.ipynb #b763a33d
 def token_losses(model: LanguageModel, rows: Array, flow: Flow, chunks: int = 1) -> tuple[Array, Array, Array]:
@@ -48,9 +48,7 @@ def round_through(w: Array, bits: int, group_size: int, on: Array) -> Array:
     size = group_size if group_size and w.shape[-1] % group_size == 0 else w.shape[-1]
     groups = ops.stop_gradient(ops.as_float32(w)).reshape(-1, size)
     scale = xp.abs(groups).max(-1, keepdims=True) / top
-    scale = ops.as_float32(
-        scale.astype(getattr(xp, "bfloat16", ml_dtypes.bfloat16))
-    )  # as the artifact stores it
+    scale = ops.as_float32(scale.astype(getattr(xp, "bfloat16", ml_dtypes.bfloat16)))  # as the artifact stores it
     rounded = xp.clip(xp.round(groups / xp.maximum(scale, 1e-30)), -top, top) * scale
     return w + (on * (rounded - groups)).reshape(w.shape).astype(w.dtype)
 
@@ -97,7 +95,7 @@ def initial_state(recipe: Recipe, params: Tensors) -> State:
     "The state before the first step, in NumPy."
     wide = {name: np.asarray(w, np.float32) for name, w in params.items()}
     optimizer = combine(recipe.groups, [0.0] * len(recipe.groups), recipe.optimizer).init(wide)
-    guard = np.float32([0, 0, 2**15 if recipe.precision == "float16" else 1, 0])
+    guard = np.array([0, 0, 2**15 if recipe.precision == "float16" else 1, 0], np.float32)
     return State(params, jax.tree.map(np.asarray, optimizer), wide if recipe.average else {}, guard)
 
 # %% ../nbs/21_train_step.ipynb #da12c9e0
@@ -111,11 +109,11 @@ def _gradient(recipe: Recipe, state: State, rows: Array, knobs: Knobs) -> tuple[
     weights = (rows[:, 1:] >= 0) * knobs.weight
 
     def objective(params: Tensors) -> Array:
-        rounded = {name: round_through(params[name], *how, knobs.rounding) for name, *how in recipe.rounding}
+        rounded = {
+            name: round_through(params[name], bits, size, knobs.rounding) for name, bits, size in recipe.rounding
+        }
         model = with_tensors(recipe.model, cast(params | rounded, recipe.precision))
-        nats, totals, _ = token_losses(
-            model, rows, Flow(knobs.seed.astype(xp.uint32), recipe.remat), recipe.chunks
-        )
+        nats, totals, _ = token_losses(model, rows, Flow(knobs.seed.astype(xp.uint32), recipe.remat), recipe.chunks)
         if recipe.z_loss:
             penalty = recipe.z_loss * totals * totals
             nats = nats + (penalty - ops.stop_gradient(penalty))  # in the gradient, but not in the value
@@ -144,9 +142,7 @@ def _update(recipe: Recipe, state: State, loss: Array, grads: Tensors, knobs: Kn
 
     grow = (steady + 1 >= 1000) & (recipe.precision == "float16")
     after_good = xp.stack([updates + 1, 0 * streak, xp.where(grow, 2 * scale, scale), (steady + 1) % 1000])
-    after_bad = xp.stack(
-        [updates, xp.where(scale > 1, streak, streak + 1), xp.maximum(scale / 2, 1), 0 * steady]
-    )
+    after_bad = xp.stack([updates, xp.where(scale > 1, streak, streak + 1), xp.maximum(scale / 2, 1), 0 * steady])
     guard = xp.where(live, xp.where(finite, after_good, after_bad), state.guard)
     return recipe.backend.pin(State(kept[0], kept[1], kept[2], guard)), xp.stack([loss, norm, guard[1]])
 

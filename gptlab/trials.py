@@ -47,9 +47,7 @@ def _train(job: Job) -> None:
     tune()
     with locked(job["folder"], wait=True):  # an earlier attempt may still be dying
         pass
-    run_layers(
-        job["layers"], job["folder"].replace("$", "$$"), True, callbacks=[StopIfBehind()] if job["bars"] else []
-    )
+    run_layers(job["layers"], job["folder"].replace("$", "$$"), True, callbacks=[StopIfBehind()] if job["bars"] else [])
 
 
 def trial_main() -> None:
@@ -81,10 +79,7 @@ def run_trial(job: Job) -> dict[str, Any]:
         command = [sys.executable, "-c", "from gptlab.trials import trial_main; trial_main()"]
         with open(folder / "stderr.log", "ab") as log:
             # In a session of its own, so that Ctrl-C reaches only the sweep, which then stops its trials.
-            options: dict[str, Any] = {
-                "env": os.environ | job.get("environment", {}),
-                "start_new_session": True,
-            }
+            options: dict[str, Any] = {"env": os.environ | job.get("environment", {}), "start_new_session": True}
             with subprocess.Popen(
                 command, stdin=subprocess.PIPE, stdout=log, stderr=log, bufsize=0, **options
             ) as process:
@@ -101,9 +96,7 @@ def run_trial(job: Job) -> dict[str, Any]:
         return {"reason": "stopped by SIGTERM", "interrupted": True}
     hint = ", as the system does when memory runs out" if status == -signal.SIGKILL else ""
     return {
-        "reason": f"killed by {signal.Signals(-status).name}{hint}"
-        if status < 0
-        else f"crashed with status {status}"
+        "reason": f"killed by {signal.Signals(-status).name}{hint}" if status < 0 else f"crashed with status {status}"
     }
 
 # %% ../nbs/44_trials.ipynb #cfbed7d4
@@ -132,9 +125,7 @@ def share_out(workers: int, cores: Sequence[int], gpus: Sequence[str]) -> list[J
 class LocalWorkers:
     def __init__(self, workers: int) -> None:
         self.workers, self.free = workers, queue.Queue[Job]()
-        for share in share_out(
-            workers, sorted(os.sched_getaffinity(0)) if sys.platform == "linux" else [], _gpus()
-        ):
+        for share in share_out(workers, sorted(os.sched_getaffinity(0)) if sys.platform == "linux" else [], _gpus()):
             self.free.put(share)
 
     def run(self, jobs: dict[int, Job]) -> Generator[tuple[int, dict[str, Any]], None, None]:
@@ -168,9 +159,7 @@ class DaskWorkers:
             raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from error
 
     def run(self, jobs: dict[int, Job]) -> Generator[tuple[int, dict[str, Any]], None, None]:
-        futures = {
-            self.client.submit(_run_shared, json.dumps(job), pure=False): number for number, job in jobs.items()
-        }
+        futures = {self.client.submit(_run_shared, json.dumps(job), pure=False): number for number, job in jobs.items()}
         for future in self.dask.as_completed(futures, loop=self.client.loop):
             try:
                 outcome = future.result()

@@ -31,9 +31,7 @@ from .train_loop import Diverged
 
 # %% ../nbs/51_widget.ipynb #d4bf5486
 def _field(kind: Any, label: str, width: int = 230, **options: Any) -> Any:
-    return kind(
-        description=label, layout={"width": f"{width}px"}, style={"description_width": "82px"}, **options
-    )
+    return kind(description=label, layout={"width": f"{width}px"}, style={"description_width": "90px"}, **options)
 
 
 def _row(*children: Any) -> Any:
@@ -128,9 +126,7 @@ class SettingsChooser(w.VBox):
 
     def _fill(self) -> None:
         try:
-            found = info(
-                preset=self.preset.value, set=self.changes, backend=self.controls["train.backend"].value
-            )
+            found = info(preset=self.preset.value, set=self.changes, backend=self.controls["train.backend"].value)
         except InputError as error:
             self.summary.value = _complaint(error)
             return
@@ -143,7 +139,8 @@ class SettingsChooser(w.VBox):
         self.amount.value, self._filling = int(layer[f"train.{self.unit.value}"]), False
         self._evaluates = layer["train.evaluations"] > 1 or layer["train.eval_every"] > 0
         self.summary.value = (
-            f"&emsp;About <b>{found['n_params']:,}</b> parameters, <b>{found['memory_bytes'] / 1e6:,.0f} MB</b> to train, "
+            f"&emsp;About <b>{found['n_params']:,}</b> parameters, "
+            f"<b>{found['memory_bytes'] / 1e6:,.0f} MB</b> to train, "
             f"and an artifact of <b>{found['artifact_bytes_estimate'] / 1e3:,.0f} kB</b>"
         )
 
@@ -161,7 +158,9 @@ def _complaint(error: BaseException) -> str:
         if isinstance(error, InputError | Diverged)
         else f"something went wrong: {type(error).__name__}: {error}"
     )
-    return f'<div role="alert" style="color: #c62828; line-height: 1.4">{escape(text[:1].upper() + text[1:] if text.split(" ")[0].isalpha() else text)}</div>'
+    if text.partition(" ")[0].isalpha():  # a word, not a path or a setting
+        text = text[:1].upper() + text[1:]
+    return f'<div role="alert" style="color: #c62828; line-height: 1.4">{escape(text)}</div>'
 
 
 def _recipe(options: dict[str, Any]) -> str:
@@ -175,10 +174,8 @@ class Questions(w.Tab):
     def __init__(self, session: Session) -> None:
         self.session, self.presses = session, 0
         self.prompt = _field(w.Text, "Prompt", 480, placeholder="Text to continue")
-        self.temperature = _field(w.BoundedFloatText, "Temperature", 160, value=0.8, max=5, step=0.1)
-        self.passage = w.Textarea(
-            "The quick brown fox jumps over the lazy dog.", rows=2, layout={"width": "640px"}
-        )
+        self.temperature = _field(w.BoundedFloatText, "Temperature", 180, value=0.8, max=5, step=0.1)
+        self.passage = w.Textarea("The quick brown fox jumps over the lazy dog.", rows=2, layout={"width": "640px"})
         self.bits = _field(w.IntSlider, "Bits", 320, value=4, min=2, max=8)
         self.buttons: dict[str, Any] = {}
         self.answers: dict[str, Any] = {}
@@ -217,7 +214,8 @@ class Questions(w.Tab):
         self.presses += 1
         prompt = self.prompt.value
         text = continue_text(self.session, prompt, self.temperature.value, seed=self.presses)
-        return f'<div class="gptlab-sample" style="font-family: monospace; line-height: 1.4"><b>{escape(prompt)}</b>{escape(text)}</div>'
+        style = "font-family: monospace; line-height: 1.4"
+        return f'<div class="gptlab-sample" style="{style}"><b>{escape(prompt)}</b>{escape(text)}</div>'
 
 # %% ../nbs/51_widget.ipynb #f7694cd0
 _STATES = {  # what to say, and which buttons work
@@ -237,11 +235,7 @@ class Lab(w.VBox):
 
     def __init__(self, data: str | None = None, preset: str = "laptop") -> None:
         self.session, self.curves = Session(self._hear), Curves()
-        self.data, self.settings, self.questions = (
-            DataChooser(data),
-            SettingsChooser(preset),
-            Questions(self.session),
-        )
+        self.data, self.settings, self.questions = DataChooser(data), SettingsChooser(preset), Questions(self.session)
         actions = {
             "Start": self._start,
             "Pause": self.session.pause,
@@ -272,12 +266,7 @@ class Lab(w.VBox):
 
     def _start(self) -> None:
         options = {"data": self.data.source(), **self.settings.options()}
-        self.notes.value, self._figures, self.bar.value, self.questions.recipe.value = (
-            "",
-            "",
-            0,
-            _recipe(options),
-        )
+        self.notes.value, self._figures, self.bar.value, self.questions.recipe.value = "", "", 0, _recipe(options)
         self.session.start(**options)
 
     def _hear(self, kind: str, detail: Any) -> None:
@@ -293,9 +282,7 @@ class Lab(w.VBox):
             self.bar.value = detail["spent"]
         elif kind == "result":
             score = (
-                f"{cell(detail['val_bpb'])} bits per byte"
-                if detail["val_bpb"]
-                else f"loss {cell(detail['val_loss'])}"
+                f"{cell(detail['val_bpb'])} bits per byte" if detail["val_bpb"] else f"loss {cell(detail['val_loss'])}"
             )
             self._figures = f"{score} after {detail['steps']:,} steps, in {detail['run_dir']}."
             self.bar.value = self.session.trainer.spent if self.session.trainer else 0

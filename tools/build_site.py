@@ -17,6 +17,7 @@ from urllib.parse import unquote, urlsplit
 
 import nbformat
 from nbclient import NotebookClient
+
 from readme import ROOT
 
 
@@ -26,11 +27,7 @@ def for_quarto(path: Path) -> Any:
         NotebookClient(notebook, record_timing=False).execute()
     heading, summary, rest = (notebook.cells[0].source.split("\n\n", 2) + [""])[:3]
     front = {"title": heading.removeprefix("# "), "subtitle": summary.removeprefix("> ")}
-    cells = [
-        nbformat.v4.new_raw_cell(
-            "\n".join(["---", *(f"{k}: {json.dumps(v)}" for k, v in front.items()), "---"])
-        )
-    ]
+    cells = [nbformat.v4.new_raw_cell("\n".join(["---", *(f"{k}: {json.dumps(v)}" for k, v in front.items()), "---"]))]
     notebook.cells[0].source = rest
     for cell in notebook.cells:
         if re.match(r"#\s?\| (hide|default_exp)", cell.source):
@@ -67,12 +64,8 @@ def broken_links(site: Path) -> list[str]:
             no_anchor = link.fragment and target in pages and unquote(link.fragment) not in pages[target].ids
             if not target.exists() or target.suffix == ".ipynb" or no_anchor:
                 broken.append(f"{path.name} links to {link.geturl()}")
-    in_sidebar = {
-        (site / urlsplit(link).path).resolve() for link in pages[(site / "index.html").resolve()].links
-    }
-    return broken + [
-        f"{path.name} is not in the sidebar of _quarto.yml" for path in pages if path not in in_sidebar
-    ]
+    in_sidebar = {(site / urlsplit(link).path).resolve() for link in pages[(site / "index.html").resolve()].links}
+    return broken + [f"{path.name} is not in the sidebar of _quarto.yml" for path in pages if path not in in_sidebar]
 
 
 def main() -> None:
@@ -86,12 +79,8 @@ def main() -> None:
         # Quarto from conda-forge finds its parts through variables that its activation scripts set.
         script = 'export CONDA_PREFIX="$0"; for f in "$0"/etc/conda/activate.d/*.sh; do [ -f "$f" ] && . "$f"; done; '
         if not shutil.which("quarto"):
-            sys.exit(
-                "make docs needs Quarto: https://quarto.org, or micromamba create -p .tools -c conda-forge quarto"
-            )
-        subprocess.run(
-            ["bash", "-c", script + "quarto render --quiet", ROOT / ".tools"], cwd=source, check=True
-        )
+            sys.exit("make docs needs Quarto: https://quarto.org, or micromamba create -p .tools -c conda-forge quarto")
+        subprocess.run(["bash", "-c", script + "quarto render --quiet", ROOT / ".tools"], cwd=source, check=True)
         shutil.rmtree(ROOT / "_docs", ignore_errors=True)
         shutil.copytree(source / "_docs", ROOT / "_docs")
     if broken := broken_links(ROOT / "_docs"):

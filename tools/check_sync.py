@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 import nbformat
+
 from readme import ROOT, readme
 
 
@@ -29,9 +30,7 @@ def stale_modules() -> list[str]:
 def stale_outputs() -> list[str]:
     problems = []
     for path in sorted(ROOT.glob("nbs/**/*.ipynb")):
-        outputs = [
-            output for cell in nbformat.read(path, as_version=4).cells for output in cell.get("outputs", [])
-        ]
+        outputs = [output for cell in nbformat.read(path, as_version=4).cells for output in cell.get("outputs", [])]
         texts = [output.get("text") or output.get("data", {}).get("text/plain", "") for output in outputs]
         if any(output.output_type == "error" for output in outputs):
             problems.append(f"{path.name} has an error among its outputs")
