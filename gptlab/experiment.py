@@ -172,7 +172,7 @@ def _stop_on_signals(trainer: Trainer) -> Iterator[None]:
 def _write_artifact(setup: Setup, model: LanguageModel, path: Path) -> dict[str, Any]:
     config, stored = setup.config.artifact, setup.config.to_dict()
     if setup.config.train.qat_start is not None:  # keep the very grid that training saw
-        config = replace(config, clip_search=False, gptq="on" if config.gptq == "on" else "off")
+        config = replace(config, gptq="on" if config.gptq == "on" else "off")
     saved = SavedModel(model, setup.data.tokenizer, {section: stored[section] for section in ("data", "eval")})
     compressor = Compressor(saved, config, setup.backend, setup.data.train)
     try:
@@ -262,7 +262,8 @@ def _run(
 ) -> Report:
     config, tokenizer = setup.config, setup.data.tokenizer
     options = bit_options(model, config.artifact).items()
-    rounding = tuple((name, bits[0], config.artifact.group_size) for name, bits in options if bits[0] < 16)
+    grid = config.artifact.group_size, config.artifact.clip_search
+    rounding = tuple((name, (bits[0], *grid)) for name, bits in options if bits[0] < 16)
     saver = Checkpoints(folder / "checkpoints", tokenizer, {"config": config.to_dict(), "data": setup.data_hashes})
     trainer = Trainer(
         model, setup.batches, setup.backend, config.train, config.optimizer, config.schedule, (), rounding

@@ -16,6 +16,7 @@ from .backend import Array, Backend, to_numpy
 from .diagnostics import watch
 from .layers import LanguageModel, roles
 from .tensors import named
+from .train_step import clips_to_try
 
 # %% ../nbs/26_quantization.ipynb #42623c26
 @dataclass(frozen=True)
@@ -40,8 +41,8 @@ def _choose_scales(w: Array, bits: int, group_size: int, search: bool) -> Array:
     size = group_size if group_size and w.shape[1] % group_size == 0 else w.shape[1]
     groups = w.reshape(w.shape[0], -1, size)
     widest = np.abs(groups).max(-1, keepdims=True) / (2 ** (bits - 1) - 1)
-    clips = np.linspace(1, {2: 0.3, 3: 0.5, 4: 0.65, 5: 0.8}.get(bits, 0.92), 10 - bits) if search else [1]
-    tries = np.stack([(widest * float(clip)).astype(ml_dtypes.bfloat16).astype(np.float32) for clip in clips])
+    clips = clips_to_try(bits, search)
+    tries = np.stack([(widest * clip).astype(ml_dtypes.bfloat16).astype(np.float32) for clip in clips])
     errors = np.stack([((_round(groups, s, bits) * s - groups) ** 2).sum(-1, keepdims=True) for s in tries])
     return np.take_along_axis(tries, errors.argmin(0)[None], 0)[0, ..., 0]
 

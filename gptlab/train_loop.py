@@ -25,7 +25,7 @@ from .optimizers import OPTIMIZERS, OptimizerConfig, assign_groups
 from .schedules import Budget, ScheduleConfig, momentum_progress, rate_at
 from .settings import setting
 from .tensors import Tensors, named, with_tensors
-from .train_step import PATIENCE, Knobs, Recipe, compile_step, count_chunks, initial_state
+from .train_step import PATIENCE, Knobs, Recipe, Rounding, compile_step, count_chunks, initial_state
 
 # %% ../nbs/22_train_loop.ipynb #d753567c
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ class Trainer:
         optimizer: OptimizerConfig,
         schedule: ScheduleConfig,
         callbacks: Sequence[Callback] = (),
-        rounding: tuple[tuple[str, int, int], ...] = (),  # What `qat_start` rounds: (tensor, bits, group size)
+        rounding: Rounding = (),  # What `qat_start` rounds, and how
     ) -> None:
         config = replace(config, accumulation=config.accumulation or 1)
         self.batches, self.config, self.schedule, self.callbacks = batches, config, schedule, list(callbacks)
@@ -290,7 +290,7 @@ class Trainer:
         return next((lr for group, lr in self.groups.items() if group.label.startswith("matrix")), 0.0)
 
 
-def _recipe(trainer: Trainer, model: LanguageModel, optimizer: OptimizerConfig, rounding: Any) -> Recipe:
+def _recipe(trainer: Trainer, model: LanguageModel, optimizer: OptimizerConfig, rounding: Rounding) -> Recipe:
     config, groups, backend = trainer.config, tuple(trainer.groups), trainer.backend
     rows = config.batch_size // config.accumulation // backend.device_count
     hollow = {name: np.broadcast_to(np.float32(0), w.shape) for name, w in named(model).items()}
