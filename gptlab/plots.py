@@ -92,7 +92,7 @@ def plot_runs(
             ax.plot(
                 *series(records, key, x), "o-" if key.startswith("val_") else "-", markersize=4, label=literal(name)
             )
-        ax.set(xlabel=x, ylabel=LABELS.get(key, key))
+        ax.set(xlabel=x, ylabel=LABELS.get(key, key), xlim=axes[0].get_xlim())
     axes[0].legend(frameon=False, fontsize=8)
     return figure
 

@@ -119,7 +119,7 @@ def _lines(file: IO[str], path: Path) -> Iterator[str]:
 
 
 def _choose_field(row: Mapping[str, Any], field: str, where: str) -> str:
-    if field in row:
+    if field and field in row:
         return field
     matches = [key for key in row if key.strip().lower() == (field or "text").lower()]
     if not matches and not field:
@@ -157,16 +157,16 @@ def _csv_rows(path: Path, field: str, encoding: str) -> Iterator[tuple[str, Any]
         header = next(rows, [])
         if not header:
             return
-        is_title = re.fullmatch(r"[\w -]{1,24}", header[0])  # or a lone column has no header, and this is its first row
-        name = _choose_field(dict.fromkeys(header, "" if is_title or len(header) > 1 else None), field, str(path))
+        name = _choose_field(dict.fromkeys(header), field, str(path))
         if header.count(name) > 1:
             raise InputError(f"{path} has more than one column called '{name}'. Rename the others.")
         for row in rows:
             where = f"{path} line {rows.line_num}"
-            if any(row[len(header) :]) or (any(row) and len(row) <= header.index(name)):
+            if not "".join(row).strip():
+                continue
+            if any(row[len(header) :]) or len(row) <= header.index(name):
                 raise InputError(f"{where} has {len(row)} fields, and the header has {len(header)}. Check its quotes.")
-            if any(row):
-                yield where, row[header.index(name)]
+            yield where, row[header.index(name)]
 
 
 def _parquet_rows(path: Path, field: str, encoding: str) -> Iterator[tuple[str, Any]]:
