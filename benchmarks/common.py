@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).resolve().parent
+COMMAND = Path(sys.executable).with_name("gptlab")
+TEXTS = ("tinyshakespeare", "python-docs", "python-code")
 Figures = dict[str, Any]
 
 
@@ -44,7 +46,7 @@ def process(*command: object, **environment: str) -> Figures:
 
 
 def gptlab(*arguments: object, **environment: str) -> Figures:
-    return process(Path(sys.executable).with_name("gptlab"), *arguments, "--json", **environment)
+    return process(COMMAND, *arguments, "--json", **environment)
 
 
 def baseline(*arguments: object) -> Figures:

@@ -1,4 +1,4 @@
-"""The speed of single parts: sampling, Griffin at a long context, and each architecture's share of the peak."""
+"""The speed of single parts: MLX, sampling, Griffin at a long context, and each architecture's share of the peak."""
 
 import functools
 import time
@@ -11,8 +11,10 @@ from gptlab.architectures import build_model, flops_per_token
 from gptlab.backend import get_backend
 from gptlab.batches import Batches
 from gptlab.config import resolve
+from gptlab.ops import logsumexp, pick
 from gptlab.sampling import generate
 from gptlab.shards import Tokens
+from gptlab.tensors import named
 from gptlab.train_loop import Trainer
 from gptlab.train_step import compile_step
 
@@ -20,16 +22,37 @@ from common import Figures, baseline, interleave
 
 
 def _trainer(layer: dict[str, Any]) -> Trainer:
-    config = resolve({"model.vocab_size": 256}, layer)
+    config = resolve({"model.vocab_size": 256, "train.backend": "jax"}, layer)
     batches = Batches([Tokens([np.random.default_rng(0).integers(0, 256, 1 << 16)])], config.model["context"])
     model = build_model(config.model, seed=0)
-    return Trainer(model, batches, get_backend("jax"), config.train, config.optimizer, config.schedule)
+    return Trainer(model, batches, get_backend(config.train.backend), config.train, config.optimizer, config.schedule)
 
 
 def _seconds_a_token(layer: dict[str, Any]) -> float:
     trainer = _trainer(layer)
     trainer.fit()
     return trainer.progress.seconds / (trainer.progress.rows * trainer.batches.context)
+
+
+def mlx_step() -> Figures:
+    """Milliseconds a step of `golf-tiny`. gptlab loads MLX first, so both contenders have the same BLAS."""
+    layer = {"preset": "golf-tiny", "model.vocab_size": 512, "train.backend": "mlx", "train.steps": 30}
+    trainer = _trainer(layer)
+    trainer.fit()
+    from mlx_baseline import train
+
+    model, size = trainer.model(), trainer.config.batch_size
+    batches = [trainer.batches.rows(i * size, size) for i in range(31)]
+    logits = model(batches[0][:, :-1])
+
+    def theirs() -> float:
+        loss, seconds = train(model.config, named(model), batches)
+        if not np.isclose(loss, (logsumexp(logits) - pick(logits, batches[0][:, 1:])).mean(), atol=1e-4):
+            raise RuntimeError("the mlx.nn model is not the same model")
+        return seconds * 1e3
+
+    tokens = size * trainer.batches.context
+    return interleave({"gptlab": lambda: _seconds_a_token(layer) * tokens * 1e3, "plain": theirs}, rounds=5)
 
 
 def sampling() -> Figures:

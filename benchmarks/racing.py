@@ -1,4 +1,4 @@
-"""Against nanoGPT's CPU recipe: the time of a step, the time to its score, and scores on other texts."""
+"""Against nanoGPT's CPU recipe: the time of a step, the time to its score, and the score after three minutes."""
 
 import functools
 import statistics
@@ -9,6 +9,10 @@ from gptlab import read_metrics
 from common import Figures, baseline, gptlab, interleave, text
 
 
+def _train(name: str, *flags: object, **environment: str) -> Figures:
+    return gptlab("train", "--data", text(name), "--backend", "jax", *flags, **environment)
+
+
 @functools.cache
 def step() -> Figures:
     """Milliseconds a step of the same model and batch."""
@@ -16,7 +20,7 @@ def step() -> Figures:
 
     def ours() -> float:
         flags = ["--set", "eval.max_tokens=64", "--set", "log.sample_tokens=0", "--until", steps]
-        return gptlab("train", "--preset", "nanogpt-cpu", "--data", data, *flags)["train_time_ms"] / steps
+        return _train("tinyshakespeare", "--preset", "nanogpt-cpu", *flags)["train_time_ms"] / steps
 
     def theirs(mode: str) -> float:
         return baseline("--text", data, "--steps", steps, "--mode", mode, "--evaluations", 0)["seconds"] / steps * 1e3
@@ -24,50 +28,34 @@ def step() -> Figures:
     return interleave({"gptlab": ours} | {mode: functools.partial(theirs, mode) for mode in ("eager", "compiled")})
 
 
-def race() -> Figures:
+def race(name: str) -> Figures:
     """The whole `quick` process, with empty and with warm caches, against the baseline's steps alone."""
-    data, mode = text("tinyshakespeare"), min(("eager", "compiled"), key=step().__getitem__)
+    mode = min(("eager", "compiled"), key=step().__getitem__)
     runs: dict[str, list[Figures]] = {"baseline": [], "cold": [], "warm": []}
     for seed in range(3):
-        runs["baseline"].append(
-            baseline("--text", data, "--mode", mode, "--seed", seed, "--evaluations", 1 if seed else 5)
-        )
+        flags = ["--text", text(name), "--mode", mode, "--seed", seed, "--evaluations", 1 if seed else 5]
+        runs["baseline"].append(baseline(*flags))
         with tempfile.TemporaryDirectory() as cache:
             for caches in ("cold", "warm"):
-                runs[caches].append(
-                    gptlab("train", "--preset", "quick", "--data", data, "--seed", seed, GPTLAB_CACHE=cache)
-                )
+                runs[caches].append(_train(name, "--preset", "quick", "--seed", seed, GPTLAB_CACHE=cache))
     losses = [run["val_loss"] for run in runs["baseline"]]
-    if not 1.86 <= statistics.median(losses) <= 1.92:
+    if name == "tinyshakespeare" and not 1.86 <= statistics.median(losses) <= 1.92:
         raise RuntimeError(f"the baseline is not nanoGPT's recipe: its losses are {losses}")
-    seconds = {name: [run["seconds" if name == "baseline" else "wall"] for run in each] for name, each in runs.items()}
-    scores = {name: [run["val_bpb"] for run in runs[name]] for name in ("baseline", "cold")}
     return {
         "mode": mode,
-        "seconds": seconds,
-        "bpb": scores,
+        "seconds": {who: [run["seconds" if who == "baseline" else "wall"] for run in runs[who]] for who in runs},
+        "bpb": {who: [run["val_bpb"] for run in runs[who]] for who in ("baseline", "cold")},
         "losses": losses,
         "curve": runs["baseline"][0]["curve"],
     }
 
 
-def three_minutes() -> Figures:
-    """The default preset for 180 seconds on Tiny Shakespeare."""
-    result = gptlab("train", "--seconds", 180, "--data", text("tinyshakespeare"), "--set", "eval.periodic_tokens=0")
-    curve = [
-        (record["seconds"], record["val_bpb"]) for record in read_metrics(result["run_dir"]) if "val_bpb" in record
-    ]
-    return {"curve": curve, **{key: result[key] for key in ("val_bpb", "steps", "n_params")}}
-
-
-def other_texts() -> Figures:
-    """`quick` and the baseline on two other texts, with the same settings, over three seeds."""
-    scores = {}
-    for name in ("python-docs", "python-code"):
-        quick = [gptlab("train", "--preset", "quick", "--data", text(name), "--seed", seed) for seed in range(3)]
-        theirs = [baseline("--text", text(name), "--seed", seed) for seed in range(3)]
-        scores[name] = {
-            "quick": [run["val_bpb"] for run in quick],
-            "baseline": [run["val_bpb"] for run in theirs],
-        }
-    return scores
+def three_minutes(name: str) -> Figures:
+    """The default preset for 180 seconds, with three seeds."""
+    runs = [_train(name, "--seconds", 180, "--seed", seed, "--set", "eval.periodic_tokens=0") for seed in range(3)]
+    records = [record for record in read_metrics(runs[0]["run_dir"]) if "val_bpb" in record]
+    return {
+        "curve": [(record["seconds"], record["val_bpb"]) for record in records],
+        "context": runs[0]["protocol"]["context"],
+        **{key: [run[key] for run in runs] for key in ("val_bpb", "steps", "n_params")},
+    }

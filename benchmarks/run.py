@@ -2,6 +2,7 @@
 
 import compileall
 import contextlib
+import functools
 import importlib.metadata
 import json
 import os
@@ -13,28 +14,26 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+import jax
+
 import gptlab
 from gptlab.files import write_json
 
 from artifacts import compression
-from common import HERE, Figures
-from kernels import griffin, peak_share, sampling
-from racing import other_texts, race, step, three_minutes
+from common import HERE, TEXTS, Figures
+from gpu import gpu
+from kernels import griffin, mlx_step, peak_share, sampling
+from racing import race, step, three_minutes
+from scaling import scaling
 from search import search
 from widget_cost import widget
 
-PARTS: list[Callable[[], Figures]] = [
-    step,
-    race,
-    three_minutes,
-    other_texts,
-    sampling,
-    griffin,
-    peak_share,
-    compression,
-    search,
-    widget,
-]
+PARTS: dict[str, Callable[[], Figures]] = {
+    "step": step,
+    **{f"{part.__name__}:{name}": functools.partial(part, name) for part in (race, three_minutes) for name in TEXTS},
+    **{part.__name__: part for part in (mlx_step, sampling, griffin, peak_share, scaling)},
+    **{part.__name__: part for part in (compression, search, widget, gpu)},
+}
 
 
 def machine() -> str:
@@ -45,17 +44,20 @@ def machine() -> str:
 
 
 def main(names: list[str]) -> None:
-    parts = {part.__name__: part for part in PARTS}
-    if unknown := set(names) - set(parts):
-        sys.exit(f"no such benchmark: {', '.join(unknown)}. Choose from: {', '.join(parts)}")
+    if unknown := set(names) - set(PARTS):
+        sys.exit(f"no such benchmark: {', '.join(unknown)}. Choose from: {', '.join(PARTS)}")
+    os.environ["JAX_PLATFORMS"] = "cpu"  # like the baselines; the GPU part asks for its device itself
+    jax.config.update("jax_platforms", "cpu")
+    os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
     compileall.compile_dir(HERE.parent / "gptlab", quiet=1)  # as pip does when it installs a package
     gptlab.tune()
     path = HERE / "results.json"
-    for name in names or parts:
+    for name in names or PARTS:
         print(f"== {name}", flush=True)
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-            figures = {"machine": machine(), "figures": parts[name]()}
-        write_json(path, (json.loads(path.read_text()) if path.exists() else {}) | {name: figures})
+            figures = PARTS[name]()
+        if figures:
+            write_json(path, json.loads(path.read_text()) | {name: {"machine": machine(), "figures": figures}})
     subprocess.run([sys.executable, HERE.parent / "tools/refresh.py", HERE.parent / "nbs/benchmarks.ipynb"], check=True)
 
 

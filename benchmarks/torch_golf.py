@@ -1,0 +1,78 @@
+"""Parameter golf's GPT and its training step in compiled PyTorch: the yardstick on a GPU."""
+
+import argparse
+import json
+import time
+from typing import Any
+
+import torch
+from safetensors.torch import load_file
+from torch.nn import functional
+
+Weights = dict[str, Any]
+
+
+def norm(x: Any) -> Any:
+    return functional.rms_norm(x, x.shape[-1:], eps=1e-6)
+
+
+def rotate(x: Any) -> Any:
+    steps, half = x.shape[2], x.shape[3] // 2
+    speeds = 10000 ** (-torch.arange(half, device=x.device) / half)
+    angles = torch.arange(steps, device=x.device)[:, None] * speeds
+    cos, sin, (a, b) = angles.cos().to(x.dtype), angles.sin().to(x.dtype), x.chunk(2, -1)
+    return torch.cat([a * cos - b * sin, a * sin + b * cos], -1)
+
+
+def block(w: Weights, x: Any, x0: Any) -> Any:
+    x = w["resid_mix"][0] * x + w["resid_mix"][1] * x0
+    y, width = norm(x), x.shape[-1] // len(w["attn.q_gain"])
+    q, k, v = ((y @ w[f"attn.c_{name}.weight"].T).unflatten(-1, (-1, width)).transpose(1, 2) for name in "qkv")
+    q, k = rotate(norm(q)) * w["attn.q_gain"][:, None, None], rotate(norm(k))
+    mixed = functional.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)
+    x = x + w["attn_scale"] * (mixed.transpose(1, 2).flatten(2) @ w["attn.proj.weight"].T)
+    return x + w["mlp_scale"] * ((norm(x) @ w["mlp.fc.weight"].T).relu().square() @ w["mlp.proj.weight"].T)
+
+
+def mean_loss(weights: Weights, rows: Any, layers: int) -> Any:
+    w = {name: x.bfloat16() if rows.is_cuda else x for name, x in weights.items()}
+    x = x0 = norm(functional.embedding(rows[:, :-1], w["tok_emb.weight"]))
+    saved: list[Any] = []
+    for i in range(layers):
+        if i >= layers // 2 and saved:
+            x = x + w["skip_weights"][i - layers // 2] * saved.pop()
+        x = block({name.removeprefix(f"blocks.{i}."): value for name, value in w.items()}, x, x0)
+        if i < layers // 2:
+            saved.append(x)
+    logits = 30 * torch.tanh((norm(x) @ w["tok_emb.weight"].T).float() / 30)
+    return functional.cross_entropy(logits.flatten(0, 1), rows[:, 1:].flatten())
+
+
+def train(path: str, steps: int, device: str) -> dict[str, float]:
+    """`path` holds the weights under gptlab's names, and one batch called `rows`."""
+    weights = load_file(path, device=device)
+    rows, layers = weights.pop("rows").long(), sum(name.endswith("q_gain") for name in weights)
+    groups: dict[bool, list[Any]] = {True: [], False: []}
+    for name, w in weights.items():
+        groups[name.startswith("blocks.") and name.endswith(".weight")].append(w.requires_grad_())
+    optimizers = torch.optim.Muon(groups[True], 0.04, weight_decay=0), torch.optim.Adam(groups[False], 0.04, fused=True)
+    compiled = torch.compile(mean_loss)
+
+    def step() -> Any:
+        (loss := compiled(weights, rows, layers)).backward()
+        for optimizer in optimizers:
+            optimizer.step()
+            optimizer.zero_grad()
+        return loss
+
+    first, start = step().item(), time.perf_counter()
+    [step() for _ in range(steps)][-1].item()
+    return {"first_loss": first, "tokens_per_second": steps * rows[:, 1:].numel() / (time.perf_counter() - start)}
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("path")
+    parser.add_argument("steps", type=int)
+    parser.add_argument("device")
+    print(json.dumps(train(**vars(parser.parse_args()))))
