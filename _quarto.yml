@@ -11,9 +11,10 @@ format:
     css: styles.css
     toc: true
     html-math-method: mathml
-    code-overflow: scroll
+    code-overflow: wrap
     grid:
       body-width: 960px
+      margin-width: 150px
 
 website:
   title: gptlab
