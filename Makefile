@@ -10,6 +10,7 @@ install: $(READY)  ## Make .venv, with everything that the tests need
 
 $(READY): settings.ini constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "gptlab needs Python 3.11 or newer: make PYTHON=python3.11")'
+	@echo "Installing gptlab and its tools into .venv. The first time, this takes a few minutes."
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[$(EXTRAS)]'
 	touch $@
@@ -32,8 +33,8 @@ check: $(READY)  ## ruff, mypy, and that gptlab/ and README.md match the noteboo
 sync: $(READY)  ## After editing: format, export and re-run the changed notebooks, or those in NB
 	$(BIN)/python tools/refresh.py $(NB)
 
-lab: $(READY)  ## Open the playground in JupyterLab
-	$(BIN)/jupyter lab $(wildcard nbs/*_playground.ipynb)
+lab: $(READY)  ## Open the playground in JupyterLab; ARGS=--no-browser passes flags on
+	$(BIN)/jupyter lab $(ARGS) $(wildcard nbs/*_playground.ipynb)
 
 docs: $(READY)  ## Build the site into _docs/, and check its links; needs Quarto
 	$(BIN)/python tools/build_site.py

@@ -7,7 +7,9 @@ execute:
 
 format:
   html:
+    from: markdown-smart  # or --flag becomes a dash
     theme: cosmo
+    tbl-colwidths: false
     css: styles.css
     toc: true
     html-math-method: mathml

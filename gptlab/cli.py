@@ -99,8 +99,9 @@ _Encoding = Annotated[str | None, _flag("The text's encoding; by default it is d
 _Overwrite = Annotated[bool, _flag("Replace what is in --out.", "--overwrite")]
 
 # %% ../nbs/48_cli.ipynb #5c6950eb
-@app.command("train")
+@app.command("train", context_settings={"allow_extra_args": True})
 def _train(
+    context: typer.Context,
     data: _Data = None,
     preset: _Preset = None,
     config: _Config = None,
@@ -138,6 +139,8 @@ def _train(
     options |= _given(init=init, backend=backend, tokenizer=tokenizer, max_bytes=max_bytes, note=note)
 
     def work() -> Any:
+        if context.args:
+            raise InputError(f"train did not expect '{context.args[0]}'. The text to train on goes after --data.")
         if coordinator:
             from gptlab.backend import join_hosts
 

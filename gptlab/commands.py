@@ -282,6 +282,8 @@ def info(
         network, tokenizer = (saved := load(model)).model, saved.tokenizer
         result: dict[str, Any] = {"n_params": count_params(network), "flops_per_token": flops_per_token(network)}
         result |= {"tokenizer": tokenizer and repr(tokenizer), "tokenizer_sha256": tokenizer and tokenizer.digest}
+        if isinstance(model, str | Path) and Path(model).is_file():
+            result["file_bytes"] = Path(model).stat().st_size
     else:
         settings = resolve(file_layer(config), as_layer(set), _given(preset=preset))
         rows_wanted = settings.model["vocab_size"] or settings.data.vocab_size or PRESETS[settings.preset].vocab_size
@@ -298,6 +300,7 @@ def info(
         "memory_bytes",
         "accumulation",
         "artifact_bytes_estimate",
+        "file_bytes",
         "tokenizer",
     )
     text = "  ".join(f"{key}={value}" for key, value in shape.items())

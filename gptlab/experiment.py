@@ -239,6 +239,14 @@ _SHOWN = ["val_bpb", "val_loss", "val_tokens", "val_bytes", "raw_val_bpb", "test
 _SHOWN += ["train_time_ms", "n_params", "artifact_val_bpb", "artifact_bytes", "artifact_path", "plot_path"]
 
 
+def _report(result: dict[str, Any], figure: Any) -> Report:
+    if not result["val_bpb"]:
+        return Report(result, ["val_bits_per_token", *_SHOWN], figure=figure)
+    text = f"The score is {result['val_bpb']:.3f} bits per byte of unseen text. Lower is better."
+    text += f" A sample:\n\n{result['sample']}" if "sample" in result else ""
+    return Report(result, _SHOWN, text=text, figure=figure)
+
+
 def _trackers(config: Config, folder: Path, env: GolfEnv | None) -> list[Any]:
     trackers: list[Any] = [RunFiles(folder, env.folder / "train.log" if env else None), ProgressBar()]
     trackers += [TensorBoard(folder, config.to_dict())] if "tensorboard" in config.log.trackers else []
@@ -287,10 +295,12 @@ def _run(
     first = trainer.progress.step
     if trackers:
         record_start(folder, config, model, trainer.backend, first)
-    tell(f"{folder}: {config.model['arch']}, {count_params(model):,} parameters, {describe_platform(trainer.backend)}")
-    tell(f"{sum(map(len, setup.data.train)):,} training tokens, {tokenizer or 'no tokenizer'}")
+    size, sources = f"{count_params(model):,} parameters", ", ".join(config.data.mixture) or config.data.source
+    tell(f"{folder}: a {config.model['arch']} model of {size}, {describe_platform(trainer.backend)}")
+    tell(f"{sources}: {sum(map(len, setup.data.train)):,} training tokens, {tokenizer or 'no tokenizer'}")
     if checkpoint:
-        tell(f"Resumed from step {first}.")
+        spent = " Its budget is spent: to train for longer, add a larger --steps or --seconds." * (trainer.spent >= 1)
+        tell(f"Resumed from step {first}.{spent}")
     # While the step compiles, another core gets ready for what follows training.
     ready = threading.Thread(target=lambda: _get_ready(setup.scorer, model))
     ready.start()
@@ -309,9 +319,7 @@ def _run(
         save_plot(figure := plot_loss(read_metrics(folder), folder.name), folder / "loss.png")
         write_json(folder / "result.json", result := result | {"resumed_from_step": first if checkpoint else None})
         result = _publish_for_golf(env, setup, load(folder).model, result) if env else result
-        shown = _SHOWN if result["val_bpb"] else ["val_bits_per_token", *_SHOWN]
-        report = Report(result, shown, text=result.get("sample", ""), figure=figure)
-        trackers[0].call("write", str(report))
+        trackers[0].call("write", str(report := _report(result, figure)))
         return report
     except (KeyboardInterrupt, SystemExit):
         out = shlex.quote(str(folder).replace("$", "$$"))

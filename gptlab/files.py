@@ -45,7 +45,8 @@ def require(module: str, extra: str) -> ModuleType:
         return importlib.import_module(module)
     except ImportError as error:
         raise InputError(
-            f"this needs '{module}', from gptlab's '{extra}' extra. In the gptlab folder, run: pip install '.[{extra}]'"
+            f"this needs '{module}', from gptlab's '{extra}' extra. In a clone, run pip install '.[{extra}]'. "
+            f"If you installed from a git URL, run pip install 'gptlab[{extra}] @ git+URL'."
         ) from error
 
 # %% ../nbs/00_files.ipynb #4a773b62

@@ -21,6 +21,8 @@ from .tensors import named
 
 # %% ../nbs/13_layers.ipynb #cc68b5da
 class Linear(eqx.Module):
+    "`Linear(weight, bias=None)` maps the last axis. It takes any number of axes before that one."
+
     weight: Array  # (out, in)
     bias: Array | None = None
 
@@ -30,6 +32,8 @@ class Linear(eqx.Module):
 
 
 class Embedding(eqx.Module):
+    "`Embedding(weight)` looks up one row of `weight` for each token."
+
     weight: Array  # (rows, dim)
 
     def __call__(self, ids: Array) -> Array:
@@ -37,6 +41,8 @@ class Embedding(eqx.Module):
 
 
 class RMSNorm(eqx.Module):
+    "`RMSNorm(weight)` scales the last axis to a root mean square of 1, and then by `weight`."
+
     weight: Array
     eps: float = eqx.field(static=True, default=1e-5)
 

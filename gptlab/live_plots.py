@@ -21,16 +21,22 @@ class Curves:
     def __init__(self) -> None:
         self.runs: dict[str, dict[str, list[tuple[float, float]]]] = {}
         self.colors: dict[str, str] = {}
+        self._scored: dict[str, int] = {}
 
     def begin(self, run: str) -> None:
         if run not in self.runs:
             if len(self.runs) == len(COLORS):
                 oldest = next(iter(self.runs))
                 del self.runs[oldest], self.colors[oldest]
+                self._scored.pop(oldest, None)
             self.colors[run] = next(color for color in COLORS if color not in self.colors.values())
             self.runs[run] = {key: [] for key in LABELS}
 
     def add(self, run: str, record: Mapping[str, Any]) -> None:
+        if "evaluation" in record:
+            self._scored[run] = record["val_tokens"]
+        elif record.get("final") and record["val_tokens"] > self._scored.get(run, math.inf):
+            return  # the final score is of more text than the curve so far
         for key, points in self.runs[run].items():
             if (value := record.get(key)) is None or not math.isfinite(value):
                 continue

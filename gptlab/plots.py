@@ -72,11 +72,21 @@ def series(records: Records, key: str, x: str = "step") -> tuple[list[float], li
     return [record[x] for record in found], [record[key] for record in found]
 
 
+def _subset_and_whole(records: Records) -> tuple[Records, Records]:
+    "Evaluations during a run may score only the start of the validation set. A line to the final score would mislead."
+    most = max((record.get("val_tokens", 0) for record in records), default=0)
+    subset = [record for record in records if record.get("val_tokens", most) < most]
+    return subset, [record for record in records if record.get("val_tokens", most) == most]
+
+
 def plot_loss(records: Records, title: str = "") -> "Figure":
     "One run's training and validation loss."
     figure, (ax,) = new_figure(size=(6.4, 3.8))
+    subset, whole = _subset_and_whole(records)
     ax.plot(*series(records, "train_loss"), label="training")
-    ax.plot(*series(records, "val_loss"), "o-", label="validation")
+    if subset:
+        ax.plot(*series(subset, "val_loss"), "o-", label=f"validation, first {subset[0]['val_tokens']:,} tokens")
+    ax.plot(*series(whole, "val_loss"), "o-", label="validation, in full" if subset else "validation")
     ax.set(xlabel="step", ylabel="loss (nats a token)", title=literal(title))
     ax.legend(frameon=False)
     return figure
@@ -89,9 +99,12 @@ def plot_runs(
     figure, axes = new_figure(len(keys), size=(4.4, 3.2))
     for ax, key in zip(axes, keys):
         for name, records in runs.items():
-            ax.plot(
-                *series(records, key, x), "o-" if key.startswith("val_") else "-", markersize=4, label=literal(name)
-            )
+            scores = key.startswith("val_")
+            subset, whole = _subset_and_whole(records) if scores else ([], records)
+            (line,) = ax.plot(*series(whole, key, x), "o-" if scores else "-", markersize=4, label=literal(name))
+            if subset:
+                ax.plot(*series(subset, key, x), ".:", color=line.get_color())
+                ax.set_title("dotted: the start of the validation set", fontsize=9)
         ax.set(xlabel=x, ylabel=LABELS.get(key, key), xlim=axes[0].get_xlim())
     axes[0].legend(frameon=False, fontsize=8)
     return figure

@@ -90,11 +90,11 @@ def coerce(value: Any, kind: Any, name: str) -> Any:
 def build(cls: type[T], values: Mapping[str, Any], section: str) -> T:
     "The dataclass `cls` filled from `values`, each one converted and checked."
     fields = {field.name: field for field in dataclasses.fields(cls)}  # type: ignore[arg-type]
-    types, checked = get_type_hints(cls), {}
+    types, prefix, checked = get_type_hints(cls), section and f"{section}.", {}
     for key, raw in values.items():
-        name = f"{section}.{key}"
+        name = f"{prefix}{key}"
         if key not in fields:
-            raise InputError(f"unknown setting {name}. {did_you_mean(name, (f'{section}.{k}' for k in fields))}")
+            raise InputError(f"unknown setting {name}. {did_you_mean(name, (prefix + k for k in fields))}")
         checked[key] = value = coerce(raw, types[key], name)
         low, below = fields[key].metadata.get("low"), fields[key].metadata.get("below")
         if low is not None and value is not None and value < low:

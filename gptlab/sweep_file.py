@@ -127,7 +127,7 @@ def _check_metric(metric: str, setup: Any) -> None:
 def make_plan(file: PathLike | Mapping[str, Any], backend: str | None = None) -> Plan:
     "Read and check a sweep file, or a dictionary of the same shape."
     table, folder = (dict(file), Path()) if isinstance(file, Mapping) else (read_settings(file), Path(file).parent)
-    config = build(SweepConfig, table, "sweep")
+    config = build(SweepConfig, table, section="")
     if not config.space:
         raise InputError('the sweep has nothing to search. Add a [space] table, such as "optimizer.lr" = [0.01, 0.03].')
     if config.sampler == "gp" and not importlib.util.find_spec("torch"):

@@ -85,10 +85,13 @@ class ProgressBar(Callback):
 
     def on_record(self, trainer: Trainer, record: dict[str, Any]) -> None:
         if "val_loss" in record and not record.get("final"):
-            say(describe({key: record[key] for key in ("step", "val_loss", "val_bpb", "val_accuracy")}))
+            say(describe({key: record[key] for key in ("step", "val_loss", "val_bpb", "val_accuracy", "val_tokens")}))
         if "tokens_per_second" not in record:
             return
-        done, seconds = min(1, trainer.spent), record["seconds"] - self.start[1]
+        done, seconds = (
+            min(1, trainer.budget.used(record["step"], record["seconds"])),
+            record["seconds"] - self.start[1],
+        )
         left = tqdm.format_interval(seconds * (1 - done) / max(done - self.start[0], 1e-9))
         text = f"step {record['step']:,}  loss {record['train_loss']:.3f}  {record['tokens_per_second']:,.0f} tokens/s"
         text += f"  {left} left"

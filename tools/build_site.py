@@ -1,9 +1,10 @@
 """Build the site into _docs/, and check its links.
 
 nbdev's own build would hide the exported code, and here the code is the lesson. So this prepares the notebooks
-for Quarto itself: it drops hidden cells and nbdev's directives, and turns each title into front matter.
+for Quarto itself: it drops hidden cells and nbdev's directives, folds imports, and turns titles into front matter.
 """
 
+import ast
 import json
 import re
 import shutil
@@ -35,7 +36,12 @@ def for_quarto(path: Path) -> Any:
         if cell.source.startswith("%%bash"):
             cells.append(nbformat.v4.new_markdown_cell("```sh\n" + cell.source.partition("\n")[2] + "\n```"))
             cell.source = "#| echo: false\npass"
-        cell.source = re.sub(r"^#\s?\| export\n", "#| classes: exported\n", cell.source)
+        if re.match(r"#\s?\| export\n", cell.source):
+            code = cell.source.partition("\n")[2]
+            only_imports = all(isinstance(node, ast.Import | ast.ImportFrom | ast.If) for node in ast.parse(code).body)
+            cell.source = (
+                "#| classes: exported\n" + "#| code-fold: true\n#| code-summary: Imports\n" * only_imports + code
+            )
         cells.append(cell)
     notebook.cells = cells
     return notebook
