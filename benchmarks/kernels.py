@@ -52,7 +52,7 @@ def mlx_step() -> Figures:
         return seconds * 1e3
 
     tokens = size * trainer.batches.context
-    return interleave({"gptlab": lambda: _seconds_a_token(layer) * tokens * 1e3, "plain": theirs}, rounds=5)
+    return interleave({"gptlab": lambda: _seconds_a_token(layer) * tokens * 1e3, "plain": theirs}, rounds=9)
 
 
 def sampling() -> Figures:

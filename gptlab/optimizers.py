@@ -124,8 +124,13 @@ def muon(lr: Array, config: OptimizerConfig) -> Transformation:
     return Transformation(_zeros, update)
 
 # %% ../nbs/19_optimizers.ipynb #3327db0a
+def _squares(x: Array) -> Array:
+    wide = ops.as_float32(x)
+    return (wide * wide).sum()  # MLX would take `** 2` for a general power, which is slow
+
+
 def _norm(x: Array) -> Array:
-    return (ops.as_float32(x) ** 2).sum() ** 0.5
+    return _squares(x) ** 0.5
 
 
 def adamh(lr: Array, config: OptimizerConfig) -> Transformation:
@@ -216,7 +221,7 @@ def assign_groups(model: LanguageModel, config: OptimizerConfig) -> dict[Group, 
 
 # %% ../nbs/19_optimizers.ipynb #e8f83371
 def global_norm(tensors: Tensors) -> Array:
-    return sum((ops.as_float32(x) ** 2).sum() for x in tensors.values()) ** 0.5
+    return sum(map(_squares, tensors.values())) ** 0.5
 
 
 def _clip(grads: Tensors, limit: float) -> Tensors:

@@ -31,7 +31,7 @@ def token_losses(model: LanguageModel, rows: Array, flow: Flow, chunks: int = 1)
     def score(model: LanguageModel, x: Array, targets: Array) -> tuple[Array, Array, Array]:
         logits = ops.as_float32(model.head(x))
         total = ops.logsumexp(logits)
-        return total - ops.pick(logits, targets), total, ops.stop_gradient(logits).argmax(-1)
+        return total - ops.pick(logits, targets), total, ops.argmax(ops.stop_gradient(logits))
 
     return ops.in_chunks(score, chunks, model, model.features(rows[:, :-1], flow), rows[:, 1:])
 
