@@ -50,7 +50,7 @@ def compression() -> Figures:
         "artifact_val_bpb": gptlab.evaluate("golf.ptz", data, tokenizer="bpe.model").val_bpb,
     }
     fitted = {
-        f"--max-bytes at {share}% of that": gptlab.quantize("plain", "model.gptlab", max_bytes=size * share // 100)
+        f"`--max-bytes` at {share}% of that": gptlab.quantize("plain", "model.gptlab", max_bytes=size * share // 100)
         for share in (70, 60, 50)
     }
     table = {

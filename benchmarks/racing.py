@@ -16,7 +16,7 @@ def _train(name: str, *flags: object, **environment: str) -> Figures:
 @functools.cache
 def step() -> Figures:
     """Milliseconds a step of the same model and batch."""
-    data, steps = text("tinyshakespeare"), 120
+    data, steps = text("tinyshakespeare"), 250
 
     def ours() -> float:
         flags = ["--set", "eval.max_tokens=64", "--set", "log.sample_tokens=0", "--until", steps]

@@ -153,7 +153,9 @@ class JaxBackend(Backend):
         return jax.value_and_grad(f)
 
     def jit(self, f: Callable[..., Any], donate: tuple[int, ...] = ()) -> Callable[..., Any]:
-        return jax.jit(f, donate_argnums=donate)
+        # Without this closer look, XLA for CPUs copies donated buffers that it could update in place.
+        options = {"xla_cpu_copy_insertion_use_region_analysis": True} if donate and self.device == "cpu" else None
+        return jax.jit(f, donate_argnums=donate, compiler_options=options)
 
     def sync(self, tree: Tree) -> None:
         jax.block_until_ready(tree)
@@ -292,9 +294,14 @@ def get_backend(name: str = "auto", compile: str = "auto") -> Backend:
 def tune(cores: int | None = None) -> None:
     "Set this process up for speed. Call it before JAX is first used."
     if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
-        trim_threshold, mmap_threshold = -1, -3
-        libc.mallopt(trim_threshold, 1 << 30)
-        libc.mallopt(mmap_threshold, 1 << 30)
+        trim_threshold, top_pad, mmap_threshold, arena_max = -1, -2, -3, -8
+        for option, value in [
+            (trim_threshold, 1 << 30),
+            (top_pad, 64 << 20),
+            (mmap_threshold, 1 << 30),
+            (arena_max, 1),
+        ]:
+            libc.mallopt(option, value)
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         jax.config.update("jax_compilation_cache_dir", str(cache_dir() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
