@@ -291,7 +291,11 @@ def get_backend(name: str = "auto", compile: str = "auto") -> Backend:
     return MlxBackend("mlx", "gpu" if on_gpu else "cpu", compile == "on" or (compile == "auto" and on_gpu))
 
 # %% ../nbs/02_backend.ipynb #d95071d5
-def tune(cores: int | None = None) -> None:
+def tune(
+    cores: int | None = None,  # By default, all that this process may use
+    *,
+    small: bool = False,  # The model is so small that compiling takes longer than training
+) -> None:
     "Set this process up for speed. Call it before JAX is first used."
     if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
         trim_threshold, top_pad, mmap_threshold, arena_max = -1, -2, -3, -8
@@ -301,7 +305,8 @@ def tune(cores: int | None = None) -> None:
             (mmap_threshold, 1 << 30),
             (arena_max, 1),
         ]:
-            libc.mallopt(option, value)
+            if not (small and option == arena_max):
+                libc.mallopt(option, value)
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         jax.config.update("jax_compilation_cache_dir", str(cache_dir() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)

@@ -31,11 +31,13 @@ app = typer.Typer(
 )
 
 
-def _run(work: Callable[[], Any], as_json: bool, show: Callable[[Any], str] = str, tune: bool = True) -> None:
+def _run(
+    work: Callable[[], Any], as_json: bool, show: Callable[[Any], str] = str, tune: bool = True, small: bool = False
+) -> None:
     try:
         with contextlib.redirect_stdout(sys.stderr):  # whatever a library prints is not the result
             if tune:
-                gptlab.tune()
+                gptlab.tune(small=small)
             result = work()
     except KeyboardInterrupt:
         raise typer.Exit(130) from None
@@ -148,7 +150,7 @@ def _train(
         chosen = [*(settings or []), *(f"data.{key}={value}" for key, value in reading.items())]
         return gptlab.train(data, set=chosen, resume=resume, overwrite=overwrite, golf_env=golf_env, **options)
 
-    _run(work, as_json)
+    _run(work, as_json, small=(preset or "").lower().endswith(("quick", "-tiny")))
 
 # %% ../nbs/48_cli.ipynb #e98845aa
 def _show_manifest(manifest: dict[str, Any]) -> str:
