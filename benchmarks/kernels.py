@@ -96,13 +96,12 @@ def peak_share() -> Figures:
 
     def peak() -> float:
         start = time.perf_counter()
-        jax.block_until_ready([product(x) for _ in range(5)])
-        return 5 * 2 * 2048**3 / (time.perf_counter() - start) / 1e9
+        jax.block_until_ready([product(x) for _ in range(20)])
+        return 20 * 2 * 2048**3 / (time.perf_counter() - start) / 1e9
 
     def speed(arch: str) -> float:
-        layer = {"preset": f"{arch}-tiny", "model.dim": 256, "model.context": 128, "train.steps": 4}
+        layer = {"preset": f"{arch}-tiny", "model.dim": 256, "model.context": 128, "train.steps": 12}
         return flops_per_token(_trainer(layer).recipe.model) / _seconds_a_token(layer) / 1e9
 
-    return interleave(
-        {"peak": peak} | {arch: functools.partial(speed, arch) for arch in ("golf", "gpt2", "grug", "griffin")}
-    )
+    speeds = {arch: functools.partial(speed, arch) for arch in ("golf", "gpt2", "grug", "griffin")}
+    return interleave({"peak": peak} | speeds, rounds=7)
