@@ -39,6 +39,8 @@ PARTS: dict[str, Callable[[], Figures]] = {
 def machine() -> str:
     about = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
     cpu = found[1] if (found := re.search(r"model name\s*: (.*)", about)) else platform.processor()
+    if family := re.search(r"cpu family\s*: (\d+)", about):  # a virtual machine's model name says little
+        cpu += f" (family {family[1]}, {'with' if 'avx512f' in about else 'no'} AVX-512)"
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in ("jax", "torch"))
     return f"{os.cpu_count()} cores of {cpu}, {platform.system()}, Python {platform.python_version()}, {versions}"
 

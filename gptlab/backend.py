@@ -153,8 +153,11 @@ class JaxBackend(Backend):
         return jax.value_and_grad(f)
 
     def jit(self, f: Callable[..., Any], donate: tuple[int, ...] = ()) -> Callable[..., Any]:
-        # Without this closer look, XLA for CPUs copies donated buffers that it could update in place.
-        options = {"xla_cpu_copy_insertion_use_region_analysis": True} if donate and self.device == "cpu" else None
+        options: dict[str, Any] = {}
+        if self.device == "cpu":
+            options["xla_backend_optimization_level"] = 1  # higher levels take longer to compile, and run no faster
+            if donate:  # without this closer look, XLA copies donated buffers that it could update in place
+                options["xla_cpu_copy_insertion_use_region_analysis"] = True
         return jax.jit(f, donate_argnums=donate, compiler_options=options)
 
     def sync(self, tree: Tree) -> None:

@@ -3,6 +3,7 @@
 `course` is the numbered notebooks and the reference pages. `system` is nbs/howto and nbs/tests.
 """
 
+import os
 import re
 import subprocess
 import sys
@@ -16,6 +17,7 @@ def main(suite: str) -> int:
     command += ["--skip_folder_re", SKIPPED_FOLDERS[suite]]
     if suite == "system":
         command += ["--skip_file_re", r"^([_.\d]|index|benchmarks)"]
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, on the other worker's core
     lines = []
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
         for line in process.stdout or ():
