@@ -30,77 +30,27 @@ website:
         href: index.ipynb
       - section: The course
         contents:
-          - section: Foundations
-            contents:
-              - 00_files.ipynb
-              - 01_settings.ipynb
-              - 02_backend.ipynb
-              - 03_ops.ipynb
-          - section: Data
-            contents:
-              - 04_tokenizers.ipynb
-              - 05_text.ipynb
-              - 06_catalogue.ipynb
-              - 07_shards.ipynb
-              - 08_foreign_data.ipynb
-              - 09_splits.ipynb
-              - 10_data.ipynb
-              - 11_batches.ipynb
-          - section: Models
-            contents:
-              - 12_tensors.ipynb
-              - 13_layers.ipynb
-              - 14_model.ipynb
-              - 15_gpt2.ipynb
-              - 16_grug.ipynb
-              - 17_griffin.ipynb
-              - 18_architectures.ipynb
-          - section: Training
-            contents:
-              - 19_optimizers.ipynb
-              - 20_schedules.ipynb
-              - 21_train_step.ipynb
-              - 22_train_loop.ipynb
-          - section: Scoring and shrinking
-            contents:
-              - 23_eval_bpb.ipynb
-              - 24_sampling.ipynb
-              - 25_diagnostics.ipynb
-              - 26_quantization.ipynb
-              - 27_artifact.ipynb
-              - 28_byte_budget.ipynb
-          - section: Files and logs
-            contents:
-              - 29_checkpoints.ipynb
-              - 30_tracking.ipynb
-              - 31_mirror.ipynb
-              - 32_plots.ipynb
-              - 33_golf_files.ipynb
-              - 34_huggingface.ipynb
-          - section: Whole runs
-            contents:
-              - 35_presets.ipynb
-              - 36_config.ipynb
-              - 37_sizing.ipynb
-              - 38_run_folder.ipynb
-              - 39_loading.ipynb
-              - 40_golf_env.ipynb
-              - 41_experiment.ipynb
-              - 42_commands.ipynb
-          - section: Many runs
-            contents:
-              - 43_sweep_file.ipynb
-              - 44_trials.ipynb
-              - 45_sweep.ipynb
-              - 46_compare.ipynb
-          - section: Ways in
-            contents:
-              - 47_api.ipynb
-              - 48_cli.ipynb
-              - 49_session.ipynb
-              - 50_live_plots.ipynb
-              - 51_widget.ipynb
-              - 52_playground.ipynb
+          - 01_tokenizers.ipynb
+          - 02_data.ipynb
+          - 04_model.ipynb
+          - 05_optimizers.ipynb
+          - 06_schedules.ipynb
+          - 07_train_loop.ipynb
+          - 08_eval_bpb.ipynb
+          - 09_quantization.ipynb
+          - 10_sweep.ipynb
+          - 11_playground.ipynb
+      - section: Further
+        contents:
+          - further/layers.ipynb
+          - further/gpt2.ipynb
+          - further/grug.ipynb
+          - further/griffin.ipynb
+          - further/train_step.ipynb
+          - further/sampling.ipynb
+          - further/diagnostics.ipynb
+          - further/byte_budget.ipynb
+          - further/comparing.ipynb
       - section: How to
         contents:
           - howto/own_text.ipynb
@@ -118,3 +68,49 @@ website:
           - reference/limits.ipynb
           - reference/migrating.ipynb
       - benchmarks.ipynb
+      - section: Internals
+        contents:
+          - section: Core
+            contents:
+              - internals/core/files.ipynb
+              - internals/core/settings.ipynb
+              - internals/core/backend.ipynb
+              - internals/core/ops.ipynb
+              - internals/core/tensors.ipynb
+              - internals/core/architectures.ipynb
+          - section: Data
+            contents:
+              - internals/data/text.ipynb
+              - internals/data/catalogue.ipynb
+              - internals/data/shards.ipynb
+              - internals/data/splits.ipynb
+              - internals/data/preparing.ipynb
+          - section: Runs
+            contents:
+              - internals/runs/presets.ipynb
+              - internals/runs/config.ipynb
+              - internals/runs/sizing.ipynb
+              - internals/runs/checkpoints.ipynb
+              - internals/runs/artifact.ipynb
+              - internals/runs/tracking.ipynb
+              - internals/runs/mirror.ipynb
+              - internals/runs/run_folder.ipynb
+              - internals/runs/loading.ipynb
+              - internals/runs/experiment.ipynb
+              - internals/runs/commands.ipynb
+              - internals/runs/sweep_file.ipynb
+              - internals/runs/trials.ipynb
+          - section: Other programs
+            contents:
+              - internals/interop/foreign_data.ipynb
+              - internals/interop/golf_files.ipynb
+              - internals/interop/golf_env.ipynb
+              - internals/interop/huggingface.ipynb
+          - section: Ways in
+            contents:
+              - internals/ui/api.ipynb
+              - internals/ui/cli.ipynb
+              - internals/ui/plots.ipynb
+              - internals/ui/session.ipynb
+              - internals/ui/live_plots.ipynb
+              - internals/ui/widget.ipynb

@@ -31,12 +31,12 @@ def for_quarto(path: Path) -> Any:
     cells = [nbformat.v4.new_raw_cell("\n".join(["---", *(f"{k}: {json.dumps(v)}" for k, v in front.items()), "---"]))]
     notebook.cells[0].source = rest
     for cell in notebook.cells:
-        if re.match(r"#\s?\| (hide|default_exp)", cell.source):
+        if re.match(r"(#\s?\| export\n)?#\s?\| (hide|default_exp)", cell.source):
             continue
         if cell.source.startswith("%%bash"):
             cells.append(nbformat.v4.new_markdown_cell("```sh\n" + cell.source.partition("\n")[2] + "\n```"))
             cell.source = "#| echo: false\npass"
-        if re.match(r"#\s?\| export\n", cell.source):
+        if re.match(r"#\s?\| exporti?\n", cell.source):
             code = cell.source.partition("\n")[2]
             only_imports = all(isinstance(node, ast.Import | ast.ImportFrom | ast.If) for node in ast.parse(code).body)
             cell.source = (
@@ -77,9 +77,8 @@ def broken_links(site: Path) -> list[str]:
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "site")
-        shutil.copytree(
-            ROOT / "nbs", source, ignore=shutil.ignore_patterns("tests", "runs", "*.py", "__pycache__", ".*")
-        )
+        shutil.copytree(ROOT / "nbs", source, ignore=shutil.ignore_patterns("tests", "*.py", "__pycache__", ".*"))
+        shutil.rmtree(source / "runs", ignore_errors=True)  # the playground's
         for path in source.rglob("*.ipynb"):
             nbformat.write(for_quarto(path), path)
         # Quarto from conda-forge finds its parts through variables that its activation scripts set.

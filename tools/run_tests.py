@@ -1,6 +1,6 @@
 """Run notebooks with nbdev_test and count them, since it prints no count and is content with none.
 
-`course` is the numbered notebooks and the reference pages. `system` is nbs/howto and nbs/tests.
+`course` is every notebook that exports code, and the reference pages. `system` is nbs/howto and nbs/tests.
 """
 
 import os
@@ -9,7 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-SKIPPED_FOLDERS = {"course": "^([_.]|tests$|howto$|runs$)", "system": "^([_.]|reference$|runs$)"}
+SKIPPED_FOLDERS = {"course": "^([_.]|tests$|howto$)", "system": "^([_.]|reference$|further$|internals$|runs$)"}
 
 
 def main(suite: str) -> int:
