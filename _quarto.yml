@@ -32,6 +32,7 @@ website:
         contents:
           - 01_tokenizers.ipynb
           - 02_data.ipynb
+          - 03_attention.ipynb
           - 04_model.ipynb
           - 05_optimizers.ipynb
           - 06_schedules.ipynb
@@ -46,8 +47,10 @@ website:
           - further/gpt2.ipynb
           - further/grug.ipynb
           - further/griffin.ipynb
+          - further/losses.ipynb
           - further/train_step.ipynb
           - further/sampling.ipynb
+          - further/watching.ipynb
           - further/diagnostics.ipynb
           - further/byte_budget.ipynb
           - further/comparing.ipynb
@@ -75,20 +78,26 @@ website:
               - internals/core/files.ipynb
               - internals/core/settings.ipynb
               - internals/core/backend.ipynb
+              - internals/core/kernels.ipynb
               - internals/core/ops.ipynb
               - internals/core/tensors.ipynb
               - internals/core/architectures.ipynb
+              - internals/core/downloads.ipynb
           - section: Data
             contents:
               - internals/data/text.ipynb
+              - internals/data/tables.ipynb
               - internals/data/catalogue.ipynb
               - internals/data/shards.ipynb
               - internals/data/splits.ipynb
               - internals/data/preparing.ipynb
+              - internals/data/run_data.ipynb
+              - internals/data/decoding.ipynb
           - section: Runs
             contents:
               - internals/runs/presets.ipynb
               - internals/runs/config.ipynb
+              - internals/runs/train_config.ipynb
               - internals/runs/sizing.ipynb
               - internals/runs/checkpoints.ipynb
               - internals/runs/artifact.ipynb
@@ -100,6 +109,7 @@ website:
               - internals/runs/commands.ipynb
               - internals/runs/sweep_file.ipynb
               - internals/runs/trials.ipynb
+              - internals/runs/clock.ipynb
           - section: Other programs
             contents:
               - internals/interop/foreign_data.ipynb

@@ -16,7 +16,7 @@ from gptlab.sampling import generate
 from gptlab.shards import Tokens
 from gptlab.tensors import named
 from gptlab.train_loop import Trainer
-from gptlab.train_step import compile_step
+from gptlab.train_step import Knobs, compile_step
 
 from common import Figures, baseline, interleave
 
@@ -83,7 +83,8 @@ def griffin() -> Figures:
         trainer = _trainer(layer)
         rows = trainer.backend.put_batch(trainer.batches.rows(0, trainer.config.batch_size))
         lowered: Any = compile_step(trainer.recipe)[1]
-        account = lowered.lower(trainer.state, None, rows, trainer._knobs(0, 1, 0, True)).compile().memory_analysis()
+        knobs = Knobs(1, 0, 0, 0, 1, rates=list(trainer.groups.values())).pack()
+        account = lowered.lower(trainer.state, None, rows, knobs).compile().memory_analysis()
         memory[context] = account.temp_size_in_bytes * trainer.backend.device_count / 8192
     times = interleave({context: functools.partial(_seconds_a_token, layer) for context, layer in layers.items()})
     return {"seconds_a_token": times, "bytes_a_token": memory}

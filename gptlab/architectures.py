@@ -6,7 +6,7 @@
 __all__ = ['M', 'ARCHITECTURES', 'BUILT_IN', 'register_model', 'architecture', 'model_config', 'build_model', 'model_settings',
            'flops_per_token', 'activations_per_token']
 
-# %% ../nbs/internals/core/architectures.ipynb #7366061a
+# %% ../nbs/internals/core/architectures.ipynb #c4031962
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
@@ -48,7 +48,7 @@ def architecture(name: Any) -> Any:
         )
     return ARCHITECTURES[key]
 
-
+# %% ../nbs/internals/core/architectures.ipynb #99b4ddde
 def model_config(settings: Mapping[str, Any]) -> ModelConfig:
     "The checked settings of the architecture that `settings` names."
     rest = {key: value for key, value in settings.items() if key != "arch"}

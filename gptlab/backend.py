@@ -6,7 +6,7 @@
 __all__ = ['Array', 'Tree', 'namespace', 'is_mlx', 'to_numpy', 'Backend', 'JaxBackend', 'flat_call', 'MlxBackend', 'get_backend',
            'tune', 'is_first_host', 'join_hosts']
 
-# %% ../nbs/internals/core/backend.ipynb #9ae8d82d
+# %% ../nbs/internals/core/backend.ipynb #7bcb2698
 import ctypes
 import functools
 import os
@@ -48,6 +48,17 @@ def to_numpy(x: Array) -> Array:
 
         return np.array(process_allgather(x, tiled=True))
     return np.array(x)
+
+# %% ../nbs/internals/core/backend.ipynb #8e119619
+def as_float32(x: Array) -> Array:
+    return x.astype(namespace(x).float32)
+
+
+def stop_gradient(x: Array) -> Array:
+    "`x`, treated as a constant when differentiating."
+    if isinstance(x, jax.Array):
+        return jax.lax.stop_gradient(x)
+    return namespace(x).stop_gradient(x) if is_mlx(x) else x
 
 # %% ../nbs/internals/core/backend.ipynb #4f2fa1a5
 @dataclass(frozen=True)
@@ -225,7 +236,7 @@ def flat_call(transform: Callable[..., Any], f: Callable[..., Any]) -> Callable[
 
     return call
 
-
+# %% ../nbs/internals/core/backend.ipynb #216159e6
 @functools.cache
 def _mlx() -> ModuleType:
     if sys.platform == "linux" and "mlx.core" not in sys.modules:
@@ -293,6 +304,21 @@ def get_backend(name: str = "auto", compile: str = "auto") -> Backend:
         compile = "off"
     return MlxBackend("mlx", "gpu" if on_gpu else "cpu", compile == "on" or (compile == "auto" and on_gpu))
 
+# %% ../nbs/internals/core/backend.ipynb #43c416d1
+def choose_precision(precision: str, backend: Backend) -> str:
+    "The type of the arithmetic, with `auto` resolved."
+    return precision if precision != "auto" else "float32" if backend.device == "cpu" else "bfloat16"
+
+# %% ../nbs/internals/core/backend.ipynb #da0621f2
+def _keep_freed_memory(one_heap: bool) -> None:
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
+        trim_threshold, top_pad, mmap_threshold, arena_max = -1, -2, -3, -8  # from glibc's malloc.h
+        libc.mallopt(trim_threshold, 1 << 30)
+        libc.mallopt(top_pad, 64 << 20)
+        libc.mallopt(mmap_threshold, 1 << 30)
+        if one_heap:
+            libc.mallopt(arena_max, 1)
+
 # %% ../nbs/internals/core/backend.ipynb #d95071d5
 def tune(
     cores: int | None = None,  # By default, all that this process may use
@@ -300,16 +326,7 @@ def tune(
     small: bool = False,  # The model is so small that compiling takes longer than training
 ) -> None:
     "Set this process up for speed. Call it before JAX is first used."
-    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
-        trim_threshold, top_pad, mmap_threshold, arena_max = -1, -2, -3, -8
-        for option, value in [
-            (trim_threshold, 1 << 30),
-            (top_pad, 64 << 20),
-            (mmap_threshold, 1 << 30),
-            (arena_max, 1),
-        ]:
-            if not (small and option == arena_max):
-                libc.mallopt(option, value)
+    _keep_freed_memory(one_heap=not small)
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         jax.config.update("jax_compilation_cache_dir", str(cache_dir() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
@@ -322,7 +339,7 @@ def tune(
     except RuntimeError:
         say("JAX is already running, so its CPU devices stay as they are. Call gptlab.tune() sooner.")
 
-
+# %% ../nbs/internals/core/backend.ipynb #5be09de4
 def is_first_host() -> bool:
     "Whether this is the process that writes files. It is, unless the run spans several."
     return not jax.distributed.is_initialized() or jax.process_index() == 0

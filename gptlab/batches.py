@@ -5,33 +5,27 @@
 # %% auto #0
 __all__ = ['Batches', 'RunData', 'open_held_out', 'open_run_data']
 
-# %% ../nbs/02_data.ipynb #8cdf6037
+# %% ../nbs/02_data.ipynb #b85b9bf5
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .backend import Array
-from .data import FITTED, fit_tokenizer, locate, open_dataset, open_tokens
 from .files import InputError
-from .shards import Dataset, Tokens
-from .splits import Corpus, DataConfig
-from .text import find_files
-from .tokenizers import Tokenizer
+from .shards import Tokens
 
 # %% ../nbs/02_data.ipynb #587cbf67
 _BLOCK = 2048
 
 
-def _random(seed: int, numbers: Array) -> Array:
+def _random(seed: int, numbers: np.ndarray) -> np.ndarray:
     "An unrelated 64-bit number for each of `numbers`, by SplitMix64."
     x = (numbers.astype(np.uint64) + np.random.SeedSequence(seed).generate_state(1, np.uint64)) * 0x9E3779B97F4A7C15
     x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9
     x = (x ^ (x >> 27)) * 0x94D049BB133111EB
     return x ^ (x >> 31)
 
-
+# %% ../nbs/02_data.ipynb #e860a145
 class Batches:
     "An endless, numbered supply of training rows."
 
@@ -57,13 +51,13 @@ class Batches:
             raise InputError(f"a weight in data.mixture is under 1/{_BLOCK} of the total, and would never be drawn.")
         self._block = functools.lru_cache(maxsize=2)(self._shuffle)
 
-    def _shuffle(self, block: int) -> tuple[Array, Array]:
+    def _shuffle(self, block: int) -> tuple[np.ndarray, np.ndarray]:
         "For each row of a block: its source, and how many rows that source has given before."
         source = np.random.default_rng([self.seed, block]).permutation(np.arange(len(self.shares)).repeat(self.shares))
         earlier = (source[:, None] == np.arange(len(self.shares))).cumsum(0)[np.arange(_BLOCK), source] - 1
         return source, block * self.shares[source] + earlier
 
-    def _row(self, tokens: Tokens, index: int, chance: int) -> Array:
+    def _row(self, tokens: Tokens, index: int, chance: int) -> np.ndarray:
         length, context = len(tokens), self.context
         if self.order == "random":
             start = chance % (length - context)
@@ -75,7 +69,7 @@ class Batches:
         start = turn % -(-span // context) * context
         return tokens.read(tape * span + start, tape * span + min(start + context, span) + 1)
 
-    def rows(self, first: int, count: int) -> Array:
+    def rows(self, first: int, count: int) -> np.ndarray:
         "Rows `first` to `first + count`, as `(count, context + 1)`."
         batch = np.full((count, self.context + 1), -1, np.int32)
         for i, chance in enumerate(_random(self.seed, np.arange(first, first + count)).tolist()):
@@ -85,66 +79,8 @@ class Batches:
             batch[i, : len(row)] = row
         return batch
 
-# %% ../nbs/02_data.ipynb #7c6706b7
-@dataclass(frozen=True)
-class RunData:
-    "What a run trains on and is scored on."
+# %% ../nbs/02_data.ipynb #92c1a442
+# Released under this module's name.
+from .run_data import RunData, open_held_out, open_run_data
 
-    train: list[Tokens]
-    weights: list[float]
-    val: dict[str, Tokens]
-    test: dict[str, Tokens]
-    vocab_size: int
-    tokenizer: Tokenizer | None
-    lossless: bool | None
-
-
-def open_held_out(config: DataConfig, source: str, tokenizer: Tokenizer | None) -> Dataset:
-    "`source` for scoring. If it is text, all of it becomes the `val` split."
-    return open_dataset(replace(config, source=source, val="", test="", val_fraction=1, test_fraction=0), tokenizer)
-
-
-def _shared_tokenizer(configs: list[DataConfig]) -> Tokenizer | None:
-    for config in configs:
-        if dataset := open_tokens(config):
-            return dataset.tokenizer
-    if configs[0].tokenizer not in FITTED:
-        return None
-    return fit_tokenizer([Corpus(find_files(paths), config) for paths, config in map(locate, configs)], configs[0])
-
-
-def _check_no_leak(training: list[Dataset], held_out: dict[str, Dataset]) -> None:
-    for name, held in held_out.items():
-        for source in training:
-            if source is not held and "train" in source.documents and "val" in held.documents:
-                if shared := np.isin(held.documents["val"], source.documents["train"]).sum():
-                    raise InputError(
-                        f"{shared:,} document(s) of the validation set '{name}' are also training documents in "
-                        f"{source.name}. Remove them from one side: gptlab prepare --val --overlap does that."
-                    )
-
-# %% ../nbs/02_data.ipynb #c3ba355f
-def open_run_data(config: DataConfig, tokenizer: Tokenizer | None = None) -> RunData:
-    "Open every source in `config`, with `tokenizer` if the model already has one."
-    weights = {source: weight for source, weight in config.mixture.items() if weight} or {config.source: 1.0}
-    configs = [replace(config, source=source) for source in weights]
-    if tokenizer is None and len(configs) > 1:
-        tokenizer = _shared_tokenizer(configs)
-    training = [open_dataset(each, tokenizer) for each in configs]
-    tokenizer = training[0].tokenizer
-    own = {"val" if len(training) == 1 else dataset.name: dataset for dataset in training}
-    named = {name: open_held_out(config, source, tokenizer) for name, source in config.val_sets.items()}
-    held_out, everything = named or own, [*training, *named.values()]
-    if tokenizer is None and any(dataset.tokenizer for dataset in everything):
-        raise InputError(f"{training[0].name} has no tokenizer to share with the other sources. Give --tokenizer.")
-    _check_no_leak(training, held_out)
-    known = [dataset.lossless for dataset in held_out.values()]
-    return RunData(
-        train=[dataset.split("train") for dataset in training],
-        weights=list(weights.values()),
-        val={name: dataset.split("val") for name, dataset in held_out.items()},
-        test={name: dataset.splits["test"] for name, dataset in own.items() if "test" in dataset.splits},
-        vocab_size=max(dataset.vocab_size for dataset in everything),
-        tokenizer=tokenizer,
-        lossless=False if False in known else None if None in known else True,
-    )
+_all_ = [RunData, open_held_out, open_run_data]

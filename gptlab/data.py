@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FITTED', 'fit_tokenizer', 'locate', 'open_tokens', 'open_dataset', 'prepare']
 
-# %% ../nbs/internals/data/preparing.ipynb #4721c41b
+# %% ../nbs/internals/data/preparing.ipynb #83d1fb85
 import hashlib
 import json
 import shutil
@@ -17,7 +17,6 @@ from typing import Any
 
 import numpy as np
 
-from .backend import Array
 from .catalogue import catalogue, fetch
 from gptlab.files import (
     InputError,
@@ -54,7 +53,7 @@ def _sample(corpora: Sequence[Corpus], share: float) -> Iterator[str]:
                     owed -= len(piece)
                     yield piece
 
-
+# %% ../nbs/internals/data/preparing.ipynb #19b8f436
 def fit_tokenizer(corpora: Sequence[Corpus], config: DataConfig) -> Tokenizer:
     "The character or BPE tokenizer for some text."
     if config.tokenizer == "char":
@@ -94,7 +93,7 @@ class _SplitWriter:
             self.totals[key] += amount
         self._push(ids)
 
-    def _push(self, ids: Array) -> None:
+    def _push(self, ids: np.ndarray) -> None:
         while len(ids):
             taken, ids = ids[: _SHARD_TOKENS - self.filled], ids[_SHARD_TOKENS - self.filled :]
             self.buffer[self.filled : self.filled + len(taken)] = taken
@@ -133,14 +132,14 @@ def _write_dataset(folder: Path, corpus: Corpus, tokenizer: Tokenizer, recipe: s
     splits = {split: writer.finish() for split, writer in writers.items()}
     for split in splits:
         write_bytes(folder / f"{split}.docs", corpus.hashes(split).tobytes())
-    file = "tokenizer.model" if tokenizer.kind == "bpe" else "tokenizer.json"
+    file = f"tokenizer{tokenizer.suffix}"
     write_bytes(folder / file, tokenizer.serialize())
     about = {"kind": tokenizer.kind, "file": file, "vocab_size": tokenizer.vocab_size, "sha256": tokenizer.digest}
     about["lossless"] = all(writer.lossless for writer in writers.values())
     write_json(folder / "manifest.json", {"format_version": 1, "recipe": recipe, "tokenizer": about, "splits": splits})
     (folder / _UNFINISHED).unlink()
 
-
+# %% ../nbs/internals/data/preparing.ipynb #80039cf6
 def _open_prepared(folder: Path, name: str) -> Dataset:
     manifest = read_json(folder / "manifest.json")
     with reading(folder, "a dataset made by gptlab prepare"):
@@ -161,14 +160,7 @@ def _open_prepared(folder: Path, name: str) -> Dataset:
 def _is_prepared(folder: Path) -> bool:
     return (folder / "manifest.json").is_file() and any(folder.glob("*.docs"))
 
-# %% ../nbs/internals/data/preparing.ipynb #17c0dced
-def _recipe(files: Sequence[Path], config: DataConfig, tokenizer: Tokenizer | None) -> str:
-    files = [*files, *find_files([source for source in (config.val, config.test) if source])]
-    stamps = [(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in files]
-    settings = asdict(replace(config, source="", order="random", mixture={}, val_sets={}))
-    return hashlib.sha256(json.dumps([stamps, settings, tokenizer and tokenizer.digest]).encode()).hexdigest()
-
-
+# %% ../nbs/internals/data/preparing.ipynb #63a67d95
 def locate(config: DataConfig) -> tuple[list[str], DataConfig]:
     "The paths behind `config.source`, and the settings that a named dataset brings with it."
     source, entries = config.source, catalogue()
@@ -186,7 +178,7 @@ def locate(config: DataConfig) -> tuple[list[str], DataConfig]:
     is_tokens = "tokenizer" in entry or "member" in entry
     return [str(files[0].parent)] if is_tokens else [str(file) for file in files], config
 
-
+# %% ../nbs/internals/data/preparing.ipynb #b04155a2
 def open_tokens(config: DataConfig, tokenizer: Tokenizer | None = None) -> Dataset | None:
     "The source as a dataset, if it is already tokens. It must agree with `tokenizer`."
     paths, config = locate(config)
@@ -206,11 +198,19 @@ def open_tokens(config: DataConfig, tokenizer: Tokenizer | None = None) -> Datas
         found = open_foreign(folder, open_tokenizer("gpt2"), config.max_files)
     return found and replace(found, name=config.source)
 
-# %% ../nbs/internals/data/preparing.ipynb #3da1b20d
+# %% ../nbs/internals/data/preparing.ipynb #17c0dced
+def _recipe(files: Sequence[Path], config: DataConfig, tokenizer: Tokenizer | None) -> str:
+    files = [*files, *find_files([source for source in (config.val, config.test) if source])]
+    stamps = [(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in files]
+    settings = asdict(replace(config, source="", order="random", mixture={}, val_sets={}))
+    settings = {key: value for key, value in settings.items() if value or key != "delimiter"}  # as version 1 had it
+    return hashlib.sha256(json.dumps([stamps, settings, tokenizer and tokenizer.digest]).encode()).hexdigest()
+
+
 def _ready_made(config: DataConfig) -> Tokenizer | None:
     return None if config.tokenizer in FITTED else open_tokenizer(config.tokenizer)
 
-
+# %% ../nbs/internals/data/preparing.ipynb #d7c0bcfc
 def open_dataset(config: DataConfig, tokenizer: Tokenizer | None = None) -> Dataset:
     "The dataset for `config.source`. Give a model's `tokenizer` to have the text tokenized with that."
     if dataset := open_tokens(config, tokenizer):
@@ -235,7 +235,7 @@ def open_dataset(config: DataConfig, tokenizer: Tokenizer | None = None) -> Data
         _write_dataset(folder, corpus, tokenizer or fit_tokenizer([corpus], config), recipe)
         return _open_prepared(folder, config.source)
 
-
+# %% ../nbs/internals/data/preparing.ipynb #876d6481
 def prepare(
     sources: PathLike | Sequence[PathLike],  # Text files, folders, globs, tables or dataset names
     out: PathLike,  # The folder to make

@@ -7,7 +7,7 @@ __all__ = ['PathLike', 'listener', 'InputError', 'did_you_mean', 'require', 'pri
            'write_bytes', 'to_json', 'write_json', 'check_version', 'reading', 'read_json', 'locked', 'checkout_dir',
            'cache_dir']
 
-# %% ../nbs/internals/core/files.ipynb #e80530c1
+# %% ../nbs/internals/core/files.ipynb #cd9379f3
 import difflib
 import functools
 import glob
@@ -31,7 +31,7 @@ PathLike: TypeAlias = str | os.PathLike[str]
 class InputError(ValueError):
     "A file or setting that gptlab cannot use. The message names it, the cause and the fix."
 
-
+# %% ../nbs/internals/core/files.ipynb #000927f5
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     "The end of an error message about an unknown name: the nearest known one, or all of them."
     names = sorted(known)
@@ -118,15 +118,19 @@ def write_json(path: PathLike, value: Any) -> None:
     "Write a JSON file atomically."
     write_bytes(path, (to_json(value, indent=2) + "\n").encode())
 
+# %% ../nbs/internals/core/files.ipynb #25f674f5
+class NewerFormat(InputError):
+    "A file that a later version of gptlab wrote."
 
+# %% ../nbs/internals/core/files.ipynb #fabf318a
 def check_version(found: Any, newest: int, path: PathLike) -> None:
     "Refuse a file whose format this gptlab does not know."
     if type(found) is not int or found < 1:
         raise InputError(f"{path} has no format version: it is damaged, or gptlab did not write it.")
     if found > newest:
-        raise InputError(f"{path} has format version {found}, and this gptlab reads {newest}. Upgrade gptlab.")
+        raise NewerFormat(f"{path} has format version {found}, and this gptlab reads {newest}. Upgrade gptlab.")
 
-
+# %% ../nbs/internals/core/files.ipynb #db1419be
 @contextmanager
 def reading(path: PathLike, kind: str) -> Iterator[None]:
     "Report whatever goes wrong while parsing a file as a fault of that file."
@@ -147,7 +151,7 @@ def read_json(path: PathLike, newest: int = 1) -> dict[str, Any]:
         check_version(value.get("format_version"), newest, path)
     return value
 
-# %% ../nbs/internals/core/files.ipynb #db1419be
+# %% ../nbs/internals/core/files.ipynb #2ab42631
 @contextmanager
 def locked(folder: PathLike, wait: bool = False) -> Iterator[None]:
     "Create `folder` and keep other gptlab processes out of it."
@@ -166,7 +170,7 @@ def locked(folder: PathLike, wait: bool = False) -> Iterator[None]:
     finally:
         lock.release()
 
-
+# %% ../nbs/internals/core/files.ipynb #a80459eb
 def checkout_dir() -> Path | None:
     "The repository that gptlab runs from, or None when it is an installed package."
     root = Path(importlib.import_module("gptlab").__path__[0]).parent

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['safe_unpickle', 'check_same_tokenizer', 'open_foreign']
 
-# %% ../nbs/internals/interop/foreign_data.ipynb #030bd942
+# %% ../nbs/internals/interop/foreign_data.ipynb #9b526b3e
 import io
 import pickle
 import pickletools
@@ -15,7 +15,6 @@ from typing import Any
 
 import numpy as np
 
-from .backend import Array
 from .files import InputError, reading
 from .shards import Dataset, Shard, Tokens, open_shard
 from .tokenizers import ByteTokenizer, CharTokenizer, Tokenizer
@@ -46,7 +45,7 @@ def safe_unpickle(
 
 # %% ../nbs/internals/interop/foreign_data.ipynb #12606888
 _SPLITS = ("train", "val", "test")
-_Layout = tuple[dict[str, list[Shard | Array]], Tokenizer | None]
+_Layout = tuple[dict[str, list[Shard | np.ndarray]], Tokenizer | None]
 
 
 def _raw(path: Path, dtype: str) -> Shard:
@@ -65,7 +64,7 @@ def _headed(folder: Path) -> _Layout:
     named = {path: [split for split in _SPLITS if split in path.stem.replace("-", "_").split("_")] for path in files}
     return {split: [open_shard(path) for path in files if named[path][-1:] == [split]] for split in _SPLITS}, None
 
-
+# %% ../nbs/internals/interop/foreign_data.ipynb #2a37247d
 def _nanogpt(folder: Path) -> _Layout:
     paths = {split: folder / f"{split}.bin" for split in _SPLITS}
     if not any(path.exists() and not _has_header(path) for path in paths.values()):
@@ -95,7 +94,7 @@ def _npy(path: Path) -> Shard:
 
 
 def _languini(folder: Path) -> _Layout:
-    splits: dict[str, list[Shard | Array]] = {}
+    splits: dict[str, list[Shard | np.ndarray]] = {}
     end_of_document = np.array([2])
     for split, name in [("train", "train"), ("val", "test_iid")]:
         listing = folder.resolve().parent / f"file_list_{name}.npy"
@@ -115,7 +114,7 @@ def check_same_tokenizer(wanted: Tokenizer | None, found: Tokenizer | None, wher
             "Use data and a model that were made with the same one, or give the text itself."
         )
 
-
+# %% ../nbs/internals/interop/foreign_data.ipynb #edf178ad
 def open_foreign(folder: Path, tokenizer: Tokenizer | None = None, max_files: int = 0) -> Dataset | None:
     "The dataset in another program's token folder, or None if this is not one."
     for layout in (_nanogpt, _headed, _enwik8, _languini):

@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ['GPT2Config', 'GPT2Attention', 'GPT2MLP', 'GPT2Block', 'GPT2']
 
-# %% ../nbs/further/gpt2.ipynb #edb5b774
+# %% ../nbs/further/gpt2.ipynb #4dac4b35
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
 import equinox as eqx
 
@@ -15,7 +15,7 @@ from . import ops
 from .backend import Array, namespace
 from .layers import Embedding, Flow, LanguageModel, LayerNorm, Linear, ModelConfig, check_heads, split_heads
 from .settings import setting
-from .tensors import Init
+from .tensors import Init, Tensors
 
 # %% ../nbs/further/gpt2.ipynb #585a5571
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class GPT2MLP(eqx.Module):
     def __call__(self, x: Array) -> Array:
         return self.c_proj(ops.gelu(self.c_fc(x), self.approximate))
 
-
+# %% ../nbs/further/gpt2.ipynb #fdb0879c
 class GPT2Block(eqx.Module):
     ln_1: LayerNorm
     attn: GPT2Attention
@@ -113,3 +113,9 @@ class GPT2(LanguageModel):
 
     def head(self, x: Array) -> Array:
         return (self.lm_head or Linear(self.wte.weight))(x)
+
+    def longest_context(self) -> int:
+        return self.config.context
+
+    def adopt(self, tensors: Tensors, source: object) -> Self:
+        return super().adopt(tensors | {"wpe.weight": tensors["wpe.weight"][: self.config.context]}, source)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['GriffinConfig', 'Hawk', 'LocalAttention', 'GatedMLP', 'GriffinBlock', 'Griffin']
 
-# %% ../nbs/further/griffin.ipynb #2709199a
+# %% ../nbs/further/griffin.ipynb #b8c33aee
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -13,6 +13,7 @@ import equinox as eqx
 import numpy as np
 
 from . import ops
+from .attention import rope
 from .backend import Array, namespace
 from .files import InputError
 from .layers import Embedding, Flow, LanguageModel, Linear, ModelConfig, RMSNorm, split_heads
@@ -80,9 +81,9 @@ class LocalAttention(eqx.Module):
     def __call__(self, x: Array, flow: Flow) -> Array:
         k, v = namespace(x).split(self.kv(x)[:, :, None], 2, axis=-1)
         q = split_heads(self.q(x), k.shape[-1])
-        return self.output(flow.attend(ops.rope(q, flow.position), ops.rope(k, flow.position), v, self.window))
+        return self.output(flow.attend(rope(q, flow.position), rope(k, flow.position), v, self.window))
 
-
+# %% ../nbs/further/griffin.ipynb #e5974f7b
 class GatedMLP(eqx.Module):
     grow: Linear
     shrink: Linear
@@ -114,7 +115,7 @@ class GriffinBlock(eqx.Module):
             x = x + step(norm(x), flow)
         return x
 
-
+# %% ../nbs/further/griffin.ipynb #f890e88c
 class Griffin(LanguageModel):
     Config: ClassVar[type[ModelConfig]] = GriffinConfig
     cacheable: ClassVar[bool] = True

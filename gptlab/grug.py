@@ -5,13 +5,14 @@
 # %% auto #0
 __all__ = ['GrugConfig', 'GrugBlock', 'Grug']
 
-# %% ../nbs/further/grug.ipynb #756cc12b
+# %% ../nbs/further/grug.ipynb #3df37608
 from dataclasses import dataclass
 from typing import ClassVar
 
 import equinox as eqx
 
 from . import ops
+from .attention import rope
 from .backend import Array
 from .layers import Embedding, Flow, LanguageModel, Linear, ModelConfig, RMSNorm, check_heads, split_heads
 from .settings import setting
@@ -56,7 +57,7 @@ class GrugBlock(eqx.Module):
     def __call__(self, x: Array, documents: Array | None, flow: Flow) -> Array:
         y, head_dim = self.attn_norm(x), self.config.dim // self.config.num_heads
         q, k, v = (split_heads(layer(y), head_dim) for layer in (self.q, self.k, self.v))
-        q, k = (ops.rope(y, flow.position, self.config.rope_base) for y in (q, k))
+        q, k = (rope(y, flow.position, self.config.rope_base) for y in (q, k))
         x = x + self.out(flow.attend(q, k, v, documents=documents))
         return x + self.down(ops.relu(self.up(self.mlp_norm(x))))
 

@@ -6,18 +6,19 @@
 __all__ = ['Linear', 'Embedding', 'RMSNorm', 'LayerNorm', 'split_heads', 'Flow', 'ModelConfig', 'check_heads', 'LanguageModel',
            'roles']
 
-# %% ../nbs/further/layers.ipynb #c762af27
+# %% ../nbs/further/layers.ipynb #dc2c7851
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import equinox as eqx
 
 from . import ops
+from .attention import attention, plain_attention
 from .backend import Array, namespace
 from .files import InputError
 from .settings import setting
-from .tensors import named
+from .tensors import Tensors, load_tensors, named
 
 # %% ../nbs/further/layers.ipynb #cc68b5da
 class Linear(eqx.Module):
@@ -39,7 +40,7 @@ class Embedding(eqx.Module):
     def __call__(self, ids: Array) -> Array:
         return self.weight[ops.stop_gradient(ids)]
 
-
+# %% ../nbs/further/layers.ipynb #524cd61c
 class RMSNorm(eqx.Module):
     "`RMSNorm(weight)` scales the last axis to a root mean square of 1, and then by `weight`."
 
@@ -58,7 +59,7 @@ class LayerNorm(eqx.Module):
         y = ops.layer_norm(x) * self.weight
         return y if self.bias is None else y + self.bias
 
-
+# %% ../nbs/further/layers.ipynb #edebb618
 def split_heads(x: Array, head_dim: int) -> Array:
     "`(batch, time, heads * head_dim)` as `(batch, time, heads, head_dim)`."
     return x.reshape(*x.shape[:2], -1, head_dim)
@@ -112,14 +113,14 @@ class Flow:
         "Causal attention, with the heads joined: `(batch, time, heads * head_dim)`."
         if self.memory is None:
             drop = (lambda weights: self.dropout(weights, dropout)) if dropout and self.seed is not None else None
-            return ops.attention(q, k, v, window, documents, drop).reshape(*q.shape[:2], -1)
+            return attention(q, k, v, window, documents, drop).reshape(*q.shape[:2], -1)
         xp, time, past = namespace(q), q.shape[1], (window or self.span) - 1
         key_at = xp.arange(-past, time)  # counted from the first new token
         distance = xp.arange(time)[None, :, None] - key_at
         mask = (distance >= 0) & (distance <= past) & (key_at + self.position >= 0)
         if documents is not None:
             mask = mask & (documents[:, :, None] == self.history(documents, past)[:, None, :])
-        return ops.plain_attention(q, self.history(k, past), self.history(v, past), mask).reshape(*q.shape[:2], -1)
+        return plain_attention(q, self.history(k, past), self.history(v, past), mask).reshape(*q.shape[:2], -1)
 
     def dropout(self, x: Array, rate: float) -> Array:
         return ops.dropout(x, rate, self._next_seed()) if rate and self.seed is not None else x
@@ -158,7 +159,7 @@ def check_heads(dim: int, num_heads: int, num_kv_heads: int = 0, rotary: bool = 
     if num_kv_heads and num_heads % num_kv_heads:
         raise InputError(f"model.num_heads ({num_heads}) must be a multiple of model.num_kv_heads ({num_kv_heads}).")
 
-
+# %% ../nbs/further/layers.ipynb #1fb88e6d
 class LanguageModel(eqx.Module):
     "The base of every architecture. A subclass is built as `Model(config, init)`."
 
@@ -186,6 +187,14 @@ class LanguageModel(eqx.Module):
     def attention_size(self) -> int:
         "Keys seen times their width, summed over the layers."
         return self.config.num_layers * self.config.dim * self.config.context
+
+    def longest_context(self) -> int | None:
+        "The most tokens that one window can hold, if the weights set a limit."
+        return None
+
+    def adopt(self, tensors: Tensors, source: object) -> Self:
+        "This model with the weights of another, which `source` names."
+        return load_tensors(self, tensors, source)
 
 # %% ../nbs/further/layers.ipynb #0c3cf2c3
 def roles(model: Any) -> dict[str, str]:

@@ -5,13 +5,14 @@
 # %% auto #0
 __all__ = ['GolfConfig', 'GolfAttention', 'GolfMLP', 'GolfBlock', 'Bigram', 'Golf']
 
-# %% ../nbs/04_model.ipynb #09d1cb45
+# %% ../nbs/04_model.ipynb #72c7c9f2
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 import equinox as eqx
 
 from . import ops
+from .attention import rope
 from .backend import Array, namespace
 from .files import InputError
 from .layers import Embedding, Flow, LanguageModel, Linear, ModelConfig, check_heads, split_heads
@@ -66,7 +67,7 @@ class GolfAttention(eqx.Module):
     def __call__(self, x: Array, flow: Flow) -> Array:
         head_dim = x.shape[-1] // self.q_gain.shape[0]
         q, k, v = (split_heads(layer(x), head_dim) for layer in (self.c_q, self.c_k, self.c_v))
-        q, k = (ops.rope(ops.rms_norm(y), flow.position, self.rope_base) for y in (q, k))
+        q, k = (rope(ops.rms_norm(y), flow.position, self.rope_base) for y in (q, k))
         return self.proj(flow.attend(q * self.q_gain[:, None], k, v))
 
 # %% ../nbs/04_model.ipynb #de008949

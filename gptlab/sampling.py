@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['next_token_odds', 'generate', 'write_text']
 
-# %% ../nbs/further/sampling.ipynb #db7d77da
+# %% ../nbs/further/sampling.ipynb #045e447c
 import codecs
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -67,7 +67,7 @@ class _RememberingReader:
             self.position += block.shape[1]
         return self.backend.numpy(logits) if self.backend else logits
 
-
+# %% ../nbs/further/sampling.ipynb #c0e08a16
 class _ForgetfulReader:
     "Reads everything again for each token. Any model can be sampled this way."
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Budget', 'ScheduleConfig', 'rate_at', 'momentum_progress']
 
-# %% ../nbs/06_schedules.ipynb #e864c59e
+# %% ../nbs/06_schedules.ipynb #7a31bb59
 import math
 from dataclasses import dataclass
 from typing import Literal
@@ -45,7 +45,7 @@ class ScheduleConfig:
     floor: float = setting(0.0, "The final rate, as a share of the peak", low=0)
     momentum_warmup: float = setting(0.1, "Length of the warm-up of Muon's momentum", low=0)
 
-
+# %% ../nbs/06_schedules.ipynb #6d3c669f
 def _steps(length: float, horizon: float) -> float:
     return math.floor(length * horizon + 1e-6) if length <= 1 else length
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['T', 'MAX_CONFIG_BYTES', 'MAX_CONFIG_DEPTH', 'setting', 'coerce', 'build', 'read_settings']
 
-# %% ../nbs/internals/core/settings.ipynb #5a42a756
+# %% ../nbs/internals/core/settings.ipynb #6c1cce78
 import dataclasses
 import json
 import math
@@ -55,6 +55,25 @@ _TRUTHS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no
 _WANTED = {int: "a whole number", float: "a number", bool: "true or false", str: "text", tuple: "a list"}
 
 
+def _convert(value: Any, kind: Any, name: str) -> Any:
+    origin, inner = get_origin(kind), get_args(kind)
+    if kind in (int, float):
+        return _number(value, kind)
+    if kind is bool:
+        return _TRUTHS[str(value).strip().lower()]
+    if kind is str:
+        return str(value) if type(value) in (int, float) else os.fspath(value)
+    if origin is dict:
+        return {str(key): coerce(item, inner[1], f"{name}.{key}") for key, item in _collection(value).items()}
+    if origin is tuple and isinstance(items := _collection(value), list | tuple):
+        return tuple(coerce(item, inner[0], name) for item in items)
+    if isinstance(kind, type) and dataclasses.is_dataclass(kind):
+        return value if isinstance(value, kind) else build(kind, dict(value), name)
+    if kind is Any:
+        return value
+    raise TypeError
+
+# %% ../nbs/internals/core/settings.ipynb #9c28635a
 def coerce(value: Any, kind: Any, name: str) -> Any:
     "`value` as the type `kind`, or an error about the setting `name`."
     origin, inner = get_origin(kind), get_args(kind)
@@ -66,25 +85,11 @@ def coerce(value: Any, kind: Any, name: str) -> Any:
             raise InputError(f"{name} cannot be {value!r}. {did_you_mean(word, inner)}")
         return word
     try:
-        if kind in (int, float):
-            return _number(value, kind)
-        if kind is bool:
-            return _TRUTHS[str(value).strip().lower()]
-        if kind is str:
-            return str(value) if type(value) in (int, float) else os.fspath(value)
-        if origin is dict:
-            return {str(key): coerce(item, inner[1], f"{name}.{key}") for key, item in _collection(value).items()}
-        if origin is tuple and isinstance(items := _collection(value), list | tuple):
-            return tuple(coerce(item, inner[0], name) for item in items)
-        if isinstance(kind, type) and dataclasses.is_dataclass(kind):
-            return value if isinstance(value, kind) else build(kind, dict(value), name)
-        if kind is Any:
-            return value
+        return _convert(value, kind, name)
     except InputError:
         raise
     except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):
-        pass
-    raise InputError(f"{name} must be {_WANTED.get(origin or kind, 'a table')}, not {repr(value)[:80]}.")
+        raise InputError(f"{name} must be {_WANTED.get(origin or kind, 'a table')}, not {repr(value)[:80]}.") from None
 
 # %% ../nbs/internals/core/settings.ipynb #22643265
 def build(cls: type[T], values: Mapping[str, Any], section: str) -> T:
@@ -124,7 +129,7 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         table[key] = value
     return table
 
-
+# %% ../nbs/internals/core/settings.ipynb #dc27258f
 def read_settings(path: PathLike) -> dict[str, Any]:
     "The table in a TOML or JSON file."
     with reading(path, "valid TOML or JSON"), open(path, "rb") as file:

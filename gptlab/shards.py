@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Shard', 'write_shard', 'open_shard', 'Tokens', 'Dataset']
 
-# %% ../nbs/internals/data/shards.ipynb #0b0e1466
+# %% ../nbs/internals/data/shards.ipynb #0a0bf3ac
 import functools
 import hashlib
 from collections.abc import Iterator, Sequence
@@ -14,7 +14,6 @@ from pathlib import Path
 
 import numpy as np
 
-from .backend import Array
 from .files import InputError, atomic, reading
 from .tokenizers import Tokenizer
 
@@ -33,7 +32,7 @@ class Shard:
     offset: int = 0  # bytes before the first token
 
 
-def write_shard(path: Path, tokens: Array, vocab_size: int) -> None:
+def write_shard(path: Path, tokens: np.ndarray, vocab_size: int) -> None:
     "Write `tokens` in the narrowest format that holds the vocabulary."
     magic = (20240520, 1) if vocab_size <= 1 << 16 else (20240801, 7)
     header = np.zeros(256, "<i4")
@@ -42,7 +41,7 @@ def write_shard(path: Path, tokens: Array, vocab_size: int) -> None:
         file.write(header.tobytes())
         file.write(np.ascontiguousarray(tokens, _FORMATS[magic]).data)
 
-
+# %% ../nbs/internals/data/shards.ipynb #73f83709
 def open_shard(path: Path) -> Shard:
     "Check a shard's header against its size."
     with reading(path, "a token shard"):
@@ -64,7 +63,7 @@ _BLOCK = 1 << 20
 class Tokens:
     "A read-only sequence of tokens, made of shards and arrays."
 
-    def __init__(self, parts: Sequence[Shard | Array], vocab_size: int | None = None) -> None:
+    def __init__(self, parts: Sequence[Shard | np.ndarray], vocab_size: int | None = None) -> None:
         self.parts, self.vocab_size = list(parts), vocab_size
         self._ends = np.cumsum([0] + [part.count if isinstance(part, Shard) else len(part) for part in parts])
         self._array = functools.lru_cache(maxsize=128)(self._map)  # each map holds a file open
@@ -72,14 +71,14 @@ class Tokens:
     def __len__(self) -> int:
         return int(self._ends[-1])
 
-    def _map(self, index: int) -> Array:
+    def _map(self, index: int) -> np.ndarray:
         part = self.parts[index]
         if not isinstance(part, Shard):
             return np.asarray(part)
         with reading(part.path, "a whole token file"):
             return np.asarray(np.memmap(part.path, part.dtype, "r", part.offset, (part.count,)))
 
-    def read(self, start: int, stop: int) -> Array:
+    def read(self, start: int, stop: int) -> np.ndarray:
         "Tokens `start` to `stop`, or to the end."
         pieces, stop = [np.zeros(0, np.int32)], min(stop, len(self))
         while start < stop:
@@ -95,7 +94,7 @@ class Tokens:
             start += len(piece)
         return np.concatenate(pieces)
 
-    def blocks(self, at_most: int | None = None) -> Iterator[Array]:
+    def blocks(self, at_most: int | None = None) -> Iterator[np.ndarray]:
         "The tokens in blocks of about a million: all of them, or `at_most` spread evenly."
         count = -(-len(self) // _BLOCK)
         taken = min(count, at_most or count)
@@ -120,7 +119,7 @@ class Dataset:
     vocab_size: int
     tokenizer: Tokenizer | None = None
     lossless: bool | None = None  # do the tokens spell the source exactly? None: we never saw the source
-    documents: dict[str, Array] = field(default_factory=dict, repr=False)  # by split, a hash of each document
+    documents: dict[str, np.ndarray] = field(default_factory=dict, repr=False)  # by split, a hash of each document
 
     def split(self, name: str) -> Tokens:
         if name not in self.splits:

@@ -5,19 +5,18 @@
 # %% auto #0
 __all__ = ['memory_bytes', 'with_accumulation', 'sizes', 'check_fits']
 
-# %% ../nbs/internals/runs/sizing.ipynb #cb4e8c94
+# %% ../nbs/internals/runs/sizing.ipynb #fa6f93e4
 from dataclasses import replace
 from typing import Any
 
 from .architectures import activations_per_token, build_model, flops_per_token
-from .backend import Backend
+from .backend import Backend, choose_precision
 from .byte_budget import estimate_bytes
 from .config import Config
 from .files import InputError, say
-from .optimizers import assign_groups
+from .losses import count_chunks
+from .optimizers import assign_groups, traits
 from .tensors import count_params, named
-from .train_loop import choose_precision
-from .train_step import count_chunks
 
 # %% ../nbs/internals/runs/sizing.ipynb #231f88ea
 def memory_bytes(config: Config, backend: Backend, rows: int) -> int:
@@ -25,7 +24,7 @@ def memory_bytes(config: Config, backend: Backend, rows: int) -> int:
     model, train = build_model(config.model), config.train
     sizes = {name: w.size for name, w in named(model).items()}
     state = sum(
-        (1 if group.optimizer == "muon" else 2) * sizes[name]
+        traits(group.optimizer).copies * sizes[name]
         for group in assign_groups(model, config.optimizer)
         for name in group.tensors
     )
@@ -36,7 +35,7 @@ def memory_bytes(config: Config, backend: Backend, rows: int) -> int:
     logits = 3 * 4 * vocab_size / count_chunks(rows, context, vocab_size, train.logit_chunk)
     return round(fixed + rows * context * (width * kept / (model.config.num_layers if train.remat else 1) + logits))
 
-
+# %% ../nbs/internals/runs/sizing.ipynb #8aa78445
 def with_accumulation(config: Config, backend: Backend) -> Config:
     "`config` with as few micro-batches as fit, unless it names a number itself."
     batch, total = config.train.batch_size, backend.total_memory()

@@ -5,17 +5,16 @@
 # %% auto #0
 __all__ = ['DataConfig', 'Corpus']
 
-# %% ../nbs/internals/data/splits.ipynb #cff23d77
+# %% ../nbs/internals/data/splits.ipynb #f7615270
 import array
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
-from .backend import Array
 from .files import InputError, say
 from .settings import setting
 from .text import find_files, read_documents
@@ -42,15 +41,18 @@ class DataConfig:
     order: Literal["random", "sequential", "tapes"] = setting("random", "How training windows are drawn")
     mixture: dict[str, float] = setting({}, "Sources and their weights, to train on in place of `source`")
     val_sets: dict[str, str] = setting({}, "Named validation sources, to score in place of the validation split")
+    delimiter: str = setting("", "What separates the columns of a CSV file; by default it is told from the header")
 
     def __post_init__(self) -> None:
+        if len(self.delimiter) > 1:
+            raise InputError(f"data.delimiter must be one character, not {self.delimiter!r}.")
         if self.val_fraction + self.test_fraction > 1:
             raise InputError("data.val_fraction and data.test_fraction add up to more than 1.")
         if self.mixture and (min(self.mixture.values()) < 0 or not any(self.mixture.values())):
             raise InputError("the weights in data.mixture must not be negative, nor all zero.")
 
-# %% ../nbs/internals/data/splits.ipynb #cdd2bc55
-def _cut(ends: Array, stop: int, share: float) -> int:
+# %% ../nbs/internals/data/splits.ipynb #e6b0aa41
+def _cut(ends: np.ndarray, stop: int, share: float) -> int:
     "Where the last `share` of all characters begins, counting back from `stop`."
     wanted = max(0, stop - int(np.ceil(round(share * int(ends[-1]), 6))))
     nearest = int(ends[np.abs(ends - wanted).argmin()])
@@ -67,7 +69,7 @@ class Corpus:
         lengths, hashes, self.size = array.array("q"), bytearray(), 0
         stops: dict[str, int] = {}
         for split, found in {"train": files, **own}.items():
-            for _, pieces in read_documents(found, config.text_field, config.encoding):
+            for _, pieces in self._read(found):
                 digest, length = hashlib.sha256(), 0
                 for piece in pieces:
                     digest.update(piece.encode())
@@ -83,6 +85,9 @@ class Corpus:
         self.ranges = self._place(stops)
         self._dropped = self._find_overlap()
 
+    def _read(self, files: Sequence[Path]) -> Iterator[tuple[str, Iterable[str]]]:
+        return read_documents(files, self.config.text_field, self.config.encoding, self.config.delimiter)
+
     def _place(self, stops: dict[str, int]) -> dict[str, range]:
         "Each split's characters, counted through all the files."
         edges = [0, *stops.values()]
@@ -95,11 +100,11 @@ class Corpus:
         ranges["train"] = range(stop)
         return {split: ranges[split] for split in ("train", "val", "test") if ranges.get(split)}
 
-    def _within(self, split: str) -> Array:
+    def _within(self, split: str) -> np.ndarray:
         span = self.ranges.get(split, range(0))
         return (self._starts < span.stop) & (self._ends > span.start) & (self._ends > self._starts)
 
-    def _find_overlap(self) -> Array:
+    def _find_overlap(self) -> np.ndarray:
         training, held = self._within("train"), self._within("val") | self._within("test")
         leaked = held & np.isin(self._hashes, self._hashes[training & ~held])
         leaked |= held & ~training & np.isin(self._hashes, self._hashes[training])
@@ -107,7 +112,7 @@ class Corpus:
             return leaked
         if self.config.overlap == "refuse":
             shown = np.flatnonzero(leaked)[:3].tolist()
-            documents = read_documents(self.files, self.config.text_field, self.config.encoding)
+            documents = self._read(self.files)
             places = [where for i, (where, _) in zip(range(shown[-1] + 1), documents) if i in shown]
             raise InputError(
                 f"{leaked.sum():,} validation or test document(s) are also training documents, which would flatter "
@@ -120,11 +125,11 @@ class Corpus:
         say(f"Dropping {dropped.sum():,} document(s) that are on both sides of the split.")
         return dropped
 
-    def _kept(self, split: str) -> Array:
+    def _kept(self, split: str) -> np.ndarray:
         drops_here = (split == "train") == (self.config.overlap == "drop-train")
         return self._within(split) & ~(self._dropped & drops_here)
 
-    def hashes(self, split: str) -> Array:
+    def hashes(self, split: str) -> np.ndarray:
         "A hash of each document that has text in a split."
         return self._hashes[self._kept(split)]
 
@@ -132,7 +137,7 @@ class Corpus:
         "All the text in order, as (split, whether a document begins here, piece)."
         kept = {split: self._kept(split) for split in self.ranges}
         position = 0
-        for i, (_, pieces) in enumerate(read_documents(self.files, self.config.text_field, self.config.encoding)):
+        for i, (_, pieces) in enumerate(self._read(self.files)):
             for piece in pieces:
                 if position + len(piece) > self.size or i >= len(self._ends):
                     raise InputError("the text files changed while they were being read. Run the command again.")

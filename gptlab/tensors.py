@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['T', 'Tensors', 'dotted', 'named', 'with_tensors', 'load_tensors', 'count_params', 'Init']
 
-# %% ../nbs/internals/core/tensors.ipynb #9f67721d
+# %% ../nbs/internals/core/tensors.ipynb #956700ed
 import math
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
-from .backend import Array, Tree, is_mlx
+from .backend import Array, Tree, is_mlx, namespace
 from .files import InputError
 
 # %% ../nbs/internals/core/tensors.ipynb #156a7926
@@ -38,7 +38,7 @@ def with_tensors(tree: T, tensors: Mapping[str, Array]) -> T:
     "A copy of `tree` with these arrays in place of its own."
     return jax.tree.map_with_path(lambda path, leaf: tensors.get(dotted(path), leaf), tree)
 
-
+# %% ../nbs/internals/core/tensors.ipynb #40988fb1
 def load_tensors(tree: T, tensors: Mapping[str, Array], source: object) -> T:
     "`with_tensors` for arrays from a file, whose names and shapes must match exactly."
     wanted = named(tree)
@@ -55,6 +55,15 @@ def load_tensors(tree: T, tensors: Mapping[str, Array], source: object) -> T:
 def count_params(tree: Tree) -> int:
     return sum(math.prod(x.shape) for x in named(tree).values())
 
+# %% ../nbs/internals/core/tensors.ipynb #87f96148
+def hollow(tree: T) -> T:
+    "A copy whose arrays have their shapes, and take no memory."
+    return with_tensors(tree, {name: np.broadcast_to(np.float32(0), w.shape) for name, w in named(tree).items()})
+
+
+def cast(params: Tensors, precision: str) -> Tensors:
+    return {name: w.astype(getattr(namespace(w), precision)) for name, w in params.items()}
+
 # %% ../nbs/internals/core/tensors.ipynb #41ee0a02
 class Init:
     "Draws a model's starting weights."
@@ -64,8 +73,8 @@ class Init:
 
     def full(self, shape: tuple[int, ...], value: Any) -> Array:
         "Every element, or every row, equal to `value`."
-        hollow = np.broadcast_to(np.asarray(value, np.float32), shape)
-        return hollow if self._rng is None else hollow.copy()
+        view = np.broadcast_to(np.asarray(value, np.float32), shape)
+        return view if self._rng is None else view.copy()
 
     def uniform(self, shape: tuple[int, ...], bound: float) -> Array:
         "Uniform between `-bound` and `bound`."

@@ -4,9 +4,9 @@
 
 # %% auto #0
 __all__ = ['Tokenizer', 'ByteTokenizer', 'CharTokenizer', 'SentencePieceTokenizer', 'train_bpe', 'byte_alphabet',
-           'ByteLevelTokenizer', 'hub_file', 'load_tokenizer', 'open_tokenizer']
+           'ByteLevelTokenizer', 'load_tokenizer', 'open_tokenizer', 'hub_file']
 
-# %% ../nbs/01_tokenizers.ipynb #a6848297
+# %% ../nbs/01_tokenizers.ipynb #db3005dc
 import hashlib
 import io
 import json
@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .backend import Array
+from .downloads import hub_file
 from .files import InputError, PathLike, reading, require
 
 # %% ../nbs/01_tokenizers.ipynb #dbe459a9
@@ -27,8 +27,9 @@ class Tokenizer:
     kind: str
     pieces: list[bytes]  # what each token spells
     bos: int | None = None
+    suffix = ".json"  # of a file that holds it
 
-    def encode(self, text: str, continued: bool = False) -> Array:
+    def encode(self, text: str, continued: bool = False) -> np.ndarray:
         "The tokens of `text`. With `continued`, it is the rest of a document that has already begun."
         raise NotImplementedError
 
@@ -36,11 +37,11 @@ class Tokenizer:
         "What `load_tokenizer` needs to rebuild this."
         raise NotImplementedError
 
-    def spell(self, ids: Array, previous: int) -> bytes:
+    def spell(self, ids: np.ndarray, previous: int) -> bytes:
         "The bytes of `ids`, when they follow the token `previous`."
         return b"".join(map(self.pieces.__getitem__, ids.tolist()))
 
-    def count_bytes(self, ids: Array, previous: Array) -> Array:
+    def count_bytes(self, ids: np.ndarray, previous: np.ndarray) -> np.ndarray:
         "The bytes of text that each of `ids` stands for, given the token before each."
         return self._lengths[np.minimum(ids, self.vocab_size)]
 
@@ -64,7 +65,7 @@ class Tokenizer:
         return hashlib.sha256(json.dumps([self.bos, [piece.hex() for piece in self.pieces]]).encode()).hexdigest()
 
     @cached_property
-    def _lengths(self) -> Array:
+    def _lengths(self) -> np.ndarray:
         return np.array([*map(len, self.pieces), 0])  # ids past the end spell nothing
 
     def __repr__(self) -> str:
@@ -80,16 +81,16 @@ class ByteTokenizer(Tokenizer):
         self.pieces = [bytes([byte]) for byte in range(256)] + [b""] * bos
         self.bos = 256 if bos else None
 
-    def encode(self, text: str, continued: bool = False) -> Array:
+    def encode(self, text: str, continued: bool = False) -> np.ndarray:
         return np.frombuffer(text.encode(), np.uint8).astype(np.int32)
 
-    def spell(self, ids: Array, previous: int) -> bytes:
+    def spell(self, ids: np.ndarray, previous: int) -> bytes:
         return ids[ids < 256].astype(np.uint8).tobytes()
 
     def serialize(self) -> bytes:
         return json.dumps({"bos": self.bos is not None}).encode()
 
-
+# %% ../nbs/01_tokenizers.ipynb #38f48514
 class CharTokenizer(Tokenizer):
     "One token for each character of a fixed alphabet."
 
@@ -102,7 +103,7 @@ class CharTokenizer(Tokenizer):
         self._ids = np.full(0x110000, -1, np.int32)  # by code point
         self._ids[[ord(char) for char in alphabet]] = np.arange(len(alphabet))
 
-    def encode(self, text: str, continued: bool = False) -> Array:
+    def encode(self, text: str, continued: bool = False) -> np.ndarray:
         ids = self._ids[np.frombuffer(text.encode("utf-32-le"), np.uint32)]
         if (ids < 0).any():
             char = text[int(ids.argmin())]
@@ -122,7 +123,7 @@ _SPACE = "\u2581"
 class SentencePieceTokenizer(Tokenizer):
     "A SentencePiece model: ours, or anyone's."
 
-    kind = "bpe"
+    kind, suffix = "bpe", ".model"
 
     def __init__(self, model: bytes) -> None:
         import sentencepiece
@@ -148,7 +149,7 @@ class SentencePieceTokenizer(Tokenizer):
         adds_space = sp.normalize("a").startswith(_SPACE)
         self._added_space = np.array([adds_space and name.startswith(_SPACE) for name in [*names, ""]])
 
-    def encode(self, text: str, continued: bool = False) -> Array:
+    def encode(self, text: str, continued: bool = False) -> np.ndarray:
         ids: list[int] = []
         for i, part in enumerate(text.split(_SPACE)):
             ids += self._raw_marker if i else []
@@ -158,56 +159,57 @@ class SentencePieceTokenizer(Tokenizer):
                 ids += self._sp.encode(part)
         return np.array(ids, np.int32)
 
-    def count_bytes(self, ids: Array, previous: Array) -> Array:
+    def count_bytes(self, ids: np.ndarray, previous: np.ndarray) -> np.ndarray:
         begins_document = super().count_bytes(previous, previous) == 0
         added = self._added_space[np.minimum(ids, self.vocab_size)] & begins_document
         return super().count_bytes(ids, previous) - added
 
-    def spell(self, ids: Array, previous: int) -> bytes:
+    def spell(self, ids: np.ndarray, previous: int) -> bytes:
         added = len(ids) > 0 and self._added_space[ids[0]] and not self.pieces[previous]
         return super().spell(ids, previous)[int(added) :]
 
     def serialize(self) -> bytes:
         return self._model
 
+# %% ../nbs/01_tokenizers.ipynb #def70642
+_LOSSLESS = {
+    "byte_fallback": True,
+    "normalization_rule_name": "identity",
+    "add_dummy_prefix": False,
+    "remove_extra_whitespaces": False,
+    "allow_whitespace_only_pieces": True,
+    "required_chars": _SPACE,
+}
+
+
+def _learn(lines: list[str], vocab_size: int, coverage: float) -> bytes:
+    "A SentencePiece model. Characters rarer than the `coverage` are spelt in bytes."
+    import sentencepiece
+
+    model = io.BytesIO()
+    size = {"vocab_size": vocab_size, "hard_vocab_limit": False, "character_coverage": coverage}
+    options = {"model_type": "bpe", "split_digits": True, "max_sentence_length": 8192, "eos_id": -1, "minloglevel": 2}
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter([*lines, "a a"]), model_writer=model, **_LOSSLESS, **size, **options
+    )
+    return model.getvalue()
+
 # %% ../nbs/01_tokenizers.ipynb #5ba77706
 def train_bpe(texts: Iterable[str], vocab_size: int, exact: bool = True) -> SentencePieceTokenizer:
     "Learn a lossless BPE of `vocab_size` tokens; without `exact`, of as many of them as the text can fill."
-    import sentencepiece
-
     lines = [line for text in texts for line in re.findall(r"(?s).{1,2000}", text.replace(_SPACE, " "))]
-    model = io.BytesIO()
-    for coverage in (0.9995, 0.98):  # characters beyond the coverage are spelt in bytes
+    for coverage in (0.9995, 0.98):
         try:
-            sentencepiece.SentencePieceTrainer.train(
-                sentence_iterator=iter([*lines, "a a"]),
-                model_writer=model,
-                model_type="bpe",
-                vocab_size=vocab_size,
-                hard_vocab_limit=False,
-                character_coverage=coverage,
-                required_chars=_SPACE,
-                byte_fallback=True,
-                normalization_rule_name="identity",
-                add_dummy_prefix=False,
-                remove_extra_whitespaces=False,
-                allow_whitespace_only_pieces=True,
-                split_digits=True,
-                max_sentence_length=8192,
-                eos_id=-1,
-                minloglevel=2,
-            )
+            tokenizer = SentencePieceTokenizer(_learn(lines, vocab_size, coverage))
             break
         except RuntimeError as error:
-            needed = re.search(r"required_chars\. \d+ vs (\d+)", str(error))
-            if not needed:
+            if not (needed := re.search(r"required_chars\. \d+ vs (\d+)", str(error))):
                 raise InputError(f"cannot train a BPE tokenizer on this text: {error}") from error
             smallest = int(needed[1])
     else:
         if not exact:  # a large alphabet, such as Chinese: leave room for merges beyond it
             return train_bpe(lines, smallest + vocab_size // 2, exact=False)
         raise InputError(f"a vocabulary of {vocab_size} is too small: this text needs at least {smallest}.")
-    tokenizer = SentencePieceTokenizer(model.getvalue())
     if exact and tokenizer.vocab_size < vocab_size:
         raise InputError(
             f"the training text cannot fill a vocabulary of {vocab_size:,}. "
@@ -222,7 +224,7 @@ def byte_alphabet() -> dict[str, int]:
     moved = [byte for byte in range(256) if byte not in visible]
     return {chr(byte): byte for byte in visible} | {chr(256 + i): byte for i, byte in enumerate(moved)}
 
-
+# %% ../nbs/01_tokenizers.ipynb #0c797cab
 class ByteLevelTokenizer(Tokenizer):
     "A Hugging Face `tokenizer.json` of the byte-level kind."
 
@@ -249,23 +251,13 @@ class ByteLevelTokenizer(Tokenizer):
         usual = [special[name] for name in ("<|begin_of_text|>", "<|endoftext|>", "<s>") if name in special]
         self.bos = next(iter([*usual, *special.values()]), None)
 
-    def encode(self, text: str, continued: bool = False) -> Array:
+    def encode(self, text: str, continued: bool = False) -> np.ndarray:
         return np.array(self._hf.encode(text, add_special_tokens=False).ids, np.int32)
 
     def serialize(self) -> bytes:
         return self._source
 
-# %% ../nbs/01_tokenizers.ipynb #45e12db2
-def hub_file(repo: str, name: str) -> Path:
-    "A file of a Hugging Face model, downloaded on first use."
-    hub = require("huggingface_hub", "hf")
-    try:
-        return Path(hub.hf_hub_download(repo, name))
-    except Exception as error:
-        reason = str(error).strip().splitlines()[0][:160]
-        raise InputError(f"cannot get {name} of '{repo}' from Hugging Face: {reason}") from error
-
-
+# %% ../nbs/01_tokenizers.ipynb #86b6b88d
 def load_tokenizer(kind: str, content: bytes) -> Tokenizer:
     "The inverse of `Tokenizer.serialize`."
     if kind in ("byte", "char"):
@@ -286,3 +278,7 @@ def open_tokenizer(name: PathLike) -> Tokenizer:
             return load_tokenizer("bpe", content)
         keys = json.loads(content).keys()
         return load_tokenizer("hf" if "model" in keys else "char" if "alphabet" in keys else "byte", content)
+
+# %% ../nbs/01_tokenizers.ipynb #f92cf66f
+# Released under this module's name.
+_all_ = [hub_file]

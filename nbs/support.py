@@ -1,7 +1,9 @@
 """What the notebooks' examples and tests share: scratch folders, sample text, reference files."""
 
 import atexit
+import contextlib
 import functools
+import http.server
 import importlib.util
 import json
 import os
@@ -9,6 +11,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from pathlib import Path
 from pydoc_data.topics import topics
@@ -125,6 +128,32 @@ def byte_level_tokenizer(path):
     tokenizer.train_from_iterator([TEXT], vocab_size=600, special_tokens=special, show_progress=False)
     tokenizer.save(path)
     return path
+
+
+@contextlib.contextmanager
+def serving(files):
+    """A web server on loopback for `files`, by path. With its `cut` set, it hangs up after that many bytes."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            content = files.get(self.path.split("?")[0].replace("%2F", "/"))
+            if content is None:
+                return self.send_error(404)
+            self.send_response(200)
+            self.send_header("Content-Length", str(len(content)))
+            self.end_headers()
+            self.wfile.write(content[: server.cut])
+
+        def log_message(self, *args):
+            pass
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.address, server.cut = f"http://127.0.0.1:{server.server_port}", None
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
 
 
 def wait_for(condition, seconds=180):
