@@ -1,47 +1,56 @@
 PYTHON ?= python3
 BIN := .venv/bin
-READY := .venv/.installed
-EXTRAS := mlx,lab,hf,sweep,cluster,track,dev
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$(PATH)
 
+# Each target installs what it needs, once. `.venv/.for-NAME` is the mark that the extras in EXTRAS_NAME are there.
+FEATURES := mlx,lab,hf,sweep,cluster,track
+EXTRAS_train :=
+EXTRAS_lab := [lab]
+EXTRAS_check := [notebooks,check]
+EXTRAS_docs := [notebooks]
+EXTRAS_test := [$(FEATURES),notebooks,test]
+EXTRAS_all := [$(FEATURES),dev]
+
 .PHONY: install train test test-system check sync lab docs bench torch
+.PRECIOUS: .venv/.for-%
 
-install: $(READY)  ## Make .venv, with everything that the tests need
+install: .venv/.for-all  ## Make .venv, with everything that development needs
 
-$(READY): settings.ini constraints.txt
+.venv/.for-%: settings.ini constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "gptlab needs Python 3.11 or newer: make PYTHON=python3.11")'
-	@echo "Installing gptlab and its tools into .venv. The first time, this takes a few minutes."
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[$(EXTRAS)]'
-	touch $@
+	@echo "Installing gptlab$(EXTRAS_$*) into .venv."
+	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	@$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.$(EXTRAS_$*)'
+	@touch $@
 
-train: $(READY)  ## Train for a minute; ARGS='--data my.txt' passes flags on
+train: .venv/.for-train  ## Train for a minute; ARGS='--data my.txt' passes flags on
 	$(BIN)/gptlab train $(ARGS)
 
-test: $(READY)  ## Run the numbered notebooks
+lab: .venv/.for-lab  ## Open the playground in JupyterLab; ARGS=--no-browser passes flags on
+	$(BIN)/jupyter lab $(ARGS) $(wildcard nbs/*_playground.ipynb)
+
+test: .venv/.for-test  ## Run the lessons, and every other notebook that exports code
 	$(BIN)/python tools/run_tests.py course
 
 test-system: torch  ## Run the how-tos and the long tests: kills, clusters, the browser
 	$(BIN)/python tools/run_tests.py system
 
-check: $(READY)  ## ruff, mypy, and that gptlab/ and README.md match the notebooks
+check: .venv/.for-check  ## ruff, mypy, the layers, and that gptlab/ and README.md match the notebooks
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/python tools/check_sync.py
 
-sync: $(READY)  ## After editing: format, export and re-run the changed notebooks, or those in NB
+sync: .venv/.for-all  ## After editing: format, export and re-run the changed notebooks, or those in NB
 	$(BIN)/python tools/refresh.py $(NB)
 
-lab: $(READY)  ## Open the playground in JupyterLab; ARGS=--no-browser passes flags on
-	$(BIN)/jupyter lab $(ARGS) $(wildcard nbs/*_playground.ipynb)
-
-docs: $(READY)  ## Build the site into _docs/, and check its links; needs Quarto
+docs: .venv/.for-docs  ## Build the site into _docs/, and check its links; needs Quarto
 	$(BIN)/python tools/build_site.py
 
 bench: torch  ## Run the benchmarks, or those in ONLY, and write their page
 	$(BIN)/python benchmarks/run.py $(ONLY)
 
 # PyTorch is only ever a yardstick: for the benchmarks, and for tests against transformers.
-torch: $(READY)
+torch: .venv/.for-all
 	$(BIN)/pip install --quiet torch==2.13.0

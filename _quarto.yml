@@ -105,21 +105,32 @@ website:
               - internals/runs/mirror.ipynb
               - internals/runs/run_folder.ipynb
               - internals/runs/loading.ipynb
+              - internals/runs/run_setup.ipynb
+              - internals/runs/run_callbacks.ipynb
+              - internals/runs/results.ipynb
               - internals/runs/experiment.ipynb
               - internals/runs/commands.ipynb
               - internals/runs/sweep_file.ipynb
               - internals/runs/trials.ipynb
               - internals/runs/clock.ipynb
+              - internals/runs/describing.ipynb
+              - internals/runs/opening.ipynb
+              - internals/runs/scoring.ipynb
+              - internals/runs/shrinking.ipynb
+              - internals/runs/study_files.ipynb
           - section: Other programs
             contents:
               - internals/interop/foreign_data.ipynb
+              - internals/interop/exporting.ipynb
               - internals/interop/golf_files.ipynb
               - internals/interop/golf_env.ipynb
+              - internals/interop/golf_outputs.ipynb
               - internals/interop/huggingface.ipynb
           - section: Ways in
             contents:
               - internals/ui/api.ipynb
               - internals/ui/cli.ipynb
+              - internals/ui/reports.ipynb
               - internals/ui/plots.ipynb
               - internals/ui/session.ipynb
               - internals/ui/live_plots.ipynb

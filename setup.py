@@ -15,6 +15,10 @@ def lines(key: str) -> list[str]:
     return settings[key].strip().splitlines()
 
 
+def extras(prefix: str) -> dict[str, list[str]]:
+    return {key.removeprefix(prefix): lines(key) for key in settings if key.startswith(prefix)}
+
+
 class BuildWithCatalogue(build_py):
     """An installed package has no data/ folder beside it, so it carries the catalogue."""
 
@@ -36,7 +40,7 @@ setup(
     python_requires=">=" + settings["min_python"],
     packages=["gptlab"],
     install_requires=lines("requirements"),
-    extras_require={key.removeprefix("extra_"): lines(key) for key in settings if key.startswith("extra_")},
+    extras_require=extras("extra_") | extras("tools_") | {"dev": sum(extras("tools_").values(), [])},
     entry_points={"console_scripts": lines("console_scripts")},
     cmdclass={"build_py": BuildWithCatalogue},
 )

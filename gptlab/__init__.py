@@ -13,7 +13,10 @@ from typing import Any as _Any
 _HOMES = {
     "experiment": ["train"],
     "data": ["prepare"],
-    "commands": ["evaluate", "sample", "quantize", "convert", "info"],
+    "scoring": ["evaluate"],
+    "commands": ["sample", "convert"],
+    "shrinking": ["quantize"],
+    "describing": ["info"],
     "sweeps": ["sweep"],
     "comparing": ["compare"],
     "playground": ["lab"],

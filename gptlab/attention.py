@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['plain_attention', 'attention', 'rope']
 
-# %% ../nbs/03_attention.ipynb #20a4664f
+# %% ../nbs/03_attention.ipynb #6191bebf
 from collections.abc import Callable
 from typing import Any
 

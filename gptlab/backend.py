@@ -6,7 +6,7 @@
 __all__ = ['Array', 'Tree', 'namespace', 'is_mlx', 'to_numpy', 'Backend', 'JaxBackend', 'flat_call', 'MlxBackend', 'get_backend',
            'tune', 'is_first_host', 'join_hosts']
 
-# %% ../nbs/internals/core/backend.ipynb #7bcb2698
+# %% ../nbs/internals/core/backend.ipynb #94b2d849
 import ctypes
 import functools
 import os

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Menu', 'ArtifactConfig', 'bit_options', 'estimate_bytes', 'choose', 'OverBudget', 'Compressor']
 
-# %% ../nbs/further/byte_budget.ipynb #20b6101c
+# %% ../nbs/further/byte_budget.ipynb #d503ee2d
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -53,7 +53,7 @@ class ArtifactConfig:
             raise InputError(f"no such file: {missing[0]} (in artifact.extra_files)")
         return sum(Path(name).stat().st_size for name in self.extra_files)
 
-
+# %% ../nbs/further/byte_budget.ipynb #1b56b1cd
 def bit_options(model: LanguageModel, config: ArtifactConfig) -> dict[str, list[int]]:
     "The precisions that each tensor may have, highest first. Vectors and tiny matrices stay in float16."
     kinds, options = roles(model), {}
@@ -146,6 +146,10 @@ class Compressor:
     def _moments(self) -> dict[str, Array]:
         return input_moments(self.saved.model, self._batches, self.backend)
 
+    @functools.cached_property
+    def _menus(self) -> dict[str, Menu]:
+        return _estimate_menus(self)
+
     def _round(self, name: str, bits: int, with_gptq: bool | None = None) -> Quantized:
         config = self.config
         if with_gptq is None:
@@ -167,55 +171,15 @@ class Compressor:
         "`bits` for every tensor that has a choice."
         return {name: bits if bits in options else options[0] for name, options in self.options.items()}
 
-    @functools.cached_property
-    def _menus(self) -> dict[str, Menu]:
-        free, config = [name for name, options in self.options.items() if len(options) > 1], self.config
-        probe = min(5, config.bits)
-        rounded = {name: self._round(name, probe, config.gptq != "off").restore() for name in free}
-        harm = (
-            _harm(self.saved.model, rounded, self._batches[: -(-len(self._batches) // 2)], self.backend) if free else {}
-        )
-        menus = {}
-        for name in free:
-            w = self.weights[name]
-            sample = w[:: max(1, w.size >> 15)]
-            tries = {
-                bits: round_to_nearest(sample, bits, config.group_size, config.clip_search)
-                for bits in self.options[name]
-            }
-            error = {bits: float(((q.restore() - sample) ** 2).sum()) + 1e-30 for bits, q in tries.items()}
-            size = {bits: _size(store(q)) * w.size / sample.size for bits, q in tries.items()}
-            menus[name] = {bits: (size[bits], harm[name] * error[bits] / error[probe]) for bits in tries}
-        return menus
-
-    def _search(self, room: int, fewest: int) -> tuple[bytes, dict[str, int]]:
-        menus = {name: {b: item for b, item in menu.items() if b >= fewest} for name, menu in self._menus.items()}
-        bits, overhead = self.uniform(self.config.bits), 0
-        content = self.build(bits)
-        while True:
-            overhead = max(overhead, len(content) - sum(_size(self._stored[name, bits[name]]) for name in menus))
-            for name, menu in menus.items():
-                menu[bits[name]] = (_size(self._stored[name, bits[name]]), menu[bits[name]][1])
-            before, bits = bits, bits | choose(menus, room - overhead)
-            if bits == before:
-                return content, bits
-            content = self.build(bits)
-
-    def _training_loss(self, bits: dict[str, int]) -> float:
-        rounded = {name: self._rounded[name, width].restore() for name, width in bits.items() if width < 16}
-        model, rows = with_tensors(self.saved.model, rounded), np.concatenate(self._batches)
-        scorer = Scorer(model, None, self.backend, EvalConfig(context=rows.shape[1] - 1))
-        return scorer.score(model, Tokens([rows[:, :-1].ravel()])).loss
-
     def fit(self, budget: int, extra: int = 0) -> tuple[bytes, dict[str, int]]:
         "The best artifact that, with `extra` bytes beside it, is at most `budget` bytes; and its precisions."
         bits = self.uniform(self.config.bits)
         content = self.build(bits)
         if len(content) + extra > budget:
-            content, bits = self._search(budget - extra, fewest=2)
+            content, bits = _search(self, budget - extra, fewest=2)
             if 2 in bits.values() and len(content) + extra <= budget:
-                rival, its_bits = self._search(budget - extra, fewest=3)
-                if len(rival) + extra <= budget and self._training_loss(its_bits) < self._training_loss(bits):
+                rival, its_bits = _search(self, budget - extra, fewest=3)
+                if len(rival) + extra <= budget and _training_loss(self, its_bits) < _training_loss(self, bits):
                     content, bits = rival, its_bits
         if (total := len(content) + extra) > budget:
             raise OverBudget(
@@ -231,6 +195,55 @@ class Compressor:
             return self.fit(self.config.max_bytes, self.config.extra_bytes())
         return self.build(bits := self.uniform(self.config.bits)), bits
 
-
+# %% ../nbs/further/byte_budget.ipynb #c655b740
 def _size(parts: list[Stored]) -> int:
     return sum(len(part.blob) for part in parts)
+
+
+def _estimate_menus(compressor: Compressor) -> dict[str, Menu]:
+    free, config = [name for name, options in compressor.options.items() if len(options) > 1], compressor.config
+    probe = min(5, config.bits)
+    rounded = {name: compressor._round(name, probe, config.gptq != "off").restore() for name in free}
+    harm = (
+        _harm(
+            compressor.saved.model,
+            rounded,
+            compressor._batches[: -(-len(compressor._batches) // 2)],
+            compressor.backend,
+        )
+        if free
+        else {}
+    )
+    menus = {}
+    for name in free:
+        w = compressor.weights[name]
+        sample = w[:: max(1, w.size >> 15)]
+        tries = {
+            bits: round_to_nearest(sample, bits, config.group_size, config.clip_search)
+            for bits in compressor.options[name]
+        }
+        error = {bits: float(((q.restore() - sample) ** 2).sum()) + 1e-30 for bits, q in tries.items()}
+        size = {bits: _size(store(q)) * w.size / sample.size for bits, q in tries.items()}
+        menus[name] = {bits: (size[bits], harm[name] * error[bits] / error[probe]) for bits in tries}
+    return menus
+
+# %% ../nbs/further/byte_budget.ipynb #faea19d7
+def _search(compressor: Compressor, room: int, fewest: int) -> tuple[bytes, dict[str, int]]:
+    menus = {name: {b: item for b, item in menu.items() if b >= fewest} for name, menu in compressor._menus.items()}
+    bits, overhead = compressor.uniform(compressor.config.bits), 0
+    content = compressor.build(bits)
+    while True:
+        overhead = max(overhead, len(content) - sum(_size(compressor._stored[name, bits[name]]) for name in menus))
+        for name, menu in menus.items():
+            menu[bits[name]] = (_size(compressor._stored[name, bits[name]]), menu[bits[name]][1])
+        before, bits = bits, bits | choose(menus, room - overhead)
+        if bits == before:
+            return content, bits
+        content = compressor.build(bits)
+
+# %% ../nbs/further/byte_budget.ipynb #c923f14f
+def _training_loss(compressor: Compressor, bits: dict[str, int]) -> float:
+    rounded = {name: compressor._rounded[name, width].restore() for name, width in bits.items() if width < 16}
+    model, rows = with_tensors(compressor.saved.model, rounded), np.concatenate(compressor._batches)
+    scorer = Scorer(model, None, compressor.backend, EvalConfig(context=rows.shape[1] - 1))
+    return scorer.score(model, Tokens([rows[:, :-1].ravel()])).loss

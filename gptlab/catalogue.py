@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['catalogue', 'python_docs', 'fetch', 'download']
 
-# %% ../nbs/internals/data/catalogue.ipynb #2f9df523
+# %% ../nbs/internals/data/catalogue.ipynb #5d3c15d2
 import ast
 import fnmatch
 import hashlib

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['read_safetensors', 'Checkpoint', 'load_checkpoint', 'latest_checkpoint', 'Checkpoints']
 
-# %% ../nbs/internals/runs/checkpoints.ipynb #bac789cf
+# %% ../nbs/internals/runs/checkpoints.ipynb #9d803ff7
 import hashlib
 import json
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ import safetensors.numpy
 
 from .architectures import build_model, model_settings
 from .artifact import SavedModel
-from .files import InputError, PathLike, check_version, reading, say, to_json, write_bytes
+from .files import InputError, NewerFormat, PathLike, check_version, reading, say, to_json, write_bytes
 from .tensors import Tensors, load_tensors, named
 from .tokenizers import Tokenizer, load_tokenizer
 from .train_loop import Callback, Progress, Trainer
@@ -46,7 +46,7 @@ def _checksum(tensors: Tensors, notes: str) -> str:
         digest.update(x.tobytes())
     return digest.hexdigest()
 
-
+# %% ../nbs/internals/runs/checkpoints.ipynb #19ecea79
 @dataclass(frozen=True)
 class Checkpoint:
     "A run at one step."
@@ -77,7 +77,7 @@ class Checkpoint:
         state = load_tensors(trainer.state, self.tensors, self.path)
         trainer.state, trainer.progress = trainer.backend.put(state), Progress(**self.notes["progress"])
 
-
+# %% ../nbs/internals/runs/checkpoints.ipynb #d55703fe
 def load_checkpoint(path: PathLike) -> Checkpoint:
     tensors, metadata = read_safetensors(path)
     with reading(path, "a gptlab checkpoint"):
@@ -104,12 +104,12 @@ def latest_checkpoint(folder: Path) -> Checkpoint | None:
         try:
             return load_checkpoint(path)
         except InputError as error:
-            if path == paths[0] or "Upgrade gptlab" in str(error):
+            if path == paths[0] or isinstance(error, NewerFormat):
                 raise
             say(f"Warning: {error} Falling back to the checkpoint before it.")
     return None
 
-
+# %% ../nbs/internals/runs/checkpoints.ipynb #fddce319
 class Checkpoints(Callback):
     "Saves a run now and then, and at its end. It also keeps the one with the best validation loss."
 

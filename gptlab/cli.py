@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['app', 'main']
 
-# %% ../nbs/internals/ui/cli.ipynb #ade53139
+# %% ../nbs/internals/ui/cli.ipynb #8b6a32ab
 import atexit
 import contextlib
 import gc
@@ -19,6 +19,8 @@ from typer import Argument, Option
 
 import gptlab
 from .files import InputError, printable, to_json
+from .presets import PRESETS
+from .settings import specified
 
 # %% ../nbs/internals/ui/cli.ipynb #93d8f8ed
 app = typer.Typer(
@@ -30,7 +32,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 
-
+# %% ../nbs/internals/ui/cli.ipynb #ff4beed7
 def _run(
     work: Callable[[], Any], as_json: bool, show: Callable[[Any], str] = str, tune: bool = True, small: bool = False
 ) -> None:
@@ -50,11 +52,7 @@ def _run(
         raise typer.Exit(1 if isinstance(error, gptlab.Diverged) else 2) from None
     print(to_json(result) if as_json else show(result))
 
-
-def _given(**values: Any) -> dict[str, Any]:
-    return {name: value for name, value in values.items() if value is not None}
-
-
+# %% ../nbs/internals/ui/cli.ipynb #9eb463ea
 def _version(asked: bool) -> None:
     if asked:
         print(f"gptlab {gptlab.__version__}")
@@ -136,9 +134,9 @@ def _train(
     as_json: _Json = False,
 ) -> None:
     "Train a model, score it, and save it in a run folder."
-    reading = _given(vocab_size=vocab_size, val=val, overlap=overlap, text_field=text_field, encoding=encoding)
-    options = _given(preset=preset, config=config, steps=steps, seconds=seconds, until=until, seed=seed, out=out)
-    options |= _given(init=init, backend=backend, tokenizer=tokenizer, max_bytes=max_bytes, note=note)
+    reading = specified(vocab_size=vocab_size, val=val, overlap=overlap, text_field=text_field, encoding=encoding)
+    options = specified(preset=preset, config=config, steps=steps, seconds=seconds, until=until, seed=seed, out=out)
+    options |= specified(init=init, backend=backend, tokenizer=tokenizer, max_bytes=max_bytes, note=note)
 
     def work() -> Any:
         if context.args:
@@ -150,7 +148,7 @@ def _train(
         chosen = [*(settings or []), *(f"data.{key}={value}" for key, value in reading.items())]
         return gptlab.train(data, set=chosen, resume=resume, overwrite=overwrite, golf_env=golf_env, **options)
 
-    _run(work, as_json, small=(preset or "").lower().endswith(("quick", "-tiny")))
+    _run(work, as_json, small=(preset or "").lower() in (name for name, each in PRESETS.items() if each.small))
 
 # %% ../nbs/internals/ui/cli.ipynb #e98845aa
 def _show_manifest(manifest: dict[str, Any]) -> str:
@@ -162,7 +160,7 @@ def _show_manifest(manifest: dict[str, Any]) -> str:
     table = text_table([("split", *columns), *rows])
     return f"{table}\n\n{about['kind']} tokenizer of {about['vocab_size']:,} tokens, {exact}"
 
-
+# %% ../nbs/internals/ui/cli.ipynb #a3cc8453
 @app.command("prepare")
 def _prepare(
     sources: Annotated[
@@ -182,8 +180,8 @@ def _prepare(
     as_json: _Json = False,
 ) -> None:
     "Tokenize text into a folder of shards. Line ends are kept as they are."
-    options = _given(tokenizer=tokenizer, vocab_size=vocab_size, val=val, test=test, val_fraction=val_fraction)
-    options |= _given(test_fraction=test_fraction, overlap=overlap, text_field=text_field, encoding=encoding)
+    options = specified(tokenizer=tokenizer, vocab_size=vocab_size, val=val, test=test, val_fraction=val_fraction)
+    options |= specified(test_fraction=test_fraction, overlap=overlap, text_field=text_field, encoding=encoding)
     _run(lambda: gptlab.prepare(sources, out, overwrite=overwrite, **options), as_json, _show_manifest, tune=False)
 
 # %% ../nbs/internals/ui/cli.ipynb #518f0239
@@ -207,11 +205,11 @@ def _evaluate(
     as_json: _Json = False,
 ) -> None:
     "Score a model in bits per byte."
-    options = _given(split=split, tokenizer=tokenizer, context=context, stride=stride, documents=documents or None)
-    options |= _given(drop_tail=drop_tail or None, max_tokens=max_tokens, batch_size=batch_size, backend=backend)
+    options = specified(split=split, tokenizer=tokenizer, context=context, stride=stride, documents=documents or None)
+    options |= specified(drop_tail=drop_tail or None, max_tokens=max_tokens, batch_size=batch_size, backend=backend)
     _run(lambda: gptlab.evaluate(model, data, text_field=text_field, encoding=encoding, **options), as_json)
 
-
+# %% ../nbs/internals/ui/cli.ipynb #24572c1e
 @app.command("sample")
 def _sample(
     model: _Model,
@@ -226,7 +224,9 @@ def _sample(
     as_json: _Json = False,
 ) -> None:
     "Write text with a model."
-    options = _given(tokens=tokens, temperature=temperature, top_k=top_k, top_p=top_p, seed=seed, tokenizer=tokenizer)
+    options = specified(
+        tokens=tokens, temperature=temperature, top_k=top_k, top_p=top_p, seed=seed, tokenizer=tokenizer
+    )
     out = sys.stdout
     stream = None if as_json else lambda piece: print(printable(piece.removesuffix("\r")), end="", file=out, flush=True)
     _run(
@@ -255,15 +255,15 @@ def _quantize(
     as_json: _Json = False,
 ) -> None:
     "Write a model as a small artifact, and score the file."
-    options = _given(
+    options = specified(
         bits=bits, max_bytes=max_bytes, extra_files=extra_file, group_size=group_size, gptq=gptq, data=data
     )
-    options |= _given(
+    options |= specified(
         tokenizer=tokenizer, plot=plot, tensor_bits=dict(item.partition("=")[::2] for item in tensor_bits or [])
     )
     _run(lambda: gptlab.quantize(model, out, backend=backend, **options), as_json)
 
-
+# %% ../nbs/internals/ui/cli.ipynb #e2226f91
 @app.command("convert")
 def _convert(
     model: _Model,
@@ -307,7 +307,7 @@ def _sweep(
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # leave the GPUs' memory to the trials
     _run(lambda: gptlab.sweep(file, out, workers=workers, scheduler=scheduler, backend=backend), as_json)
 
-
+# %% ../nbs/internals/ui/cli.ipynb #21409677
 @app.command("compare")
 def _compare(
     runs: Annotated[list[str], Argument(metavar="RUN...", help="Run folders, or a sweep's folder.")],

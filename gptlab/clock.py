@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/internals/runs/clock.ipynb #ea7b7be8
+# %% ../nbs/internals/runs/clock.ipynb #567cefca
 import time
 from collections.abc import Callable, Mapping
 from typing import Any

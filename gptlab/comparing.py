@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['compare']
 
-# %% ../nbs/further/comparing.ipynb #330f5960
+# %% ../nbs/further/comparing.ipynb #13a41fa9
 import json
 import statistics
 from collections import defaultdict
@@ -13,9 +13,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from .config import as_layer
+from .config import Layer, as_layer
 from .files import InputError, PathLike, did_you_mean, read_json, reading
-from .plots import Report, cell, plot_runs, save_plot
+from .plots import plot_runs, save_plot
+from .reports import Report, cell
 from .tracking import read_metrics
 from .trials import lookup
 
@@ -57,6 +58,35 @@ def _warnings(results: Mapping[str, dict[str, Any]], metric: str) -> list[str]:
         found.append(f"the tokenizers differ, so only bits per byte can be compared{ending}.")
     return found
 
+# %% ../nbs/further/comparing.ipynb #fbe29ec5
+def _read_runs(runs: Sequence[Any]) -> tuple[dict[str, Layer], dict[str, dict[str, Any]]]:
+    paths = [Path(run) for run in runs]
+    files = [file for path in paths for file in sorted(path.glob("trials/*/config.json")) or [path / "config.json"]]
+    if not files:
+        raise InputError("name some runs to compare.")
+    settings, results = {}, {}
+    for file in files:
+        if not file.is_file():
+            raise InputError(f"{file.parent} is not a run folder: it has no config.json.")
+        name, layer, result = str(file.parent), as_layer(read_json(file)), file.with_name("result.json")
+        settings[name] = {key: value for key, value in layer.items() if not key.startswith(("log.", "note"))}
+        results[name] = read_json(result) if result.exists() else {}
+    return settings, results
+
+# %% ../nbs/further/comparing.ipynb #832b8b6d
+def _report(summary: dict[str, Any], figure: Any) -> Report:
+    table: list[list[Any]] = [list(summary["runs"][0]), *(list(row.values()) for row in summary["runs"])]
+    if len(summary["differences"]) > 4:  # too wide, so turn it on its side
+        table = [list(column) for column in zip(*table)]
+    lines = [
+        f"{', '.join(group['runs'])}: mean {cell(group['mean'])} ± {group['std']:.2g}"
+        + (f", p = {group['p_value']:.2g} against the first group" if group["p_value"] is not None else "")
+        for group in summary["groups"]
+        if group["std"] is not None
+    ]
+    lines += [f"Warning: {text}" for text in summary["warnings"]]
+    return Report(summary, table=table, text="\n".join(lines), figure=figure)
+
 # %% ../nbs/further/comparing.ipynb #7b10987b
 def compare(
     *runs: PathLike | Sequence[PathLike],  # Run folders, or sweep folders for all their trials
@@ -64,19 +94,9 @@ def compare(
     plot: PathLike | None = None,  # Save the overlaid curves here
 ) -> Report:
     "Runs side by side: their scores, the settings in which they differ, and their curves."
-    given = [Path(run) for each in runs for run in (each if isinstance(each, list | tuple) else [each])]  # type: ignore[arg-type]
-    folders = [
-        found.parent for path in given for found in sorted(path.glob("trials/*/config.json")) or [path / "config.json"]
-    ]
-    if not folders:
-        raise InputError("name some runs to compare.")
-    if missing := [folder for folder in folders if not (folder / "config.json").is_file()]:
-        raise InputError(f"{missing[0]} is not a run folder: it has no config.json.")
-    settings, results = {}, {}
-    for folder in folders:
-        layer = as_layer(read_json(folder / "config.json"))
-        settings[str(folder)] = {key: value for key, value in layer.items() if not key.startswith(("log.", "note"))}
-        results[str(folder)] = read_json(folder / "result.json") if (folder / "result.json").exists() else {}
+    settings, results = _read_runs(
+        [run for each in runs for run in (each if isinstance(each, list | tuple) else [each])]
+    )
     with reading("a result.json", "a run's result"):
         if metric == "val_bpb" and all(lookup(result, metric) is None for result in results.values()):
             metric = "val_loss"
@@ -96,21 +116,10 @@ def compare(
         for name, result in results.items()
     ]
     groups = _groups(settings, values)
-    lines = [
-        f"{', '.join(group['runs'])}: mean {cell(group['mean'])} ± {group['std']:.2g}"
-        + (f", p = {group['p_value']:.2g} against the first group" if group["p_value"] is not None else "")
-        for group in groups
-        if group["std"] is not None
-    ]
     figure = plot_runs(
         {name: read_metrics(name) for name in results}, ("train_loss", "val_bpb" if "bpb" in metric else "val_loss")
     )
     if plot:
         save_plot(figure, plot)
-    table: list[list[Any]] = [list(rows[0]), *(list(row.values()) for row in rows)]
-    if len(differing) > 4:  # too wide, so turn it on its side
-        table = [list(column) for column in zip(*table)]
     summary = {"metric": metric, "runs": rows, "differences": differing, "groups": groups, "warnings": warnings}
-    return Report(
-        summary, table=table, text="\n".join([*lines, *(f"Warning: {text}" for text in warnings)]), figure=figure
-    )
+    return _report(summary, figure)

@@ -6,7 +6,7 @@
 __all__ = ['SECTIONS', 'Layer', 'Settings', 'Config', 'as_layer', 'setting_names', 'file_layer', 'resolve', 'with_absolute_paths',
            'substitute', 'differences']
 
-# %% ../nbs/internals/runs/config.ipynb #5aef2874
+# %% ../nbs/internals/runs/config.ipynb #769bf457
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -24,7 +24,7 @@ from .schedules import ScheduleConfig
 from .settings import build, coerce, read_settings
 from .splits import DataConfig
 from .tracking import LogConfig
-from .train_loop import TrainConfig
+from .train_config import TrainConfig
 
 # %% ../nbs/internals/runs/config.ipynb #c971f585
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ def as_layer(settings: Settings | None) -> Layer:
             raise InputError(f"unknown setting '{key}'. {did_you_mean(ending[0] if ending else key, known)}")
     return layer
 
-
+# %% ../nbs/internals/runs/config.ipynb #4f498eae
 def setting_names(arch: str = "golf") -> list[str]:
     classes = SECTIONS | {"model": architecture(arch).Config}
     return ["model.arch", *(f"{section}.{field.name}" for section, cls in classes.items() for field in fields(cls))]
@@ -92,6 +92,11 @@ def file_layer(config: PathLike | Mapping[str, Any] | None) -> Layer:
         return as_layer(table)
     except InputError as error:
         raise InputError(f"{config}: {error}") from None
+
+# %% ../nbs/internals/runs/config.ipynb #f32c192b
+def strongest(layers: Sequence[Layer], key: str) -> Any:
+    "What the last layer that has the setting `key` gives it, or None."
+    return next((layer[key] for layer in reversed(layers) if key in layer), None)
 
 # %% ../nbs/internals/runs/config.ipynb #fd69e0e4
 _BUDGETS = ("train.steps", "train.tokens", "train.seconds")
@@ -116,7 +121,7 @@ def _outdated(merged: Layer, layer: Layer) -> list[str]:
     stale += ["train.accumulation"] * changes("train.batch_size") + ["data.mixture"] * changes("data.source")
     return stale
 
-
+# %% ../nbs/internals/runs/config.ipynb #0085b123
 def _merge(layers: Sequence[Layer]) -> Layer:
     merged: Layer = {}
     shares: Layer = {}  # lengths in steps, as shares of the budget that they came with
@@ -136,7 +141,7 @@ def _merge(layers: Sequence[Layer]) -> Layer:
             shares = {key: min(1, length / steps) for key, length in lengths.items() if length > 1 and steps > 0}
     return merged
 
-
+# %% ../nbs/internals/runs/config.ipynb #5a7bd0e4
 def _section(merged: Layer, section: str) -> dict[str, Any]:
     "One section's values. A third part of a name, as in `data.val_sets.wiki`, is an entry in a table."
     values: dict[str, Any] = {}
@@ -187,7 +192,7 @@ def with_absolute_paths(config: Config) -> Config:
     artifact = replace(config.artifact, extra_files=tuple(map(fix, config.artifact.extra_files)))
     return replace(config, data=data, artifact=artifact, init=fix(config.init))
 
-
+# %% ../nbs/internals/runs/config.ipynb #451a63f9
 def substitute(template: str, config: Config) -> str:
     "Fill in `$optimizer.lr`, `${model.dim}`, or just `$lr`. `$$` is a dollar sign."
     values = as_layer(config.to_dict()) | {"train.until": config.train.until}
@@ -208,7 +213,7 @@ def substitute(template: str, config: Config) -> str:
 
     return re.sub(r"\$(?:\$|\{([\w.]+)\}|([A-Za-z_]\w*(?:\.[A-Za-z_]\w*)?))", fill, template)
 
-
+# %% ../nbs/internals/runs/config.ipynb #9e5d533a
 def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     "The settings in which two layers differ, in words."
     keys = [key for key in old | dict(new) if old.get(key) != new.get(key)]  # type: ignore[operator]

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FITTED', 'fit_tokenizer', 'locate', 'open_tokens', 'open_dataset', 'prepare']
 
-# %% ../nbs/internals/data/preparing.ipynb #83d1fb85
+# %% ../nbs/internals/data/preparing.ipynb #4584b9f3
 import hashlib
 import json
 import shutil

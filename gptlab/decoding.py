@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/internals/data/decoding.ipynb #be68f359
+# %% ../nbs/internals/data/decoding.ipynb #82ce410d
 import bz2
 import codecs
 import functools

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/internals/core/downloads.ipynb #609077c0
+# %% ../nbs/internals/core/downloads.ipynb #1aafc48a
 import hashlib
 import zipfile
 from pathlib import Path
@@ -17,7 +17,7 @@ def _checksum(path: Path, algorithm: str, member: str) -> str:
     start = hashlib.sha1(b"blob %d\0" % path.stat().st_size) if algorithm == "git" else hashlib.new(algorithm)
     try:
         with zipfile.ZipFile(path).open(member) if member else open(path, "rb") as file:
-            return hashlib.file_digest(file, lambda: start).hexdigest()  # type: ignore[arg-type]
+            return hashlib.file_digest(file, lambda: start).hexdigest()  # type: ignore[call-overload]
     except (zipfile.BadZipFile, KeyError):
         return "an unreadable archive"
 

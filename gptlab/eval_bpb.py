@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Score', 'summarize', 'windows', 'EvalConfig', 'Scorer']
 
-# %% ../nbs/08_eval_bpb.ipynb #5c1e8bfe
+# %% ../nbs/08_eval_bpb.ipynb #1c26c074
 import functools
 import itertools
 import math

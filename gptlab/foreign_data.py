@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['safe_unpickle', 'check_same_tokenizer', 'open_foreign']
 
-# %% ../nbs/internals/interop/foreign_data.ipynb #9b526b3e
+# %% ../nbs/internals/interop/foreign_data.ipynb #0bb54ceb
 import io
 import pickle
 import pickletools
@@ -123,7 +123,7 @@ def open_foreign(folder: Path, tokenizer: Tokenizer | None = None, max_files: in
             break
     else:
         return None
-    if own is None or not (own.kind == "byte" and tokenizer and tokenizer.kind == "byte"):
+    if not (isinstance(own, ByteTokenizer) and isinstance(tokenizer, ByteTokenizer)):  # with or without a `bos`
         check_same_tokenizer(tokenizer, own, folder)
     if max_files and layout is _headed:
         parts["train"] = parts["train"][:max_files]

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['RENAMED', 'GolfEnv', 'read_golf_env']
 
-# %% ../nbs/internals/interop/golf_env.ipynb #72ee7c2b
+# %% ../nbs/internals/interop/golf_env.ipynb #6ef80b5f
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -46,6 +46,8 @@ RENAMED = {
     "GRAD_CLIP_NORM": "optimizer.clip",
     "QUANT_BITS": "artifact.bits",
 }
+
+# %% ../nbs/internals/interop/golf_env.ipynb #7ce927ca
 _WORKED_OUT: dict[str, Any] = {
     "DATA_PATH": "./data/datasets/fineweb10B_sp1024",
     "TOKENIZER_PATH": "./data/tokenizers/fineweb_1024_bpe.model",
@@ -66,13 +68,9 @@ _WORKED_OUT: dict[str, Any] = {
     "RUN_ID": "",
 }
 
-# %% ../nbs/internals/interop/golf_env.ipynb #6fc00b8c
-def _layer(given: Mapping[str, Any]) -> Layer:
-    v = {name: coerce(given.get(name, default), type(default), name) for name, default in _WORKED_OUT.items()}
-    context, tied = (
-        v["TRAIN_SEQ_LEN"] or v["TRAIN_MAX_SEQ_LEN"],
-        coerce(given.get("TIE_EMBEDDINGS", 1), bool, "TIE_EMBEDDINGS"),
-    )
+# %% ../nbs/internals/interop/golf_env.ipynb #3c8f8ba7
+def _batch(v: Mapping[str, Any], context: int) -> Layer:
+    "Its batches are counted in tokens, and ours in rows."
     if context < 1 or v["TRAIN_BATCH_TOKENS"] < context:
         raise InputError(
             f"TRAIN_BATCH_TOKENS ({v['TRAIN_BATCH_TOKENS']}) must hold a sequence of TRAIN_SEQ_LEN ({context})."
@@ -80,15 +78,26 @@ def _layer(given: Mapping[str, Any]) -> Layer:
     rows, fewest = v["TRAIN_BATCH_TOKENS"] // context, v["GRAD_ACCUM_STEPS"]
     if v["MLX_MAX_MICROBATCH_TOKENS"]:
         fewest = max(fewest, -(-rows * context // v["MLX_MAX_MICROBATCH_TOKENS"]))
+    return {
+        "train.batch_size": rows,
+        "train.accumulation": fewest and next((n for n in range(max(1, fewest), rows) if rows % n == 0), rows),
+        "eval.batch_size": v["VAL_BATCH_SIZE"] and max(1, v["VAL_BATCH_SIZE"] // context // (fewest or 8)),
+    }
+
+# %% ../nbs/internals/interop/golf_env.ipynb #6fc00b8c
+def _layer(given: Mapping[str, Any]) -> Layer:
+    v = {name: coerce(given.get(name, default), type(default), name) for name, default in _WORKED_OUT.items()}
+    context, tied = (
+        v["TRAIN_SEQ_LEN"] or v["TRAIN_MAX_SEQ_LEN"],
+        coerce(given.get("TIE_EMBEDDINGS", 1), bool, "TIE_EMBEDDINGS"),
+    )
     layer = {
         "preset": "golf",
         "data.source": v["DATA_PATH"],
         "model.context": context,
         "train.steps": v["ITERATIONS"],
         "train.seconds": v["MAX_WALLCLOCK_SECONDS"] if v["MAX_WALLCLOCK_SECONDS"] > 0 else None,
-        "train.batch_size": rows,
-        "train.accumulation": fewest and next((n for n in range(max(1, fewest), rows) if rows % n == 0), rows),
-        "eval.batch_size": v["VAL_BATCH_SIZE"] and max(1, v["VAL_BATCH_SIZE"] // context // (fewest or 8)),
+        **_batch(v, context),
         "optimizer.embed_lr": v["TIED_EMBED_LR"] if tied else v["EMBED_LR"],
         "optimizer.head_lr": v["HEAD_LR"],
         # To us a length of 1 is the whole run, so one step is written as none.

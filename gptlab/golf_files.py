@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MAX_PTZ_UNPACKED', 'load_ptz', 'ptz_bytes', 'script_settings']
 
-# %% ../nbs/internals/interop/golf_files.ipynb #bace03d7
+# %% ../nbs/internals/interop/golf_files.ipynb #cb54ec3f
 import io
 import math
 import pickle
@@ -20,6 +20,7 @@ import ml_dtypes
 import numpy as np
 
 from .backend import Array
+from .exporting import check_exportable
 from .files import InputError, PathLike, reading
 from .foreign_data import safe_unpickle
 from .layers import LanguageModel
@@ -49,7 +50,7 @@ class _Array:
         _, shape, dtype, fortran, raw = state
         self.array = _from_buffer(raw, dtype, shape, "F" if fortran else "C")
 
-
+# %% ../nbs/internals/interop/golf_files.ipynb #a401d4fc
 def _from_buffer(raw: bytes, dtype: _Dtype, shape: tuple[int, ...], order: Any = "C") -> Array:
     return np.frombuffer(raw, dtype.code).reshape(shape, order=order)
 
@@ -60,7 +61,7 @@ def _from_storage(storage: Array, offset: int, shape: tuple[int, ...], strides: 
     size = storage.itemsize  # NumPy checks that this view stays inside the buffer
     return np.ndarray(shape, storage.dtype, storage.tobytes(), offset * size, [step * size for step in strides])
 
-
+# %% ../nbs/internals/interop/golf_files.ipynb #8e37591a
 _ALLOWED: dict[tuple[str, str], Any] = {
     ("numpy", "dtype"): _Dtype,
     ("numpy", "ndarray"): None,
@@ -113,7 +114,7 @@ def _infer_config(tensors: Tensors) -> GolfConfig:
         tie_embeddings="lm_head.weight" not in tensors,
     )
 
-
+# %% ../nbs/internals/interop/golf_files.ipynb #04a46cc3
 def load_ptz(path: PathLike) -> LanguageModel:
     "The model in an artifact of parameter golf's MLX or PyTorch script."
     with reading(path, "a parameter-golf artifact"):
@@ -156,22 +157,17 @@ def ptz_bytes(model: LanguageModel, bits: int = 8, keep_float: int = 65_536, flo
     out |= {"__quant_format__": "int8_clean_per_row_v1", "gptlab_model": dict(vars(model.config))}
     return zlib.compress(pickle.dumps(out, protocol=5), 9)
 
+# %% ../nbs/internals/interop/golf_files.ipynb #b78e187b
+_VARIABLES = {"vocab_size": "VOCAB_SIZE", "num_layers": "NUM_LAYERS", "dim": "MODEL_DIM", "num_heads": "NUM_HEADS"}
+_VARIABLES |= {"mlp_mult": "MLP_MULT", "logit_softcap": "LOGIT_SOFTCAP", "rope_base": "ROPE_BASE"}
+_VARIABLES |= {"context": "TRAIN_SEQ_LEN", "num_kv_heads": "NUM_KV_HEADS"}
+_ACCEPTS: dict[str, Any] = dict.fromkeys([*_VARIABLES, "bos", "embed_std", "qk_gain", "dropout", "bigram_dim"])
+_ACCEPTS |= {"mlp_mult": lambda mult: mult == round(mult), "logit_softcap": lambda cap: cap > 0}
+
 
 def script_settings(model: LanguageModel) -> dict[str, Any]:
     "The environment variables with which parameter golf's MLX script builds this model."
-    if not isinstance(model, Golf):
-        raise InputError(f"a .ptz holds parameter golf's GPT, and this is a {type(model).__name__} model.")
+    check_exportable(model, "parameter golf's script", Golf, _ACCEPTS, "See the golf presets.")
     config = model.config
-    plain = replace(config, num_physical_layers=0, mlp_type="relu2", tie_embeddings=True, bigram_rows=0)
-    plain = replace(plain, mlp_mult=round(config.mlp_mult), logit_softcap=config.logit_softcap or 30)
-    if extras := [f"model.{key} = {value}" for key, value in vars(config).items() if value != getattr(plain, key)]:
-        raise InputError(f"parameter golf's script cannot run a model with {', '.join(extras)}. See the golf presets.")
-    names = {"VOCAB_SIZE": "vocab_size", "NUM_LAYERS": "num_layers", "MODEL_DIM": "dim", "NUM_HEADS": "num_heads"}
-    names |= {
-        "MLP_MULT": "mlp_mult",
-        "LOGIT_SOFTCAP": "logit_softcap",
-        "ROPE_BASE": "rope_base",
-        "TRAIN_SEQ_LEN": "context",
-    }
-    environment = {variable: getattr(plain, key) for variable, key in names.items()}
-    return environment | {"NUM_KV_HEADS": config.num_kv_heads or config.num_heads}
+    config = replace(config, mlp_mult=round(config.mlp_mult), num_kv_heads=config.num_kv_heads or config.num_heads)
+    return {variable: getattr(config, key) for key, variable in _VARIABLES.items()}

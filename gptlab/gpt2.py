@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['GPT2Config', 'GPT2Attention', 'GPT2MLP', 'GPT2Block', 'GPT2']
 
-# %% ../nbs/further/gpt2.ipynb #4dac4b35
+# %% ../nbs/further/gpt2.ipynb #e234ddc3
 from dataclasses import dataclass
 from typing import ClassVar, Literal, Self
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['GriffinConfig', 'Hawk', 'LocalAttention', 'GatedMLP', 'GriffinBlock', 'Griffin']
 
-# %% ../nbs/further/griffin.ipynb #b8c33aee
+# %% ../nbs/further/griffin.ipynb #e17400dc
 from dataclasses import dataclass
 from typing import Any, ClassVar
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['GrugConfig', 'GrugBlock', 'Grug']
 
-# %% ../nbs/further/grug.ipynb #3df37608
+# %% ../nbs/further/grug.ipynb #1fe2665b
 from dataclasses import dataclass
 from typing import ClassVar
 

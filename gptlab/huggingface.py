@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['load_hf', 'save_hf']
 
-# %% ../nbs/internals/interop/huggingface.ipynb #507c6da1
+# %% ../nbs/internals/interop/huggingface.ipynb #fd5120ef
 import json
 from pathlib import Path
 from typing import Any
@@ -15,10 +15,21 @@ import safetensors.numpy
 
 from .artifact import SavedModel
 from .checkpoints import read_safetensors
+from .downloads import hub_file
+from .exporting import check_exportable
 from .files import InputError, reading, write_bytes, write_json
 from .gpt2 import GPT2, GPT2Config
+from .layers import LanguageModel
 from .tensors import Init, Tensors, load_tensors, named
-from .tokenizers import Tokenizer, byte_alphabet, hub_file, open_tokenizer
+from gptlab.tokenizers import (
+    ByteLevelTokenizer,
+    ByteTokenizer,
+    CharTokenizer,
+    SentencePieceTokenizer,
+    Tokenizer,
+    byte_alphabet,
+    open_tokenizer,
+)
 
 # %% ../nbs/internals/interop/huggingface.ipynb #2ef4b3bf
 _GELUS: dict[str, Any] = {"gelu_new": "tanh", "gelu_pytorch_tanh": "tanh", "gelu": "exact"}
@@ -46,7 +57,7 @@ def _our_config(theirs: dict[str, Any], name: str) -> GPT2Config:
         gelu=_GELUS[theirs.get("activation_function", "gelu_new")],
     )
 
-
+# %% ../nbs/internals/interop/huggingface.ipynb #3a611181
 def load_hf(name: str) -> SavedModel:
     "A GPT-2 from a folder, or from the Hugging Face hub."
     folder = Path(name)
@@ -67,57 +78,60 @@ def load_hf(name: str) -> SavedModel:
 
 # %% ../nbs/internals/interop/huggingface.ipynb #a5f651b8
 def _tokenizer_json(tokenizer: Tokenizer) -> bytes:
-    if tokenizer.kind == "hf":
+    if isinstance(tokenizer, ByteLevelTokenizer):
         return tokenizer.serialize()
     model: dict[str, Any] = {"type": "BPE", "merges": []}
     parts: dict[str, Any] = {"decoder": {"type": "Fuse"}}
-    if tokenizer.kind == "byte":
+    if isinstance(tokenizer, ByteTokenizer):
         names = sorted(byte_alphabet(), key=byte_alphabet().__getitem__)
         level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": False}
         parts = {"pre_tokenizer": level, "decoder": level}
-    elif tokenizer.kind == "char":
-        names = [piece.decode() for piece in tokenizer.pieces if piece]
-    else:
-        names = [name.replace("\u2581", " ") for name in tokenizer.names]  # type: ignore[attr-defined]
+    elif isinstance(tokenizer, CharTokenizer):
+        names = list(tokenizer.alphabet)
+    elif isinstance(tokenizer, SentencePieceTokenizer):
+        names = [name.replace("\u2581", " ") for name in tokenizer.names]
         known = set(names)
         model["merges"] = [[n[:i], n[i:]] for n in names for i in range(1, len(n)) if {n[:i], n[i:]} <= known]
         model["byte_fallback"] = True
         parts = {"decoder": {"type": "Sequence", "decoders": [{"type": "ByteFallback"}, {"type": "Fuse"}]}}
+    else:
+        raise InputError(f"the {tokenizer!r} cannot be written as a tokenizer.json.")
     names += ["<s>"] * (tokenizer.vocab_size - len(names))
     return json.dumps(
         {"version": "1.0", "added_tokens": [], "model": model | {"vocab": {n: i for i, n in enumerate(names)}}, **parts}
     ).encode()
 
+# %% ../nbs/internals/interop/huggingface.ipynb #aa45f384
+_THEIR_NAMES = {"vocab_size": "vocab_size", "context": "n_positions", "dim": "n_embd", "num_layers": "n_layer"}
+_THEIR_NAMES |= {"num_heads": "n_head", "tie_embeddings": "tie_word_embeddings"}
+_THEIR_NAMES |= {"dropout": "resid_pdrop", "embed_dropout": "embd_pdrop", "attn_dropout": "attn_pdrop"}
+_ACCEPTS: dict[str, Any] = dict.fromkeys([*_THEIR_NAMES, "bos", "bias", "init"]) | {
+    "gelu": lambda ours: ours in _GELUS.values()
+}
 
-def save_hf(saved: SavedModel, folder: Path) -> None:
-    "Write a GPT-2 as `transformers` would."
-    if not isinstance(saved.model, GPT2):
-        raise InputError(
-            f"only GPT-2 models can be written for Hugging Face, and this is a {type(saved.model).__name__}."
-        )
-    config, tokenizer, tensors = saved.model.config, saved.tokenizer, named(saved.model)
+
+def _their_config(config: GPT2Config, bos: int | None) -> dict[str, Any]:
+    theirs = {"model_type": "gpt2", "architectures": ["GPT2LMHeadModel"], "bos_token_id": bos, "eos_token_id": bos}
+    theirs |= {name: getattr(config, key) for key, name in _THEIR_NAMES.items()}
+    return theirs | {"activation_function": next(name for name, ours in _GELUS.items() if ours == config.gelu)}
+
+
+def _their_tensors(model: LanguageModel) -> Tensors:
+    tensors = named(model)
     for name, w in list(tensors.items()):  # their GPT-2 always has biases
         if name.startswith(("h.", "ln_f")) and name.endswith(".weight"):
             tensors.setdefault(name.removesuffix("weight") + "bias", np.zeros(len(w), np.float32))
-    tensors = {
-        name if name == "lm_head.weight" else f"transformer.{name}": w for name, w in _transposed(tensors).items()
-    }
-    write_bytes(folder / "model.safetensors", safetensors.numpy.save(tensors, {"format": "pt"}))
+    return {name if name == "lm_head.weight" else f"transformer.{name}": w for name, w in _transposed(tensors).items()}
+
+# %% ../nbs/internals/interop/huggingface.ipynb #b16804fe
+def save_hf(saved: SavedModel, folder: Path) -> None:
+    "Write a GPT-2 as `transformers` would."
+    model, tokenizer = saved.model, saved.tokenizer
+    check_exportable(model, "Hugging Face's format", GPT2, _ACCEPTS, "See the gpt2 presets.")
+    write_bytes(folder / "model.safetensors", safetensors.numpy.save(_their_tensors(model), {"format": "pt"}))
     if tokenizer:
         write_bytes(folder / "tokenizer.json", _tokenizer_json(tokenizer))
         write_json(folder / "tokenizer_config.json", {"tokenizer_class": "PreTrainedTokenizerFast"})
-        if tokenizer.kind != "hf":
-            write_bytes(
-                folder / f"gptlab_tokenizer.{'model' if tokenizer.kind == 'bpe' else 'json'}", tokenizer.serialize()
-            )
-    theirs = {"model_type": "gpt2", "architectures": ["GPT2LMHeadModel"], "vocab_size": config.vocab_size}
-    theirs |= {
-        "n_positions": config.context,
-        "n_embd": config.dim,
-        "n_layer": config.num_layers,
-        "n_head": config.num_heads,
-    }
-    theirs |= {"resid_pdrop": config.dropout, "embd_pdrop": config.embed_dropout, "attn_pdrop": config.attn_dropout}
-    theirs |= dict.fromkeys(("bos_token_id", "eos_token_id"), tokenizer.bos if tokenizer else None)
-    theirs |= {"activation_function": "gelu_new" if config.gelu == "tanh" else "gelu"}
-    write_json(folder / "config.json", theirs | {"tie_word_embeddings": config.tie_embeddings})
+        if not isinstance(tokenizer, ByteLevelTokenizer):
+            write_bytes(folder / f"gptlab_tokenizer{tokenizer.suffix}", tokenizer.serialize())
+    write_json(folder / "config.json", _their_config(model.config, tokenizer.bos if tokenizer else None))

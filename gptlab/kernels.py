@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/internals/core/kernels.ipynb #f67ce973
+# %% ../nbs/internals/core/kernels.ipynb #77f0991d
 import functools
 from typing import Any
 

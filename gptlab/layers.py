@@ -6,7 +6,7 @@
 __all__ = ['Linear', 'Embedding', 'RMSNorm', 'LayerNorm', 'split_heads', 'Flow', 'ModelConfig', 'check_heads', 'LanguageModel',
            'roles']
 
-# %% ../nbs/further/layers.ipynb #dc2c7851
+# %% ../nbs/further/layers.ipynb #c9ff96ff
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self

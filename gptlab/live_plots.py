@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Curves', 'escape', 'draw', 'color_by_cost']
 
-# %% ../nbs/internals/ui/live_plots.ipynb #1a4dd91b
+# %% ../nbs/internals/ui/live_plots.ipynb #d08d8a87
 import html
 import math
 from collections.abc import Mapping, Sequence
@@ -57,7 +57,7 @@ def _ticks(low: float, high: float) -> list[float]:
 def _short(number: float) -> str:
     return f"{number / 1e6:g}M" if number >= 1e6 else f"{number / 1e3:g}k" if number >= 1e3 else f"{number:.4g}"
 
-
+# %% ../nbs/internals/ui/live_plots.ipynb #761b1219
 def _panel(curves: Curves, key: str, last_step: float) -> str:
     values = [value for run in curves.runs.values() for _, value in run[key]] or [0.0, 1.0]
     low, high = 0.0 if key in ("lr", "tokens_per_second") else min(values), max(values)
@@ -82,7 +82,7 @@ def _panel(curves: Curves, key: str, last_step: float) -> str:
     parts.append('<text x="166" y="174" text-anchor="middle">step</text>')
     return f'<svg viewBox="0 0 300 180" width="100%" font-size="10" fill="currentColor">{"".join(parts)}</svg>'
 
-
+# %% ../nbs/internals/ui/live_plots.ipynb #a1946bc1
 def escape(text: str) -> str:
     "Text that a notebook will show as it is: neither HTML nor, between dollar signs, TeX."
     attributes = 'class="tex2jax_ignore mathjax_ignore" style="white-space: pre-wrap"'

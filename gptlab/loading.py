@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['load']
 
-# %% ../nbs/internals/runs/loading.ipynb #23f73464
+# %% ../nbs/internals/runs/loading.ipynb #8e777954
 import re
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeAlias
 
 from .artifact import SavedModel, is_artifact, load_artifact
 from .checkpoints import latest_checkpoint, load_checkpoint
@@ -43,7 +44,15 @@ def _open_file(path: Path) -> SavedModel:
         return SavedModel(load_ptz(path), None)
     raise InputError(f"{path} is damaged, or is not a model: not an artifact, a checkpoint or a .ptz.")
 
+# %% ../nbs/internals/runs/loading.ipynb #5a7e3deb
+Model: TypeAlias = PathLike | SavedModel
 
+# %% ../nbs/internals/runs/loading.ipynb #b87afc01
+def _could_be_on_the_hub(path: Path) -> bool:
+    is_local = path.parent.exists() or path.parent.name == "runs" or path.suffix in (".gptlab", ".ptz", ".safetensors")
+    return not is_local and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", path.as_posix()) is not None
+
+# %% ../nbs/internals/runs/loading.ipynb #863618bf
 def load(
     model: PathLike | SavedModel,  # A run folder, a checkpoint, an artifact, a .ptz, or a Hugging Face GPT-2
     tokenizer: PathLike | None = None,  # For a model that does not carry its own
@@ -66,8 +75,3 @@ def load(
     if saved.tokenizer is None and not saved.settings and not 0 <= rows - given.vocab_size < 128:  # padding is usual
         raise InputError(f"wrong tokenizer: {tokenizer} has {given.vocab_size:,} tokens, and the model has {rows:,}.")
     return replace(saved, tokenizer=given)
-
-
-def _could_be_on_the_hub(path: Path) -> bool:
-    is_local = path.parent.exists() or path.parent.name == "runs" or path.suffix in (".gptlab", ".ptz", ".safetensors")
-    return not is_local and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", path.as_posix()) is not None

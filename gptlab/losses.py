@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/further/losses.ipynb #65d99d8d
+# %% ../nbs/further/losses.ipynb #5da92502
 from . import ops
 from .backend import Array, namespace
 from .layers import Flow, LanguageModel

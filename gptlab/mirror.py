@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Mirror']
 
-# %% ../nbs/internals/runs/mirror.ipynb #fe7a3053
+# %% ../nbs/internals/runs/mirror.ipynb #b3ee81a2
 import posixpath
 from pathlib import Path
 from typing import Any

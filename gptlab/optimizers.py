@@ -6,7 +6,7 @@
 __all__ = ['Factory', 'OPTIMIZERS', 'USUAL_RATES', 'Transformation', 'GroupConfig', 'OptimizerConfig', 'adamw', 'orthogonalize',
            'muon', 'adamh', 'register_optimizer', 'optimizer_name', 'Group', 'assign_groups', 'global_norm', 'combine']
 
-# %% ../nbs/05_optimizers.ipynb #66695592
+# %% ../nbs/05_optimizers.ipynb #aa795b37
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence

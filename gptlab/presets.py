@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PRESETS', 'Preset', 'get_preset']
 
-# %% ../nbs/internals/runs/presets.ipynb #65bb160e
+# %% ../nbs/internals/runs/presets.ipynb #1af7c6c8
 import math
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,6 +18,7 @@ class Preset:
     about: str
     vocab_size: int  # the original's, for `gptlab info`; in training it follows the data
     settings: dict[str, dict[str, Any]] = field(repr=False)
+    small: bool = False  # so small that compiling takes longer than training
 
     def but(self, about: str, vocab_size: int = 0, **changes: dict[str, Any]) -> "Preset":
         "A preset that differs from this one in a few settings."
@@ -37,6 +38,7 @@ _QUICK = Preset(
         | {"newton_schulz_steps": 3},
         "train": {"steps": 40, "batch_size": 48},
     },
+    small=True,
 )
 
 # %% ../nbs/internals/runs/presets.ipynb #7981ac4e
@@ -57,7 +59,7 @@ def _laptop(seconds: float) -> Preset:
         },
     )
 
-
+# %% ../nbs/internals/runs/presets.ipynb #68f78f38
 _FINETUNE = Preset(
     "The default with --init: gentle AdamW",
     1024,
@@ -81,6 +83,8 @@ _GOLF = Preset(
         "artifact": {"max_bytes": 16_000_000},
     },
 )
+
+# %% ../nbs/internals/runs/presets.ipynb #1145b367
 _NANOGPT_CPU = Preset(
     "nanoGPT's CPU recipe",
     65,
@@ -92,6 +96,8 @@ _NANOGPT_CPU = Preset(
         "train": {"steps": 2000, "batch_size": 12},
     },
 )
+
+# %% ../nbs/internals/runs/presets.ipynb #91468227
 _CHARGPT = _NANOGPT_CPU.but(
     "nano_jax_gpt's character model",
     model={"dim": 384, "num_layers": 6, "num_heads": 6, "context": 256, "dropout": 0.1}
@@ -140,7 +146,7 @@ _GRIFFIN = Preset(
     },
 )
 
-
+# %% ../nbs/internals/runs/presets.ipynb #5277baf0
 def _tiny(full: Preset, name: str, model: dict[str, Any], **optimizer: float) -> Preset:
     "Twenty steps of a very small model, to see that everything runs."
     train = {"steps": 20, "batch_size": 16}
@@ -148,9 +154,11 @@ def _tiny(full: Preset, name: str, model: dict[str, Any], **optimizer: float) ->
     small = full.but("", model=shape, optimizer=optimizer).settings
     schedule = {"shape": small["schedule"].get("shape", "wsd"), "warmup": 0.1}
     settings = {"data": {"max_vocab_size": 512}, "schedule": schedule, "train": train}
-    return Preset(f"20 steps of a tiny {name}", 512, settings | {key: small[key] for key in ("model", "optimizer")})
+    return Preset(
+        f"20 steps of a tiny {name}", 512, settings | {key: small[key] for key in ("model", "optimizer")}, small=True
+    )
 
-
+# %% ../nbs/internals/runs/presets.ipynb #49608b64
 PRESETS = {
     "laptop": _laptop(60),
     "quick": _QUICK,

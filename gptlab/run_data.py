@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/internals/data/run_data.ipynb #20818098
+# %% ../nbs/internals/data/run_data.ipynb #664ecc91
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -6,7 +6,7 @@
 __all__ = ['ARTIFACT', 'next_folder', 'newest_folder', 'stored_layer', 'check_unused', 'clear', 'check_resumable',
            'describe_platform', 'record_start']
 
-# %% ../nbs/internals/runs/run_folder.ipynb #3614b64d
+# %% ../nbs/internals/runs/run_folder.ipynb #8717cac6
 import datetime
 import importlib.metadata
 import inspect
@@ -54,7 +54,7 @@ def newest_folder(preset: str | None) -> Path | None:
     newest = max(found, key=lambda path: path.stat().st_mtime_ns, default=None)
     return newest and newest.parent
 
-
+# %% ../nbs/internals/runs/run_folder.ipynb #210ad6a1
 def stored_layer(folder: Path) -> Layer | None:
     "The settings of the run in `folder`, if there is one."
     return as_layer(read_json(folder / "config.json")) if (folder / "config.json").exists() else None
@@ -109,12 +109,19 @@ def _custom_source(model: LanguageModel) -> dict[str, str]:
             sources[name] = "".join(linecache.getlines(files[0])) if files else ""
     return sources
 
-
+# %% ../nbs/internals/runs/run_folder.ipynb #428f49e2
 def describe_platform(backend: Backend) -> str:
     devices = f"{backend.device_count} x {backend.device}" if backend.device != "cpu" else "cpu"
     return f"{backend.name} on {devices}, {platform.system()} {platform.machine()}"
 
 
+def _version(library: str) -> str | None:
+    try:
+        return getattr(sys.modules.get(library), "__version__", None) or importlib.metadata.version(library)
+    except importlib.metadata.PackageNotFoundError:
+        return None
+
+# %% ../nbs/internals/runs/run_folder.ipynb #86103ed6
 def record_start(folder: Path, config: Config, model: LanguageModel, backend: Backend, step: int) -> None:
     "Write `config.json`, and add this start to `run.json`."
     write_json(folder / "config.json", config.to_dict())
@@ -134,10 +141,3 @@ def record_start(folder: Path, config: Config, model: LanguageModel, backend: Ba
     }
     record |= {"note": config.note, "starts": [*record["starts"], start], "model_source": _custom_source(model)}
     write_json(folder / "run.json", record)
-
-
-def _version(library: str) -> str | None:
-    try:
-        return getattr(sys.modules.get(library), "__version__", None) or importlib.metadata.version(library)
-    except importlib.metadata.PackageNotFoundError:
-        return None

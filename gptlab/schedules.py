@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Budget', 'ScheduleConfig', 'rate_at', 'momentum_progress']
 
-# %% ../nbs/06_schedules.ipynb #7a31bb59
+# %% ../nbs/06_schedules.ipynb #b576f4ce
 import math
 from dataclasses import dataclass
 from typing import Literal

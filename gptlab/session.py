@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Session', 'continue_text', 'token_costs', 'look_inside', 'shrink']
 
-# %% ../nbs/internals/ui/session.ipynb #f0bb384e
+# %% ../nbs/internals/ui/session.ipynb #4a529745
 import codecs
 import queue
 import threading
@@ -18,28 +18,30 @@ from typing import Any
 import numpy as np
 
 from .artifact import SavedModel
-from .checkpoints import Checkpoints
-from .commands import quantize
 from .diagnostics import Diagnostics
 from .eval_bpb import EvalConfig, Scorer
 from .experiment import train
 from .files import InputError, listener
-from .plots import Report
+from .opening import Run
+from .reports import Report
 from .sampling import write_text
 from .shards import Tokens
+from .shrinking import quantize
 from .tokenizers import Tokenizer
-from .train_loop import Callback, Trainer
+from .tracking import RunCallback
+from .train_loop import Trainer
 
 # %% ../nbs/internals/ui/session.ipynb #f6af4770
 _WORKER = ThreadPoolExecutor(1, thread_name_prefix="gptlab")
 
 
-class Session(Callback):
+class Session(RunCallback):
     "One run at a time in the background. `notify` is called, on the worker, with each change."
 
     def __init__(self, notify: Callable[[str, Any], None]) -> None:
         self.notify, self.state = notify, "idle"  # starting, training, paused, finishing, and stopped, done or failed
         self.trainer: Trainer | None = None
+        self.folder = Path()
         self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._pause = self._stop = False
 
@@ -58,7 +60,7 @@ class Session(Callback):
         "Carry on after a pause, or from the checkpoint after a stop."
         self._pause = False
         if self.state == "stopped":
-            self.start(out=str(self.folder).replace("$", "$$"), resume=True)
+            self.start(out=self.folder, resume=True)
 
     def stop(self) -> None:
         self._stop = True
@@ -96,9 +98,11 @@ class Session(Callback):
         self.notify("result", result)
         self._enter("stopped" if result["stop_reason"] == "stopped" else "done")
 
+    def on_open(self, run: Run) -> None:
+        self.folder, self._setup = run.folder, run.setup
+
     def on_start(self, trainer: Trainer) -> None:
-        self.trainer, self._saver = trainer, next(each for each in trainer.callbacks if isinstance(each, Checkpoints))
-        self.folder: Path = self._saver.folder.parent
+        self.trainer = trainer
         self.notify("run", self.folder)
 
     def on_step(self, trainer: Trainer) -> None:
@@ -125,8 +129,8 @@ class Session(Callback):
         "The trainer and its model as they are now. Only a job may call this."
         if self.trainer is None:
             raise InputError("there is no model yet. Press Start first.")
-        settings = {section: self._saver.notes["config"][section] for section in ("data", "eval")}
-        return self.trainer, SavedModel(self.trainer.model(), self._saver.tokenizer, settings)
+        settings = {section: self._setup.config.to_dict()[section] for section in ("data", "eval")}
+        return self.trainer, SavedModel(self.trainer.model(), self._setup.data.tokenizer, settings)
 
 # %% ../nbs/internals/ui/session.ipynb #c55b24aa
 def _tokenizer(saved: SavedModel) -> Tokenizer:
@@ -142,7 +146,7 @@ def continue_text(session: Session, prompt: str, temperature: float, seed: int, 
         write_text(saved.model, _tokenizer(saved), backend, prompt, count, temperature=temperature, seed=seed)
     )
 
-
+# %% ../nbs/internals/ui/session.ipynb #24cbcb9e
 def token_costs(session: Session, text: str) -> list[tuple[str, float]]:
     "`text` in pieces, each with the bits that it cost. The tokens of one character make one piece."
     trainer, saved = session.current()
@@ -160,7 +164,7 @@ def token_costs(session: Session, text: str) -> list[tuple[str, float]]:
                 bits = 0.0
     return pieces
 
-
+# %% ../nbs/internals/ui/session.ipynb #f41c7a11
 def look_inside(session: Session) -> dict[str, Any]:
     trainer, saved = session.current()
     return Diagnostics(saved.tokenizer).look(trainer)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['T', 'MAX_CONFIG_BYTES', 'MAX_CONFIG_DEPTH', 'setting', 'coerce', 'build', 'read_settings']
 
-# %% ../nbs/internals/core/settings.ipynb #6c1cce78
+# %% ../nbs/internals/core/settings.ipynb #067edb0e
 import dataclasses
 import json
 import math
@@ -107,6 +107,11 @@ def build(cls: type[T], values: Mapping[str, Any], section: str) -> T:
         if below is not None and value is not None and value >= below:
             raise InputError(f"{name} must be less than {below}, not {value}.")
     return cls(**checked)
+
+# %% ../nbs/internals/core/settings.ipynb #24ec6bec
+def specified(**values: Any) -> dict[str, Any]:
+    "The values that the user gave: those that are not None."
+    return {key: value for key, value in values.items() if value is not None}
 
 # %% ../nbs/internals/core/settings.ipynb #ee38d5d8
 MAX_CONFIG_BYTES = 1 << 20

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Shard', 'write_shard', 'open_shard', 'Tokens', 'Dataset']
 
-# %% ../nbs/internals/data/shards.ipynb #0a0bf3ac
+# %% ../nbs/internals/data/shards.ipynb #6481bae8
 import functools
 import hashlib
 from collections.abc import Iterator, Sequence

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['memory_bytes', 'with_accumulation', 'sizes', 'check_fits']
 
-# %% ../nbs/internals/runs/sizing.ipynb #fa6f93e4
+# %% ../nbs/internals/runs/sizing.ipynb #0bfe22e6
 from dataclasses import replace
 from typing import Any
 

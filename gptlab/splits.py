@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['DataConfig', 'Corpus']
 
-# %% ../nbs/internals/data/splits.ipynb #f7615270
+# %% ../nbs/internals/data/splits.ipynb #d53982ce
 import array
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['METRICS', 'SweepConfig', 'Range', 'all_values', 'Plan', 'make_plan']
 
-# %% ../nbs/internals/runs/sweep_file.ipynb #34ad6602
+# %% ../nbs/internals/runs/sweep_file.ipynb #276c37fd
 import importlib.util
 import math
 from collections.abc import Mapping
@@ -14,9 +14,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 from .architectures import BUILT_IN
+from .artifact import SavedModel
 from .config import Layer, as_layer, file_layer, resolve, with_absolute_paths
-from .experiment import configure, set_up, starting_point
 from .files import InputError, PathLike, did_you_mean, require
+from .run_setup import Setup, configure, set_up, starting_point
 from .settings import build, coerce, read_settings, setting
 
 # %% ../nbs/internals/runs/sweep_file.ipynb #227183c2
@@ -38,7 +39,12 @@ class SweepConfig:
     early_stopping: bool = setting(False, "Stop a trial that is behind the median of finished ones")
     mirror: str = setting("", "An fsspec URL to which the study and its runs are copied")
 
+    @property
+    def sign(self) -> int:
+        "What to multiply the metric by, so that lower is better."
+        return 1 if self.mode == "min" else -1
 
+# %% ../nbs/internals/runs/sweep_file.ipynb #1ed540fe
 @dataclass(frozen=True)
 class Range:
     "A table in `space`."
@@ -66,7 +72,7 @@ def _distribution(name: str, given: Any, is_whole: bool) -> Any:
         return kinds.IntDistribution(low, high, span.log, step)
     return kinds.FloatDistribution(span.low, span.high, span.log, span.step or None)
 
-
+# %% ../nbs/internals/runs/sweep_file.ipynb #524e98c3
 def all_values(distribution: Any, at_most: int = 100_000) -> list[Any] | None:
     "Every value of a setting, or None if there are too many to list."
     if hasattr(distribution, "choices"):
@@ -76,14 +82,7 @@ def all_values(distribution: Any, at_most: int = 100_000) -> list[Any] | None:
         return None
     return [min(high, round(low + i * step, 12)) for i in range(round((high - low) / step) + 1)]
 
-# %% ../nbs/internals/runs/sweep_file.ipynb #69f3781a
-_FIGURES = ("bpb", "loss", "bits_per_token", "accuracy")
-METRICS = [f"{split}_{figure}" for split in ("val", "test") for figure in _FIGURES]
-METRICS += ["macro_loss", "micro_loss", "macro_bpb", "artifact_val_bpb", "artifact_val_loss", "artifact_bytes"]
-METRICS += ["raw_val_bpb", "raw_val_loss", "train_loss", "train_time_ms", "n_params", "steps", "train_tokens"]
-METRICS += ["peak_memory_bytes"]
-
-
+# %% ../nbs/internals/runs/sweep_file.ipynb #414d92b5
 @dataclass(frozen=True)
 class Plan:
     "A checked sweep."
@@ -93,6 +92,9 @@ class Plan:
     space: dict[str, Any] = field(repr=False)  # Optuna's distributions
     identity: dict[str, Any] = field(repr=False)  # what must not change when the study is continued
     total: int = 0
+
+# %% ../nbs/internals/runs/sweep_file.ipynb #4256a400
+_PATHS = ("data.", "init", "artifact.extra_files")
 
 
 def _beside(name: str, folder: Path) -> str:
@@ -110,10 +112,24 @@ def _absolute(layer: Layer) -> Layer:
     }
 
 
-_PATHS = ("data.", "init", "artifact.extra_files")
+def _layers(config: SweepConfig, folder: Path, backend: str | None) -> list[Layer]:
+    flags = {"preset": config.preset, "data.source": _beside(config.data, folder), "train.backend": backend}
+    layers = [
+        file_layer(_beside(config.config, folder) or None),
+        as_layer(config.set),
+        {k: v for k, v in flags.items() if v},
+    ]
+    return [_absolute(layer) for layer in layers]
+
+# %% ../nbs/internals/runs/sweep_file.ipynb #69f3781a
+_FIGURES = ("bpb", "loss", "bits_per_token", "accuracy")
+METRICS = [f"{split}_{figure}" for split in ("val", "test") for figure in _FIGURES]
+METRICS += ["macro_loss", "micro_loss", "macro_bpb", "artifact_val_bpb", "artifact_val_loss", "artifact_bytes"]
+METRICS += ["raw_val_bpb", "raw_val_loss", "train_loss", "train_time_ms", "n_params", "steps", "train_tokens"]
+METRICS += ["peak_memory_bytes"]
 
 
-def _check_metric(metric: str, setup: Any) -> None:
+def _check_metric(metric: str, setup: Setup) -> None:
     data = setup.data
     known = [name for name in METRICS if not name.startswith(("test_", "raw_"))]
     known += [name for name in METRICS if name.startswith("test_") and data.test]
@@ -122,6 +138,37 @@ def _check_metric(metric: str, setup: Any) -> None:
     known = [name for name in known if data.tokenizer or not name.endswith("bpb")]
     if metric not in known:
         raise InputError(f"these runs do not report the metric '{metric}'. {did_you_mean(metric, known)}")
+
+# %% ../nbs/internals/runs/sweep_file.ipynb #4dc39d37
+def _check_space(space: dict[str, Any], layers: list[Layer], start: SavedModel | None) -> None:
+    def error(point: Layer) -> str:
+        try:
+            configure([*layers, point], start)
+        except InputError as error:
+            return str(error)
+        return ""
+
+    ends = {name: getattr(d, "choices", None) or (d.low, d.high) for name, d in space.items()}
+    companies = [{}, *({name: values[end] for name, values in ends.items()} for end in (0, -1))]
+    for name, values in ends.items():
+        for value in values:
+            if all(errors := [error(company | {name: value}) for company in companies]):
+                raise InputError(f"in the sweep's space: {errors[0]}")
+
+# %% ../nbs/internals/runs/sweep_file.ipynb #107a18e0
+def _count_trials(config: SweepConfig, space: dict[str, Any]) -> int:
+    counts, total = [all_values(d) for d in space.values()], config.rounds * config.trials_per_round
+    if config.sampler == "grid" and None in counts:
+        raise InputError(f"a grid needs a `step` or a list of choices for {list(space)[counts.index(None)]}.")
+    return total if None in counts else min(total, math.prod(len(values or ()) for values in counts))
+
+
+def _identity(config: SweepConfig, space: dict[str, Any], setup: Setup) -> dict[str, Any]:
+    ignored = ("data.source", "train.backend", "train.accumulation", "log.", "note", "data.val_sets", "data.mixture")
+    base = as_layer(setup.config.to_dict())
+    identity = {key: value for key, value in base.items() if not key.startswith(ignored) and key not in space}
+    identity |= {f"space.{name}": repr(distribution) for name, distribution in space.items()}
+    return identity | {"metric": config.metric, "mode": config.mode, "the data's hashes": setup.data_hashes}
 
 # %% ../nbs/internals/runs/sweep_file.ipynb #ba167246
 def make_plan(file: PathLike | Mapping[str, Any], backend: str | None = None) -> Plan:
@@ -132,49 +179,15 @@ def make_plan(file: PathLike | Mapping[str, Any], backend: str | None = None) ->
         raise InputError('the sweep has nothing to search. Add a [space] table, such as "optimizer.lr" = [0.01, 0.03].')
     if config.sampler == "gp" and not importlib.util.find_spec("torch"):
         raise InputError("the gp sampler needs PyTorch: pip install torch. The default, tpe, does not.")
-    flags = {"preset": config.preset, "data.source": _beside(config.data, folder), "train.backend": backend}
-    layers = [
-        file_layer(_beside(config.config, folder) or None),
-        as_layer(config.set),
-        {k: v for k, v in flags.items() if v},
-    ]
-    layers, given = [_absolute(layer) for layer in layers], as_layer(config.space)
+    layers = _layers(config, folder, backend)
     start = starting_point(layers)
     setup = set_up(configure(layers, start), start)
     if setup.config.model["arch"] not in BUILT_IN:
         raise InputError("trials run in processes of their own, which know only the built-in architectures.")
     _check_metric(config.metric, setup)
-
     base, space = as_layer(setup.config.to_dict()), {}
-    for name, values in given.items():
+    for name, values in as_layer(config.space).items():
         is_whole = type(base.get(name)) is int and not name.startswith("schedule.")
         space[name] = _distribution(name, values, is_whole or name in ("train.steps", "train.tokens"))
-    ends = {name: getattr(d, "choices", None) or (d.low, d.high) for name, d in space.items()}
-    for name in space:  # a value is a mistake if it works neither alone nor with the others at either end
-        for value in ends[name]:
-            companies = [{}, *({other: ends[other][end] for other in space} for end in (0, -1))]
-            errors = [
-                _error(lambda c=company, n=name, v=value: configure([*layers, c | {n: v}], start))
-                for company in companies
-            ]
-            if all(errors):
-                raise InputError(f"in the sweep's space: {errors[0]}")
-
-    counts, total = [all_values(d) for d in space.values()], config.rounds * config.trials_per_round
-    if config.sampler == "grid" and None in counts:
-        raise InputError(f"a grid needs a `step` or a list of choices for {list(space)[counts.index(None)]}.")
-    if None not in counts:
-        total = min(total, math.prod(len(values or ()) for values in counts))
-    ignored = ("data.source", "train.backend", "train.accumulation", "log.", "note", "data.val_sets", "data.mixture")
-    identity = {key: value for key, value in base.items() if not key.startswith(ignored) and key not in space}
-    identity |= {f"space.{name}": repr(distribution) for name, distribution in space.items()}
-    identity |= {"metric": config.metric, "mode": config.mode, "the data's hashes": setup.data_hashes}
-    return Plan(config, layers, space, identity, total)
-
-
-def _error(attempt: Any) -> str:
-    try:
-        attempt()
-    except InputError as error:
-        return str(error)
-    return ""
+    _check_space(space, layers, start)
+    return Plan(config, layers, space, _identity(config, space, setup), _count_trials(config, space))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/internals/data/tables.ipynb #cde06b8a
+# %% ../nbs/internals/data/tables.ipynb #f938af65
 import csv
 import itertools
 import json

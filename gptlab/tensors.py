@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['T', 'Tensors', 'dotted', 'named', 'with_tensors', 'load_tensors', 'count_params', 'Init']
 
-# %% ../nbs/internals/core/tensors.ipynb #956700ed
+# %% ../nbs/internals/core/tensors.ipynb #7f545d41
 import math
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar

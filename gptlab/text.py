@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['find_files', 'read_documents', 'MAX_LINE']
 
-# %% ../nbs/internals/data/text.ipynb #be9b05c4
+# %% ../nbs/internals/data/text.ipynb #3d690a22
 import glob
 import re
 from collections.abc import Iterable, Iterator, Sequence

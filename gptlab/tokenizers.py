@@ -6,7 +6,7 @@
 __all__ = ['Tokenizer', 'ByteTokenizer', 'CharTokenizer', 'SentencePieceTokenizer', 'train_bpe', 'byte_alphabet',
            'ByteLevelTokenizer', 'load_tokenizer', 'open_tokenizer', 'hub_file']
 
-# %% ../nbs/01_tokenizers.ipynb #db3005dc
+# %% ../nbs/01_tokenizers.ipynb #da70658d
 import hashlib
 import io
 import json
@@ -14,6 +14,7 @@ import re
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -187,11 +188,10 @@ def _learn(lines: list[str], vocab_size: int, coverage: float) -> bytes:
     import sentencepiece
 
     model = io.BytesIO()
-    size = {"vocab_size": vocab_size, "hard_vocab_limit": False, "character_coverage": coverage}
-    options = {"model_type": "bpe", "split_digits": True, "max_sentence_length": 8192, "eos_id": -1, "minloglevel": 2}
-    sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter([*lines, "a a"]), model_writer=model, **_LOSSLESS, **size, **options
-    )
+    options: dict[str, Any] = {"vocab_size": vocab_size, "hard_vocab_limit": False, "character_coverage": coverage}
+    options |= {"model_type": "bpe", "split_digits": True, "max_sentence_length": 8192, "eos_id": -1, "minloglevel": 2}
+    sentences = iter([*lines, "a a"])
+    sentencepiece.SentencePieceTrainer.train(sentence_iterator=sentences, model_writer=model, **options | _LOSSLESS)
     return model.getvalue()
 
 # %% ../nbs/01_tokenizers.ipynb #5ba77706

@@ -5,19 +5,33 @@
 # %% auto #0
 __all__ = ['LogConfig', 'read_metrics', 'describe', 'RunFiles', 'ProgressBar', 'TensorBoard', 'WandB', 'Guarded']
 
-# %% ../nbs/internals/runs/tracking.ipynb #5f389b17
+# %% ../nbs/internals/runs/tracking.ipynb #15c3ed48
 import json
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from tqdm import tqdm
 
-from .files import InputError, PathLike, printable, progress_bar, read_json, require, say, to_json, write_bytes
+from gptlab.files import (
+    InputError,
+    PathLike,
+    listener,
+    printable,
+    progress_bar,
+    read_json,
+    require,
+    say,
+    to_json,
+    write_bytes,
+)
 from .settings import setting
 from .train_loop import Callback, Trainer
+
+if TYPE_CHECKING:
+    from gptlab.opening import Run
 
 # %% ../nbs/internals/runs/tracking.ipynb #13de0cf8
 @dataclass(frozen=True)
@@ -34,6 +48,22 @@ class LogConfig:
     sample_tokens: int = setting(200, "Length of the sample after each evaluation; 0 is none", low=0)
     prompt: str = setting("", "What that sample continues")
     diagnostics_every: int = setting(0, "Steps between per-layer diagnostics; 0 is never", low=0)
+
+# %% ../nbs/internals/runs/tracking.ipynb #824a0fdc
+class RunCallback(Callback):
+    "A callback that also hears about the run around the loop."
+
+    def on_open(self, run: "Run") -> None:
+        "When the run has its folder, its settings and its data."
+
+    def on_message(self, text: str) -> None:
+        "When the run tells the user something."
+
+    def on_result(self, run: "Run", result: dict[str, Any]) -> None:
+        "When the result is on the disk. What is changed in it here changes what `train` returns."
+
+    def close(self) -> None:
+        "Last of all, however the run ended."
 
 # %% ../nbs/internals/runs/tracking.ipynb #daacc637
 def read_metrics(folder: PathLike) -> list[dict[str, Any]]:
@@ -54,12 +84,31 @@ def describe(record: dict[str, Any]) -> str:
     shown = [(key, value) for key, value in record.items() if isinstance(value, int | float | str) and key != "sample"]
     return "  ".join(f"{key} {value:.5g}" if isinstance(value, float) else f"{key} {value}" for key, value in shown)
 
+# %% ../nbs/internals/runs/tracking.ipynb #ef663dcd
+class TextLog(RunCallback):
+    "Appends records and messages to text files."
 
-class RunFiles(Callback):
+    def __init__(self, *logs: Path) -> None:
+        self.logs = list(logs)
+
+    def on_record(self, trainer: Trainer, record: dict[str, Any]) -> None:
+        self.write(describe(record))
+
+    def on_message(self, text: str) -> None:
+        self.write(text)
+
+    def write(self, line: str) -> None:
+        for path in self.logs:
+            with open(path, "a", encoding="utf-8") as file:
+                file.write(printable(line) + "\n")
+
+# %% ../nbs/internals/runs/tracking.ipynb #4dbfdca9
+class RunFiles(TextLog):
     "Writes `metrics.jsonl` and `train.log`."
 
     def __init__(self, folder: Path, second_log: Path | None = None) -> None:
-        self.folder, self.logs = folder, [folder / "train.log", *([second_log] if second_log else [])]
+        super().__init__(folder / "train.log", *([second_log] if second_log else []))
+        self.folder = folder
 
     def on_start(self, trainer: Trainer) -> None:
         kept = [r for r in read_metrics(self.folder) if 0 < r["step"] <= trainer.progress.step and not r.get("final")]
@@ -68,15 +117,10 @@ class RunFiles(Callback):
     def on_record(self, trainer: Trainer, record: dict[str, Any]) -> None:
         with open(self.folder / "metrics.jsonl", "a", encoding="utf-8") as file:
             file.write(to_json(record | {"format_version": 1}) + "\n")
-        self.write(describe(record))
+        super().on_record(trainer, record)
 
-    def write(self, line: str) -> None:
-        for path in self.logs:
-            with open(path, "a", encoding="utf-8") as file:
-                file.write(printable(line) + "\n")
-
-# %% ../nbs/internals/runs/tracking.ipynb #af6a7c98
-class ProgressBar(Callback):
+# %% ../nbs/internals/runs/tracking.ipynb #7c8b717a
+class ProgressBar(RunCallback):
     "Shows the loss, tokens a second and time left on standard error."
 
     def on_start(self, trainer: Trainer) -> None:
@@ -84,7 +128,7 @@ class ProgressBar(Callback):
         self.start = trainer.spent, trainer.progress.seconds
 
     def on_record(self, trainer: Trainer, record: dict[str, Any]) -> None:
-        if "val_loss" in record and not record.get("final"):
+        if "val_loss" in record and not record.get("final") and listener.get() is None:
             say(describe({key: record[key] for key in ("step", "val_loss", "val_bpb", "val_accuracy", "val_tokens")}))
         if "tokens_per_second" not in record:
             return
@@ -104,6 +148,9 @@ class ProgressBar(Callback):
         self.bar.desc = text
         self.bar.update(done - self.bar.n)
 
+    def on_end(self, trainer: Trainer) -> None:
+        self.close()
+
     def close(self) -> None:
         if self.bar is not None:
             self.bar.close()
@@ -116,7 +163,7 @@ def _scalars(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, fl
         elif type(value) in (int, float) and prefix + key != "step":
             yield prefix + key, value
 
-
+# %% ../nbs/internals/runs/tracking.ipynb #2034ef3f
 class TensorBoard(Callback):
     def __init__(self, folder: Path, config: dict[str, Any]) -> None:
         self.library, self.folder, self.config = require("tensorboardX", "track"), folder, config
@@ -135,7 +182,7 @@ class TensorBoard(Callback):
     def close(self) -> None:
         self.writer.close()
 
-
+# %% ../nbs/internals/runs/tracking.ipynb #827a77ab
 class WandB(Callback):
     def __init__(self, folder: Path, config: dict[str, Any], log: LogConfig) -> None:
         self.library, self.folder, self.config, self.log = require("wandb", "track"), folder, config, log
@@ -167,8 +214,8 @@ class WandB(Callback):
     def close(self) -> None:
         self.run.finish()
 
-# %% ../nbs/internals/runs/tracking.ipynb #6c7295c2
-class Guarded(Callback):
+# %% ../nbs/internals/runs/tracking.ipynb #2431303c
+class Guarded(RunCallback):
     "Passes events to a tracker, and never raises."
 
     def __init__(self, tracker: Any) -> None:
@@ -191,6 +238,14 @@ class Guarded(Callback):
     def on_record(self, trainer: Trainer, record: dict[str, Any]) -> None:
         if self.started:
             self.call("on_record", trainer, record)
+
+    def on_end(self, trainer: Trainer) -> None:
+        if self.started and hasattr(self.tracker, "on_end"):
+            self.call("on_end", trainer)
+
+    def on_message(self, text: str) -> None:
+        if isinstance(self.tracker, RunCallback):
+            self.call("on_message", text)
 
     def close(self) -> None:
         if self.started and hasattr(self.tracker, "close"):

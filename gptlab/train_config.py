@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/internals/runs/train_config.ipynb #2496750a
+# %% ../nbs/internals/runs/train_config.ipynb #ccf11b13
 from dataclasses import dataclass, replace
 from typing import Literal
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Progress', 'Callback', 'Diverged', 'Trainer', 'choose_precision', 'TrainConfig']
 
-# %% ../nbs/07_train_loop.ipynb #4d1bbe9d
+# %% ../nbs/07_train_loop.ipynb #f4586c37
 import math
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -130,12 +130,12 @@ class Diverged(RuntimeError):
 # %% ../nbs/07_train_loop.ipynb #06a2ef37
 def _loop(trainer: "Trainer") -> None:
     _tell(trainer, "on_start")
-    progress, config = trainer.progress, trainer.config
     if not _is_over(trainer):
         trainer.backend.sync(trainer.update(live=False))
-    trainer.history.logged_at = progress.seconds
+    trainer.history.logged_at = trainer.progress.seconds
     trainer.clock.run(True)
     while not _is_over(trainer):
+        progress, config = trainer.progress, trainer.config
         rate = rate_at(trainer.schedule, progress.step, trainer.horizon)
         trainer.queued.append((progress.step + 1, rate, trainer.update()))
         progress.step += 1

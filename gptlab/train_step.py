@@ -6,7 +6,7 @@
 __all__ = ['Rounding', 'PATIENCE', 'Recipe', 'Knobs', 'State', 'initial_state', 'compile_step', 'cast', 'clips_to_try',
            'round_through', 'token_losses', 'count_chunks']
 
-# %% ../nbs/further/train_step.ipynb #6d244e70
+# %% ../nbs/further/train_step.ipynb #77fd4143
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace

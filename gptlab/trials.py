@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Job', 'lookup', 'trial_main', 'run_trial', 'share_out', 'LocalWorkers', 'DaskWorkers']
 
-# %% ../nbs/internals/runs/trials.ipynb #82838aff
+# %% ../nbs/internals/runs/trials.ipynb #f1d8571d
 import json
 import os
 import queue
@@ -32,10 +32,10 @@ def lookup(figures: Any, metric: str) -> float | None:
     value = figures.get(metric)
     return float(value) if isinstance(value, int | float) else None
 
-
+# %% ../nbs/internals/runs/trials.ipynb #a33763df
 def _train(job: Job) -> None:
     from gptlab.backend import tune
-    from gptlab.experiment import run_layers
+    from gptlab.experiment import run_in
     from gptlab.train_loop import Callback, Trainer
 
     class StopIfBehind(Callback):
@@ -47,9 +47,9 @@ def _train(job: Job) -> None:
     tune()
     with locked(job["folder"], wait=True):  # an earlier attempt may still be dying
         pass
-    run_layers(job["layers"], job["folder"].replace("$", "$$"), True, callbacks=[StopIfBehind()] if job["bars"] else [])
+    run_in(Path(job["folder"]), job["layers"], resume=True, callbacks=[StopIfBehind()] if job["bars"] else [])
 
-
+# %% ../nbs/internals/runs/trials.ipynb #98c18dad
 def trial_main() -> None:
     job = json.loads(sys.stdin.readline())
     if job.get("cores") and sys.platform == "linux":
@@ -71,23 +71,27 @@ def trial_main() -> None:
 _running: set[subprocess.Popen[bytes]] = set()
 
 
+def _launch(job: Job, folder: Path) -> int:
+    "Run a job's process, and return its exit status."
+    folder.mkdir(parents=True, exist_ok=True)
+    command = [sys.executable, "-c", "from gptlab.trials import trial_main; trial_main()"]
+    # In a session of its own, so that Ctrl-C reaches only the sweep, which then stops its trials.
+    options: dict[str, Any] = {"env": os.environ | job.get("environment", {}), "start_new_session": True}
+    with open(folder / "stderr.log", "ab") as log:
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log, stderr=log, bufsize=0, **options) as process:
+            _running.add(process)
+            assert process.stdin
+            process.stdin.write(json.dumps(job).encode() + b"\n")
+            status = process.wait()
+            _running.discard(process)
+    return status
+
+# %% ../nbs/internals/runs/trials.ipynb #7bd70aae
 def run_trial(job: Job) -> dict[str, Any]:
     "Run a job to its end. The outcome has the run's `result`, or the `reason` why there is none."
     folder, status = Path(job["folder"]), 0
     if not (folder / "result.json").exists() and not (folder / "failure.json").exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        command = [sys.executable, "-c", "from gptlab.trials import trial_main; trial_main()"]
-        with open(folder / "stderr.log", "ab") as log:
-            # In a session of its own, so that Ctrl-C reaches only the sweep, which then stops its trials.
-            options: dict[str, Any] = {"env": os.environ | job.get("environment", {}), "start_new_session": True}
-            with subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=log, stderr=log, bufsize=0, **options
-            ) as process:
-                _running.add(process)
-                assert process.stdin
-                process.stdin.write(json.dumps(job).encode() + b"\n")
-                status = process.wait()
-                _running.discard(process)
+        status = _launch(job, folder)
     if (folder / "result.json").exists():
         return {"result": read_json(folder / "result.json")}
     if (folder / "failure.json").exists():
@@ -121,7 +125,7 @@ def share_out(workers: int, cores: Sequence[int], gpus: Sequence[str]) -> list[J
         }
     return shares
 
-
+# %% ../nbs/internals/runs/trials.ipynb #5a910ecb
 class LocalWorkers:
     def __init__(self, workers: int) -> None:
         self.workers, self.free = workers, queue.Queue[Job]()

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/further/watching.ipynb #7600a8ab
+# %% ../nbs/further/watching.ipynb #6904b549
 from collections.abc import Callable
 from typing import Any
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['DataChooser', 'SettingsChooser', 'Questions', 'Lab']
 
-# %% ../nbs/internals/ui/widget.ipynb #64a8402b
+# %% ../nbs/internals/ui/widget.ipynb #77534422
 import hashlib
 import re
 import shlex
@@ -19,13 +19,14 @@ import ipywidgets as w
 
 from .architectures import ARCHITECTURES
 from .catalogue import catalogue
-from .commands import info
 from .config import as_layer
+from .describing import info
 from .files import InputError, write_bytes
 from .live_plots import Curves, color_by_cost, draw, escape
 from .optimizers import OPTIMIZERS, USUAL_RATES
-from .plots import Report, cell, plot_layers
+from .plots import plot_layers
 from .presets import PRESETS
+from .reports import Report, cell
 from .session import Session, continue_text, look_inside, shrink, token_costs
 from .train_loop import Diverged
 
@@ -37,7 +38,7 @@ def _field(kind: Any, label: str, width: int = 230, **options: Any) -> Any:
 def _row(*children: Any) -> Any:
     return w.HBox(children, layout={"flex_flow": "row wrap", "align_items": "center"})
 
-
+# %% ../nbs/internals/ui/widget.ipynb #705178b1
 class DataChooser(w.VBox):
     def __init__(self, data: str | None) -> None:
         own = ["paste text", "upload a file", "a path on this machine"]
@@ -151,7 +152,7 @@ class SettingsChooser(w.VBox):
             "set": self.changes | ({} if self._evaluates else {"train.evaluations": 4}),
         }
 
-
+# %% ../nbs/internals/ui/widget.ipynb #b565f66d
 def _complaint(error: BaseException) -> str:
     text = (
         str(error)
@@ -229,7 +230,7 @@ _STATES = {  # what to say, and which buttons work
     "failed": ("", {"Start"}),
 }
 
-
+# %% ../nbs/internals/ui/widget.ipynb #353e6d62
 class Lab(w.VBox):
     "The training widget."
 
@@ -288,7 +289,7 @@ class Lab(w.VBox):
             self.bar.value = self.session.trainer.spent if self.session.trainer else 0
         elif kind == "error":
             self.notes.value = _complaint(detail)
-        elif kind == "message" and not detail.startswith("step "):
+        elif kind == "message":
             self.notes.value = f"<small>{escape(detail)}</small>"
         text, enabled = _STATES[self.session.state]
         for label, button in self.buttons.items():

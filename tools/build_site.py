@@ -19,13 +19,15 @@ from urllib.parse import unquote, urlsplit
 import nbformat
 from nbclient import NotebookClient
 
-from readme import ROOT
+from readme import ROOT, with_figures
 
 
 def for_quarto(path: Path) -> Any:
     notebook = nbformat.read(path, as_version=4)
     if path.parent.name == "reference":  # generated from the code, so never stale
         NotebookClient(notebook, record_timing=False).execute()
+    for cell in notebook.cells if path.name == "index.ipynb" else ():
+        cell.source = with_figures(cell.source)
     heading, summary, rest = (notebook.cells[0].source.split("\n\n", 2) + [""])[:3]
     front = {"title": heading.removeprefix("# "), "subtitle": summary.removeprefix("> ")}
     cells = [nbformat.v4.new_raw_cell("\n".join(["---", *(f"{k}: {json.dumps(v)}" for k, v in front.items()), "---"]))]

@@ -15,7 +15,7 @@ jobs:
       - name: The tag is the version in settings.ini
         run: grep -qxF "version = ${GITHUB_REF_NAME#v}" settings.ini
       - run: make check
-      - run: .venv/bin/python -m build
+      - run: .venv/bin/pip install build && .venv/bin/python -m build
       - uses: actions/upload-artifact@v4
         with:
           name: dist
