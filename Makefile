@@ -20,7 +20,7 @@ install: .venv/.for-all  ## Make .venv, with everything that development needs
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "gptlab needs Python 3.11 or newer: make PYTHON=python3.11")'
 	@echo "Installing gptlab$(EXTRAS_$*) into .venv."
 	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	@$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.$(EXTRAS_$*)'
+	@$(BIN)/pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt --editable '.$(EXTRAS_$*)'
 	@touch $@
 
 train: .venv/.for-train  ## Train for a minute; ARGS='--data my.txt' passes flags on

@@ -76,28 +76,38 @@ website:
           - section: Core
             contents:
               - internals/core/files.ipynb
+              - internals/core/notices.ipynb
               - internals/core/settings.ipynb
+              - internals/core/downloads.ipynb
               - internals/core/backend.ipynb
               - internals/core/kernels.ipynb
               - internals/core/ops.ipynb
               - internals/core/tensors.ipynb
               - internals/core/architectures.ipynb
-              - internals/core/downloads.ipynb
           - section: Data
             contents:
-              - internals/data/text.ipynb
+              - internals/data/data_config.ipynb
+              - internals/data/containers.ipynb
+              - internals/data/decoding.ipynb
+              - internals/data/rows.ipynb
               - internals/data/tables.ipynb
+              - internals/data/text.ipynb
               - internals/data/catalogue.ipynb
-              - internals/data/shards.ipynb
               - internals/data/splits.ipynb
+              - internals/data/tokenizer_rules.ipynb
+              - internals/data/shards.ipynb
+              - internals/data/fingerprints.ipynb
+              - internals/data/dataset_files.ipynb
               - internals/data/preparing.ipynb
               - internals/data/run_data.ipynb
-              - internals/data/decoding.ipynb
+              - internals/data/origins.ipynb
           - section: Runs
             contents:
               - internals/runs/presets.ipynb
               - internals/runs/config.ipynb
               - internals/runs/train_config.ipynb
+              - internals/runs/clock.ipynb
+              - internals/runs/idle_settings.ipynb
               - internals/runs/sizing.ipynb
               - internals/runs/checkpoints.ipynb
               - internals/runs/artifact.ipynb
@@ -106,18 +116,18 @@ website:
               - internals/runs/run_folder.ipynb
               - internals/runs/loading.ipynb
               - internals/runs/run_setup.ipynb
+              - internals/runs/opening.ipynb
               - internals/runs/run_callbacks.ipynb
               - internals/runs/results.ipynb
               - internals/runs/experiment.ipynb
-              - internals/runs/commands.ipynb
-              - internals/runs/sweep_file.ipynb
-              - internals/runs/trials.ipynb
-              - internals/runs/clock.ipynb
-              - internals/runs/describing.ipynb
-              - internals/runs/opening.ipynb
+              - internals/runs/own_text.ipynb
               - internals/runs/scoring.ipynb
               - internals/runs/shrinking.ipynb
+              - internals/runs/commands.ipynb
+              - internals/runs/describing.ipynb
+              - internals/runs/sweep_file.ipynb
               - internals/runs/study_files.ipynb
+              - internals/runs/trials.ipynb
           - section: Other programs
             contents:
               - internals/interop/foreign_data.ipynb

@@ -24,14 +24,14 @@ from common import HERE, TEXTS, Figures
 from gpu import gpu
 from kernels import griffin, mlx_step, peak_share, sampling
 from racing import race, step, three_minutes
-from scaling import scaling
+from scaling import preparing, scaling
 from search import search
 from widget_cost import widget
 
 PARTS: dict[str, Callable[[], Figures]] = {
     "step": step,
     **{f"{part.__name__}:{name}": functools.partial(part, name) for part in (race, three_minutes) for name in TEXTS},
-    **{part.__name__: part for part in (mlx_step, sampling, griffin, peak_share, scaling)},
+    **{part.__name__: part for part in (mlx_step, sampling, griffin, peak_share, scaling, preparing)},
     **{part.__name__: part for part in (compression, search, widget, gpu)},
 }
 

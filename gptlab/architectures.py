@@ -6,7 +6,7 @@
 __all__ = ['M', 'ARCHITECTURES', 'BUILT_IN', 'register_model', 'architecture', 'model_config', 'build_model', 'model_settings',
            'flops_per_token', 'activations_per_token']
 
-# %% ../nbs/internals/core/architectures.ipynb #aaf974f4
+# %% ../nbs/internals/core/architectures.ipynb #c2026f98
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import asdict

@@ -6,7 +6,7 @@
 __all__ = ['MAX_UNPACKED', 'SavedModel', 'Stored', 'store', 'store_tokenizer', 'assemble', 'parse_artifact', 'load_artifact',
            'is_artifact']
 
-# %% ../nbs/internals/runs/artifact.ipynb #f56649d1
+# %% ../nbs/internals/runs/artifact.ipynb #1fd9370c
 import bz2
 import hashlib
 import html
@@ -28,7 +28,9 @@ import zstandard
 from .architectures import build_model, model_settings
 from .backend import Array
 from .files import InputError, PathLike, check_version, reading
+from .fingerprints import Fingerprint
 from .layers import LanguageModel, roles
+from .origins import shareable
 from .quantization import Quantized
 from .tensors import count_params, load_tensors, named
 from .tokenizers import Tokenizer, load_tokenizer
@@ -36,11 +38,12 @@ from .tokenizers import Tokenizer, load_tokenizer
 # %% ../nbs/internals/runs/artifact.ipynb #10152ebe
 @dataclass(frozen=True)
 class SavedModel:
-    "A model, the tokenizer that it needs, and the `data` and `eval` settings that it was trained with, if known."
+    "A model, the tokenizer that it needs, and what is known of its training."
 
     model: LanguageModel
     tokenizer: Tokenizer | None
-    settings: dict[str, Any] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)  # `data`, `eval`, the data's `hashes`, its `origin`
+    seen: Fingerprint | None = field(default=None, repr=False)  # what it trained on; never put in an artifact
 
     def _repr_html_(self) -> str:
         kinds, arch = roles(self.model), model_settings(self.model)["arch"]
@@ -133,7 +136,7 @@ def assemble(saved: SavedModel, tensors: Mapping[str, list[Stored]], tokenizer: 
     "The bytes of an artifact."
     header = {
         "model": model_settings(saved.model),
-        "settings": saved.settings,
+        "settings": shareable(saved.settings),
         "tokenizer": [part.entry for part in tokenizer],
         "tensors": {name: [part.entry for part in parts] for name, parts in tensors.items()},
     }
@@ -171,7 +174,7 @@ def parse_artifact(content: bytes, path: PathLike) -> SavedModel:
             raise InputError(f"{path} would unpack to {size:,} bytes. The limit is {MAX_UNPACKED:,}.")
         for entry in header["tokenizer"]:
             tokenizer = load_tokenizer(entry["kind"], _take(file, entry, _MAX_PART))
-            if tokenizer.digest != entry["sha256"]:
+            if not tokenizer.has_digest(entry["sha256"]):
                 raise InputError(f"wrong tokenizer: the one in {path} is not the one that its model was trained with.")
         shapes = {name: x.shape for name, x in named(model).items()}
         tensors = {name: _read_tensor(file, entries, shapes[name]) for name, entries in header["tensors"].items()}

@@ -6,7 +6,7 @@
 __all__ = ['Array', 'Tree', 'namespace', 'is_mlx', 'to_numpy', 'Backend', 'JaxBackend', 'flat_call', 'MlxBackend', 'get_backend',
            'tune', 'is_first_host', 'join_hosts']
 
-# %% ../nbs/internals/core/backend.ipynb #94b2d849
+# %% ../nbs/internals/core/backend.ipynb #8dc5a646
 import ctypes
 import functools
 import os
@@ -24,6 +24,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from .files import InputError, cache_dir, did_you_mean, require, say
+from .notices import note
 
 # %% ../nbs/internals/core/backend.ipynb #a4954fe3
 Array: TypeAlias = Any  # of NumPy, JAX or MLX
@@ -188,7 +189,7 @@ class JaxBackend(Backend):
             if jax.process_count() > 1:
                 raise InputError(f"{problem}. Change train.batch_size.")
             if self.device != "cpu":
-                say(f"{problem}, so {count} will be used.")
+                note(f"{problem}, so {count} will be used.")
         return JaxBackend(self.name, self.device, tuple(devices[:count]), shard)
 
     def agree(self, values: Array) -> Array:
@@ -300,7 +301,7 @@ def get_backend(name: str = "auto", compile: str = "auto") -> Backend:
     mx = _mlx()
     on_gpu = mx.default_device() == mx.gpu
     if compile == "on" and not on_gpu and not shutil.which("g++"):
-        say("MLX needs g++ to compile for a CPU, and there is none. Running uncompiled.")
+        note("MLX needs g++ to compile for a CPU, and there is none. Running uncompiled.")
         compile = "off"
     return MlxBackend("mlx", "gpu" if on_gpu else "cpu", compile == "on" or (compile == "auto" and on_gpu))
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Batches', 'RunData', 'open_held_out', 'open_run_data']
 
-# %% ../nbs/02_data.ipynb #c1b70ce8
+# %% ../nbs/02_data.ipynb #9d857225
 import functools
 from collections.abc import Sequence
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Menu', 'ArtifactConfig', 'bit_options', 'estimate_bytes', 'choose', 'OverBudget', 'Compressor']
 
-# %% ../nbs/further/byte_budget.ipynb #d503ee2d
+# %% ../nbs/further/byte_budget.ipynb #e88d957e
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,8 +20,9 @@ from .artifact import SavedModel, Stored, assemble, store, store_tokenizer
 from .backend import Array, Backend, namespace
 from .batches import Batches
 from .eval_bpb import EvalConfig, Scorer
-from .files import InputError, progress_bar
+from .files import InputError, progress_bar, write_bytes
 from .layers import LanguageModel, roles
+from .notices import note
 from .quantization import Quantized, gptq, input_moments, round_to_nearest
 from .settings import setting
 from .shards import Tokens
@@ -42,6 +43,7 @@ class ArtifactConfig:
     calibration_tokens: int = setting(16384, "Training tokens on which to calibrate", low=1)
     max_bytes: int = setting(0, "Budget for the artifact and `extra_files` together; 0 is none", low=0)
     extra_files: tuple[str, ...] = setting((), "Files that count toward the budget, such as submitted code")
+    tokenizer: bool = setting(True, "Put the tokenizer in the artifact. Parameter golf does not count it")
 
     def __post_init__(self) -> None:
         if any(bits not in (*range(2, 9), 16) for bits in self.tensor_bits.values()):
@@ -131,7 +133,8 @@ class Compressor:
             raise InputError(f"the tensor {broken[0]} holds values that are not finite, so it cannot be stored.")
         if not training and (config.gptq == "on" or config.max_bytes):
             raise InputError("GPTQ and --max-bytes choose on training text, and there is none. Give it with --data.")
-        self._tokenizer = store_tokenizer(saved.tokenizer)
+        self._tokenizer = store_tokenizer(saved.tokenizer if config.tokenizer else None)
+        _note_whole_rows(self)
         self._stored: dict[tuple[str, int], list[Stored]] = {}
         self._rounded: dict[tuple[str, int], Quantized] = {}
 
@@ -182,11 +185,7 @@ class Compressor:
                 if len(rival) + extra <= budget and _training_loss(self, its_bits) < _training_loss(self, bits):
                     content, bits = rival, its_bits
         if (total := len(content) + extra) > budget:
-            raise OverBudget(
-                f"nothing fits in {budget:,} bytes: the smallest artifact is {len(content):,} bytes"
-                f"{f' and the extra files are {extra:,}' if extra else ''}, which is {total - budget:,} over. "
-                "Use a smaller model or a larger budget."
-            )
+            raise OverBudget(_too_large(self, len(content), bits, extra, total - budget))
         return content, bits
 
     def best(self) -> tuple[bytes, dict[str, int]]:
@@ -247,3 +246,34 @@ def _training_loss(compressor: Compressor, bits: dict[str, int]) -> float:
     model, rows = with_tensors(compressor.saved.model, rounded), np.concatenate(compressor._batches)
     scorer = Scorer(model, None, compressor.backend, EvalConfig(context=rows.shape[1] - 1))
     return scorer.score(model, Tokens([rows[:, :-1].ravel()])).loss
+
+# %% ../nbs/further/byte_budget.ipynb #8b8eaa49
+def _too_large(compressor: Compressor, size: int, bits: dict[str, int], extra: int, over: int) -> str:
+    weights, tokenizer = sum(_size(compressor._stored[key]) for key in bits.items()), _size(compressor._tokenizer)
+    parts = f"weights {weights:,}, tokenizer {tokenizer:,}, header {size - weights - tokenizer:,}"
+    advice = (
+        "Leave the tokenizer out, as parameter golf does, with --set artifact.tokenizer=false; or use"
+        if tokenizer
+        else "Use"
+    )
+    return (
+        f"nothing fits in {size + extra - over:,} bytes: the smallest artifact is {size:,} bytes ({parts})"
+        f"{f' and the extra files are {extra:,}' if extra else ''}, which is {over:,} over. "
+        f"{advice} a smaller model or a larger budget."
+    )
+
+
+def _note_whole_rows(compressor: Compressor) -> None:
+    size, weights = compressor.config.group_size or 1, compressor.weights
+    if names := [name for name, bits in compressor.options.items() if bits[0] < 16 and weights[name].shape[1] % size]:
+        note(
+            f"A group size of {size} does not divide the rows of {len(names)} tensor(s), "
+            f"such as {names[0]}: they get one scale a row."
+        )
+
+# %% ../nbs/further/byte_budget.ipynb #cea8f489
+def write_artifact(path: Path, content: bytes, saved: SavedModel, config: ArtifactConfig) -> None:
+    if saved.tokenizer and not config.tokenizer:
+        write_bytes(beside := f"{path}{saved.tokenizer.suffix}", saved.tokenizer.serialize())
+        note(f"The artifact has no tokenizer. To use it, add --tokenizer {beside}")
+    write_bytes(path, content)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['catalogue', 'python_docs', 'fetch', 'download']
 
-# %% ../nbs/internals/data/catalogue.ipynb #5d3c15d2
+# %% ../nbs/internals/data/catalogue.ipynb #1b899aea
 import ast
 import fnmatch
 import hashlib

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['read_safetensors', 'Checkpoint', 'load_checkpoint', 'latest_checkpoint', 'Checkpoints']
 
-# %% ../nbs/internals/runs/checkpoints.ipynb #9d803ff7
+# %% ../nbs/internals/runs/checkpoints.ipynb #da4bf552
 import hashlib
 import json
 from collections.abc import Iterator
@@ -20,7 +20,9 @@ import safetensors.numpy
 
 from .architectures import build_model, model_settings
 from .artifact import SavedModel
-from .files import InputError, NewerFormat, PathLike, check_version, reading, say, to_json, write_bytes
+from .files import InputError, NewerFormat, PathLike, check_version, reading, to_json, write_bytes
+from .notices import note, warn
+from .settings import specified
 from .tensors import Tensors, load_tensors, named
 from .tokenizers import Tokenizer, load_tokenizer
 from .train_loop import Callback, Progress, Trainer
@@ -70,12 +72,15 @@ class Checkpoint:
             name[len(prefix) :]: x.astype(np.float32) for name, x in self.tensors.items() if name.startswith(prefix)
         }
         settings = {key: value for key, value in self.notes.get("config", {}).items() if key in ("data", "eval")}
+        about = {"hashes": self.notes.get("data"), "origin": self.notes.get("origin")}
+        settings |= specified(**about, fine_tuned=bool(self.notes.get("config", {}).get("init")) or None)
         return SavedModel(load_tensors(build_model(self.notes["model"]), found, self.path), self.tokenizer, settings)
 
     def restore(self, trainer: Trainer) -> None:
-        "Put a trainer where this checkpoint's was."
-        state = load_tensors(trainer.state, self.tensors, self.path)
-        trainer.state, trainer.progress = trainer.backend.put(state), Progress(**self.notes["progress"])
+        "Put a trainer where this checkpoint's was. If it has only weights, the trainer must have been given those."
+        if "guard" in self.tensors:
+            trainer.state = trainer.backend.put(load_tensors(trainer.state, self.tensors, self.path))
+        trainer.progress = Progress(**self.notes["progress"])
 
 # %% ../nbs/internals/runs/checkpoints.ipynb #d55703fe
 def load_checkpoint(path: PathLike) -> Checkpoint:
@@ -98,15 +103,20 @@ def _oldest_first(folder: Path) -> list[Path]:
 
 
 def latest_checkpoint(folder: Path) -> Checkpoint | None:
-    "The newest checkpoint in `folder` that opens; None if there are none at all."
-    paths = _oldest_first(folder)
+    "The newest checkpoint in `folder` that opens, or else the best; None if there are none at all."
+    best = folder / "best.safetensors"
+    paths = [best] * best.exists() + _oldest_first(folder)
     for path in reversed(paths):
         try:
-            return load_checkpoint(path)
+            checkpoint = load_checkpoint(path)
         except InputError as error:
             if path == paths[0] or isinstance(error, NewerFormat):
                 raise
-            say(f"Warning: {error} Falling back to the checkpoint before it.")
+            warn(f"{error} Falling back to the checkpoint before it.")
+            continue
+        if path == best:
+            note(f"There is no later checkpoint, so {best} is used, of step {checkpoint.notes['progress']['step']}.")
+        return checkpoint
     return None
 
 # %% ../nbs/internals/runs/checkpoints.ipynb #fddce319

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['app', 'main']
 
-# %% ../nbs/internals/ui/cli.ipynb #8b6a32ab
+# %% ../nbs/internals/ui/cli.ipynb #4eb7047f
 import atexit
 import contextlib
 import gc
@@ -18,7 +18,8 @@ import typer
 from typer import Argument, Option
 
 import gptlab
-from .files import InputError, printable, to_json
+from .files import Forgiving, InputError, printable, to_json
+from .notices import gathering, noted
 from .presets import PRESETS
 from .settings import specified
 
@@ -35,9 +36,9 @@ app = typer.Typer(
 # %% ../nbs/internals/ui/cli.ipynb #ff4beed7
 def _run(
     work: Callable[[], Any], as_json: bool, show: Callable[[Any], str] = str, tune: bool = True, small: bool = False
-) -> None:
+) -> Any:
     try:
-        with contextlib.redirect_stdout(sys.stderr):  # whatever a library prints is not the result
+        with contextlib.redirect_stdout(sys.stderr), gathering():  # whatever a library prints is not the result
             if tune:
                 gptlab.tune(small=small)
             result = work()
@@ -51,6 +52,7 @@ def _run(
         print(printable(f"error: {advice}{error}"), file=sys.stderr)
         raise typer.Exit(1 if isinstance(error, gptlab.Diverged) else 2) from None
     print(to_json(result) if as_json else show(result))
+    return result
 
 # %% ../nbs/internals/ui/cli.ipynb #9eb463ea
 def _version(asked: bool) -> None:
@@ -68,6 +70,7 @@ def main() -> None:
     # Compiled libraries write to file descriptor 1 directly. Keep the real output for ourselves.
     sys.stdout = open(os.dup(1), "w", buffering=1, encoding=sys.stdout.encoding, errors="backslashreplace")
     os.dup2(2, 1)
+    sys.stdout, sys.stderr = Forgiving(sys.stdout), Forgiving(sys.stderr)
     # Importing JAX makes a million objects that live to the end. Sweeping them costs most of a second.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
@@ -81,7 +84,10 @@ def _flag(help: str, *names: str, metavar: str | None = None) -> Any:
 _Model = Annotated[
     str, Argument(metavar="MODEL", help="A run folder, checkpoint, artifact, .ptz, or Hugging Face GPT-2.")
 ]
-_Data = Annotated[str | None, _flag("A dataset name, text file, folder, glob, table or token folder.", metavar="SRC")]
+_Data = Annotated[
+    str | None,
+    _flag("A dataset name, text file, folder, glob, archive, table, token folder, or - for a pipe.", metavar="SRC"),
+]
 _Json = Annotated[bool, _flag("Print one JSON object.", "--json")]
 _Backend = Annotated[str, _flag("auto, jax or mlx.", metavar="NAME")]
 _Preset = Annotated[str | None, _flag("A recipe; gptlab info lists them.", metavar="NAME")]
@@ -96,6 +102,8 @@ _Val = Annotated[str | None, _flag("Validation text of its own, in place of the 
 _Overlap = Annotated[str | None, _flag("refuse, drop-val or drop-train: for documents in both splits.", metavar="HOW")]
 _Field = Annotated[str | None, _flag("The field or column of a table that holds the text.", metavar="NAME")]
 _Encoding = Annotated[str | None, _flag("The text's encoding; by default it is detected.", metavar="NAME")]
+_Separator = Annotated[str | None, _flag("What divides a file into documents, such as <|endoftext|>.", metavar="TEXT")]
+_Deduplicate = Annotated[bool, _flag("Drop copies of a document before the split.", "--deduplicate")]
 _Overwrite = Annotated[bool, _flag("Replace what is in --out.", "--overwrite")]
 
 # %% ../nbs/internals/ui/cli.ipynb #5c6950eb
@@ -123,6 +131,8 @@ def _train(
     overlap: _Overlap = None,
     text_field: _Field = None,
     encoding: _Encoding = None,
+    separator: _Separator = None,
+    deduplicate: _Deduplicate = False,
     max_bytes: Annotated[int | None, _flag("A budget for the artifact.", metavar="N")] = None,
     note: Annotated[str | None, _flag("Free text to keep with the run.", metavar="TEXT")] = None,
     golf_env: Annotated[bool, _flag("Read parameter golf's environment variables.", "--golf-env")] = False,
@@ -135,6 +145,7 @@ def _train(
 ) -> None:
     "Train a model, score it, and save it in a run folder."
     reading = specified(vocab_size=vocab_size, val=val, overlap=overlap, text_field=text_field, encoding=encoding)
+    reading |= specified(separator=separator, deduplicate=deduplicate or None)
     options = specified(preset=preset, config=config, steps=steps, seconds=seconds, until=until, seed=seed, out=out)
     options |= specified(init=init, backend=backend, tokenizer=tokenizer, max_bytes=max_bytes, note=note)
 
@@ -176,13 +187,22 @@ def _prepare(
     overlap: _Overlap = None,
     text_field: _Field = None,
     encoding: _Encoding = None,
+    separator: _Separator = None,
+    deduplicate: _Deduplicate = False,
+    settings: _Set = None,
     overwrite: _Overwrite = False,
     as_json: _Json = False,
 ) -> None:
-    "Tokenize text into a folder of shards. Line ends are kept as they are."
+    "Tokenize text into a folder of shards."
     options = specified(tokenizer=tokenizer, vocab_size=vocab_size, val=val, test=test, val_fraction=val_fraction)
     options |= specified(test_fraction=test_fraction, overlap=overlap, text_field=text_field, encoding=encoding)
-    _run(lambda: gptlab.prepare(sources, out, overwrite=overwrite, **options), as_json, _show_manifest, tune=False)
+    options |= specified(separator=separator, deduplicate=deduplicate or None)
+
+    def work() -> Any:
+        pairs = [item.removeprefix("data.").partition("=")[::2] for item in settings or []]
+        return gptlab.prepare(sources, out, overwrite=overwrite, **dict(pairs) | options)
+
+    _run(work, as_json, _show_manifest, tune=False)
 
 # %% ../nbs/internals/ui/cli.ipynb #518f0239
 @app.command("eval")
@@ -193,20 +213,25 @@ def _evaluate(
     tokenizer: _OwnTokenizer = None,
     context: Annotated[int | None, _flag("Tokens in a window; by default the model's context.", metavar="T")] = None,
     stride: Annotated[int | None, _flag("Slide the window by this many tokens.", metavar="S")] = None,
-    documents: Annotated[bool, _flag("Start a new window at each document.", "--documents")] = False,
+    documents: Annotated[
+        bool | None, _flag("Start a new window at each document.", "--documents/--no-documents")
+    ] = None,
     drop_tail: Annotated[
-        bool, _flag("Leave out the last short window, as parameter golf does.", "--drop-tail")
-    ] = False,
+        bool | None, _flag("Leave out the last short window, as parameter golf does.", "--drop-tail/--no-drop-tail")
+    ] = None,
     max_tokens: Annotated[int | None, _flag("Score only the first N targets.", metavar="N")] = None,
     batch_size: Annotated[int | None, _flag("Windows at a time; it does not affect the score.", metavar="N")] = None,
     text_field: _Field = None,
     encoding: _Encoding = None,
+    separator: _Separator = None,
+    settings: _Set = None,
     backend: _Backend = "auto",
     as_json: _Json = False,
 ) -> None:
     "Score a model in bits per byte."
-    options = specified(split=split, tokenizer=tokenizer, context=context, stride=stride, documents=documents or None)
-    options |= specified(drop_tail=drop_tail or None, max_tokens=max_tokens, batch_size=batch_size, backend=backend)
+    options = specified(split=split, tokenizer=tokenizer, context=context, stride=stride, documents=documents)
+    options |= specified(drop_tail=drop_tail, max_tokens=max_tokens, batch_size=batch_size, backend=backend)
+    options["set"] = [*(settings or []), *([f"data.separator={separator}"] if separator else [])]
     _run(lambda: gptlab.evaluate(model, data, text_field=text_field, encoding=encoding, **options), as_json)
 
 # %% ../nbs/internals/ui/cli.ipynb #24572c1e
@@ -229,9 +254,11 @@ def _sample(
     )
     out = sys.stdout
     stream = None if as_json else lambda piece: print(printable(piece.removesuffix("\r")), end="", file=out, flush=True)
-    _run(
-        lambda: {"text": gptlab.sample(model, prompt, backend=backend, stream=stream, **options)}, as_json, lambda _: ""
-    )
+
+    def work() -> Any:
+        return {"text": gptlab.sample(model, prompt, backend=backend, stream=stream, **options), "warnings": noted()}
+
+    _run(work, as_json, lambda _: "")
 
 # %% ../nbs/internals/ui/cli.ipynb #409af2b7
 @app.command("quantize")
@@ -251,6 +278,7 @@ def _quantize(
     data: _Data = None,
     tokenizer: _OwnTokenizer = None,
     plot: Annotated[str | None, _flag("Save a plot of score against bytes.", metavar="FILE.png")] = None,
+    settings: _Set = None,
     backend: _Backend = "auto",
     as_json: _Json = False,
 ) -> None:
@@ -261,7 +289,7 @@ def _quantize(
     options |= specified(
         tokenizer=tokenizer, plot=plot, tensor_bits=dict(item.partition("=")[::2] for item in tensor_bits or [])
     )
-    _run(lambda: gptlab.quantize(model, out, backend=backend, **options), as_json)
+    _run(lambda: gptlab.quantize(model, out, backend=backend, set=settings, **options), as_json)
 
 # %% ../nbs/internals/ui/cli.ipynb #e2226f91
 @app.command("convert")
@@ -305,7 +333,9 @@ def _sweep(
 ) -> None:
     "Search for the best settings. The same command again continues."
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # leave the GPUs' memory to the trials
-    _run(lambda: gptlab.sweep(file, out, workers=workers, scheduler=scheduler, backend=backend), as_json)
+    result = _run(lambda: gptlab.sweep(file, out, workers=workers, scheduler=scheduler, backend=backend), as_json)
+    if result["trial"] is None:  # none finished
+        raise typer.Exit(1)
 
 # %% ../nbs/internals/ui/cli.ipynb #21409677
 @app.command("compare")

@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/internals/runs/clock.ipynb #567cefca
+# %% ../nbs/internals/runs/clock.ipynb #98d81cde
 import time
+from collections import deque
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -43,20 +44,23 @@ def logged_rate(model: LanguageModel, groups: Mapping[Group, float]) -> float:
 class TrainingLog:
     "Gathers steps into records."
 
-    def __init__(self, budget: Budget, every: int, tokens: int, seconds: float = 0.0) -> None:
-        self.budget, self.every, self.tokens = budget, every, tokens  # `tokens` are those of one step
+    def __init__(self, budget: Budget, every: int, start: Mapping[str, float]) -> None:
+        self.budget, self.every, self.logged_at = budget, every, start["seconds"]
         self.unlogged: list[tuple[float, float]] = []
-        self.logged_at = seconds
+        self._earlier = deque([start])  # the places of earlier records
 
     def is_due(self, step: int, seconds: float) -> bool:
         if self.every or self.budget.seconds is None:
             return step % (self.every or min(200, max(1, (self.budget.steps or 0) // 100))) == 0
         return seconds - self.logged_at >= self.budget.seconds / 100
 
-    def record(self, step: int, seconds: float, lr: float) -> dict[str, Any]:
-        "Sum up the steps that are not logged yet."
+    def record(self, place: Mapping[str, float], lr: float) -> dict[str, Any]:
+        "Sum up the steps that are not logged yet. `place` has the `step`, `tokens` and `seconds` so far."
+        while len(self._earlier) > 1 and place["step"] - self._earlier[1]["step"] >= 20:
+            self._earlier.popleft()
+        tokens, seconds = (place[key] - self._earlier[0][key] for key in ("tokens", "seconds"))
+        self._earlier.append(place)
         loss, norm = np.mean(self.unlogged, axis=0).tolist()
-        speed = len(self.unlogged) * self.tokens / max(seconds - self.logged_at, 1e-9)
-        self.unlogged, self.logged_at = [], seconds
-        figures = {"step": step, "train_loss": loss, "lr": lr, "grad_norm": norm}
-        return figures | {"tokens": step * self.tokens, "seconds": seconds, "tokens_per_second": speed}
+        self.unlogged, self.logged_at = [], place["seconds"]
+        figures = {"step": place["step"], "train_loss": loss, "lr": lr, "grad_norm": norm}
+        return {**figures, **place, "tokens_per_second": tokens / max(seconds, 1e-9)}

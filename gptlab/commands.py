@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['sample', 'convert', 'info', 'quantize', 'evaluate', 'Model']
 
-# %% ../nbs/internals/runs/commands.ipynb #d2554492
+# %% ../nbs/internals/runs/commands.ipynb #5de7a6b1
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
@@ -17,6 +17,7 @@ from .files import InputError, PathLike, write_bytes
 from .golf_files import ptz_bytes, script_settings
 from .huggingface import save_hf
 from .loading import Model, load
+from .notices import with_warnings
 from .reports import Report
 from .sampling import write_text
 from .scoring import evaluate
@@ -68,14 +69,17 @@ def _to_ptz(saved: SavedModel, path: Path) -> Report:
     variables = " ".join(f"{name}={value}" for name, value in environment.items())
     return Report(result, ("format", "path", "bytes", "tokenizer_path"), text=f"Its script reads it with: {variables}")
 
-# %% ../nbs/internals/runs/commands.ipynb #5756310c
+# %% ../nbs/internals/runs/commands.ipynb #9b5ff9b1
+@with_warnings
 def convert(
     model: Model, to: str, out: PathLike, *, tokenizer: PathLike | None = None, overwrite: bool = False
 ) -> Report:
     "Write a model for another program: `hf` is a folder for `transformers`, and `ptz` a file for parameter golf."
     kind, path = coerce(to, Literal["hf", "ptz"], "--to"), Path(out)
-    if not overwrite and (path.is_file() or (path / "config.json").exists()):
-        raise InputError(f"{out} exists. Use another --out, or add --overwrite.")
+    inside = ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json")
+    written = [path, Path(f"{path}.model")] if kind == "ptz" else [path, *(path / name for name in inside)]
+    if not overwrite and (taken := [each for each in written if each.is_file()]):
+        raise InputError(f"{taken[0]} exists. Use another --out, or add --overwrite.")
     if (path / "run.json").exists():
         raise InputError(f"{out} is a run folder. Use another --out.")
     saved = load(model, tokenizer)

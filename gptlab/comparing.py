@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['compare']
 
-# %% ../nbs/further/comparing.ipynb #13a41fa9
+# %% ../nbs/further/comparing.ipynb #d358410a
 import json
 import statistics
 from collections import defaultdict
@@ -15,6 +15,7 @@ from typing import Any
 
 from .config import Layer, as_layer
 from .files import InputError, PathLike, did_you_mean, read_json, reading
+from .fingerprints import LARGE_OVERLAP
 from .plots import plot_runs, save_plot
 from .reports import Report, cell
 from .tracking import read_metrics
@@ -47,7 +48,13 @@ def _warnings(results: Mapping[str, dict[str, Any]], metric: str) -> list[str]:
         return len({json.dumps(value, sort_keys=True) for value in values}) > 1
 
     found = [f"{name} has not finished, so it has no score." for name, result in results.items() if not result]
-    tokenizers_differ = varies(result["protocol"]["tokenizer_sha256"] for result in finished)
+    seen = {name: result.get("val_overlap") or 0 for name, result in results.items()}
+    found += [
+        f"{name} trained on {share:.0%} of its validation text."
+        for name, share in seen.items()
+        if share >= LARGE_OVERLAP
+    ]
+    tokenizers_differ = all(varies(r["protocol"][key] for r in finished) for key in ("tokenizer_sha256", "data_sha256"))
     if varies(r["val_bytes"] if tokenizers_differ else sorted(r["protocol"]["data_sha256"].values()) for r in finished):
         found.append("these scores come from different data, and cannot be compared.")
     keys = ("context", "stride", "documents", "drop_tail", "max_tokens")

@@ -6,23 +6,24 @@
 __all__ = ['SECTIONS', 'Layer', 'Settings', 'Config', 'as_layer', 'setting_names', 'file_layer', 'resolve', 'with_absolute_paths',
            'substitute', 'differences']
 
-# %% ../nbs/internals/runs/config.ipynb #769bf457
+# %% ../nbs/internals/runs/config.ipynb #85a597b1
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any, get_origin, get_type_hints
 
 from .architectures import architecture, model_config
 from .byte_budget import ArtifactConfig
+from .containers import from_pipe
+from .data_config import DataConfig
 from .eval_bpb import EvalConfig
 from .files import InputError, PathLike, check_version, did_you_mean
 from .optimizers import OptimizerConfig, optimizer_name
 from .presets import get_preset
 from .schedules import ScheduleConfig
 from .settings import build, coerce, read_settings
-from .splits import DataConfig
 from .tracking import LogConfig
 from .train_config import TrainConfig
 
@@ -75,6 +76,8 @@ def as_layer(settings: Settings | None) -> Layer:
             known = [*_TEXT, *(name for name in setting_names())]
             ending = [name for name in known if name.endswith("." + key.lower())]
             raise InputError(f"unknown setting '{key}'. {did_you_mean(ending[0] if ending else key, known)}")
+    if isinstance(sources := layer.get("data.source"), list | tuple) and sources:
+        layer |= {"data.source": sources[0], "data.also": tuple(sources[1:])}
     return layer
 
 # %% ../nbs/internals/runs/config.ipynb #4f498eae
@@ -98,6 +101,10 @@ def strongest(layers: Sequence[Layer], key: str) -> Any:
     "What the last layer that has the setting `key` gives it, or None."
     return next((layer[key] for layer in reversed(layers) if key in layer), None)
 
+# %% ../nbs/internals/runs/config.ipynb #10285371
+class ReadyMade(dict[str, Any]):
+    "A layer whose values give way."
+
 # %% ../nbs/internals/runs/config.ipynb #fd69e0e4
 _BUDGETS = ("train.steps", "train.tokens", "train.seconds")
 _LENGTHS = ("schedule.warmup", "schedule.warmdown", "schedule.momentum_warmup")
@@ -118,27 +125,44 @@ def _outdated(merged: Layer, layer: Layer) -> list[str]:
         stale += [f"optimizer.{rate}" for rate in ("lr", "adam_lr", "embed_lr", "head_lr")]
     if changes("model.arch", "golf"):
         stale += [key for key in merged if key.startswith("model.") and key not in setting_names(layer["model.arch"])]
-    stale += ["train.accumulation"] * changes("train.batch_size") + ["data.mixture"] * changes("data.source")
+    stale += ["train.accumulation"] * changes("train.batch_size") + ["data.mixture", "data.also"] * changes(
+        "data.source"
+    )
     return stale
+
+# %% ../nbs/internals/runs/config.ipynb #138cb53c
+def _is_stored(layer: Layer) -> bool:
+    "Whether it is a run's `config.json`, which has every setting."
+    return {"data.source", "optimizer.beta1", "train.anomaly", *_DERIVED} <= layer.keys()
+
+
+def _as_shares(merged: Layer, keys: Iterable[str]) -> Layer:
+    "Lengths in steps, as shares of the budget that they came with."
+    steps = coerce(merged.get("train.steps") or 0, int, "train.steps")
+    lengths = {key: coerce(merged[key], float, key) for key in keys if key in merged}
+    return {key: min(1, length / steps) for key, length in lengths.items() if length > 1 and steps > 0}
 
 # %% ../nbs/internals/runs/config.ipynb #0085b123
 def _merge(layers: Sequence[Layer]) -> Layer:
     merged: Layer = {}
-    shares: Layer = {}  # lengths in steps, as shares of the budget that they came with
+    shares: Layer = {}
+    firm: set[str] = set()  # what the user wrote
     derived: set[str] = set()  # what a stored config took from its data
     for layer in layers:
-        stale, old_steps = _outdated(merged, layer), merged.get("train.steps")
+        stale, has_budget = set(_outdated(merged, layer)) - firm, any(layer.get(key) is not None for key in _BUDGETS)
         if any(key in layer and not _same_place(layer[key], merged.get(key)) for key in _DATA):
-            stale += derived
-        derived = set(_DERIVED) if {"data.source", *_DERIVED} <= layer.keys() else derived - layer.keys()
-        if "train.steps" in stale and str(layer.get("train.steps")) != str(old_steps):
+            stale |= derived
+        if has_budget and str(layer.get("train.steps")) != str(merged.get("train.steps")):
             merged |= shares
         merged = {key: value for key, value in merged.items() if key not in stale} | layer
-        shares = {key: share for key, share in shares.items() if key not in layer}
-        if "train.steps" in stale:
-            steps = coerce(merged.get("train.steps") or 0, int, "train.steps")
-            lengths = {key: coerce(merged[key], float, key) for key in _LENGTHS if key in merged}
-            shares = {key: min(1, length / steps) for key, length in lengths.items() if length > 1 and steps > 0}
+        derived = set(_DERIVED) if _is_stored(layer) else derived - layer.keys()
+        if not (isinstance(layer, ReadyMade) or _is_stored(layer)):
+            firm |= layer.keys() - {"data.mixture", "data.also"}  # those are the source, which a new one replaces
+        shares = (
+            _as_shares(merged, set(_LENGTHS) - firm)
+            if has_budget
+            else {k: shares[k] for k in shares.keys() - layer.keys()}
+        )
     return merged
 
 # %% ../nbs/internals/runs/config.ipynb #5a7bd0e4
@@ -164,7 +188,7 @@ def resolve(*layers: Layer, start_model: Mapping[str, Any] | None = None) -> Con
     if start_model:  # the shape comes from the model, and the preset gives only the recipe
         preset = {key: value for key, value in preset.items() if not key.startswith("model.")}
         preset |= as_layer({"model": start_model})
-    merged = _merge([preset, *layers])
+    merged = _merge([ReadyMade(preset), *layers])
     sections = {key: build(cls, _section(merged, key), key) for key, cls in SECTIONS.items() if key != "model"}
     optimizer, model = sections.pop("optimizer"), _section(merged, "model")
     return Config(
@@ -181,12 +205,14 @@ def with_absolute_paths(config: Config) -> Config:
     "`config` with every relative path made absolute. Names of datasets and tokenizers stay as they are."
 
     def fix(name: str) -> str:
+        name = from_pipe(name)
         is_path = name and (os.path.exists(os.path.expanduser(name)) or re.search(r"[*?[]", name))
         return os.path.abspath(os.path.expanduser(name)) if is_path else name
 
     data = config.data
     data = replace(data, source=fix(data.source), val=fix(data.val), test=fix(data.test))
     data = replace(data, tokenizer=fix(data.tokenizer) if Path(data.tokenizer).suffix else data.tokenizer.lower())
+    data = replace(data, also=tuple(map(fix, data.also)))
     data = replace(data, mixture={fix(name): weight for name, weight in data.mixture.items()})
     data = replace(data, val_sets={name: fix(source) for name, source in data.val_sets.items()})
     artifact = replace(config.artifact, extra_files=tuple(map(fix, config.artifact.extra_files)))

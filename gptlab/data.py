@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FITTED', 'fit_tokenizer', 'locate', 'open_tokens', 'open_dataset', 'prepare']
 
-# %% ../nbs/internals/data/preparing.ipynb #4584b9f3
+# %% ../nbs/internals/data/preparing.ipynb #dcfdc4f9
 import hashlib
 import json
 import shutil
@@ -18,25 +18,17 @@ from typing import Any
 import numpy as np
 
 from .catalogue import catalogue, fetch
-from gptlab.files import (
-    InputError,
-    PathLike,
-    cache_dir,
-    did_you_mean,
-    locked,
-    progress_bar,
-    read_json,
-    reading,
-    say,
-    write_bytes,
-    write_json,
-)
+from .containers import from_pipe
+from .data_config import DataConfig, Sources, as_settings, note_idle_data
+from .dataset_files import UNFINISHED, is_prepared, open_prepared, replace_dataset, write_dataset
+from .files import InputError, PathLike, cache_dir, did_you_mean, locked, read_json, reading, say
 from .foreign_data import check_same_tokenizer, open_foreign
+from .notices import gathering, note, with_warnings
 from .settings import build
-from .shards import Dataset, Tokens, open_shard, write_shard
-from .splits import Corpus, DataConfig
+from .shards import Dataset
+from .splits import Corpus
 from .text import find_files
-from .tokenizers import CharTokenizer, Tokenizer, load_tokenizer, open_tokenizer, train_bpe
+from .tokenizers import CharTokenizer, Tokenizer, open_tokenizer, train_bpe
 
 # %% ../nbs/internals/data/preparing.ipynb #3b4239dc
 _BPE_SAMPLE = 10_000_000
@@ -63,102 +55,10 @@ def fit_tokenizer(corpora: Sequence[Corpus], config: DataConfig) -> Tokenizer:
                 alphabet.update(piece)
                 documents += begins and split == "train"
         return CharTokenizer("".join(sorted(alphabet)), bos=documents > 1)
-    size = max(1, sum(len(corpus.ranges.get("train", "")) for corpus in corpora))
+    size = max(1, sum(corpus.characters("train") for corpus in corpora))
     natural = min(max(512, 2 ** round(np.log2(size) / 2)), config.max_vocab_size)
     sample = _sample(corpora, min(1, _BPE_SAMPLE / size))
     return train_bpe(sample, config.vocab_size or natural, exact=config.vocab_size > 0)
-
-# %% ../nbs/internals/data/preparing.ipynb #0b608e3f
-_SHARD_TOKENS = 1 << 23
-
-
-class _SplitWriter:
-    def __init__(self, folder: Path, split: str, tokenizer: Tokenizer) -> None:
-        self.folder, self.split, self.tokenizer = folder, split, tokenizer
-        self.buffer, self.filled, self.previous = np.empty(_SHARD_TOKENS, np.uint32), 0, tokenizer.start
-        self.files: list[str] = []
-        self.text = hashlib.sha256()
-        self.totals = {"documents": 0, "bytes": 0, "source_bytes": 0}
-        self.lossless = True
-
-    def add(self, piece: str, begins: bool) -> None:
-        tokenizer, source = self.tokenizer, piece.encode()
-        if begins and (tokenizer.bos is not None or not self.totals["documents"]):
-            self._push(np.array([tokenizer.start]))
-        ids = tokenizer.encode(piece, continued=not begins)
-        counted = int(tokenizer.count_bytes(ids, np.append(self.previous, ids)[:-1]).sum())
-        self.lossless &= counted == len(source) and tokenizer.spell(ids, self.previous) == source
-        self.text.update(source)
-        for key, amount in [("documents", begins), ("bytes", counted), ("source_bytes", len(source))]:
-            self.totals[key] += amount
-        self._push(ids)
-
-    def _push(self, ids: np.ndarray) -> None:
-        while len(ids):
-            taken, ids = ids[: _SHARD_TOKENS - self.filled], ids[_SHARD_TOKENS - self.filled :]
-            self.buffer[self.filled : self.filled + len(taken)] = taken
-            self.filled, self.previous = self.filled + len(taken), int(taken[-1])
-            if self.filled == _SHARD_TOKENS:
-                self._flush()
-
-    def _flush(self) -> None:
-        self.files.append(f"{self.split}_{len(self.files):06}.bin")
-        write_shard(self.folder / self.files[-1], self.buffer[: self.filled], self.tokenizer.vocab_size)
-        self.filled = 0
-
-    def finish(self) -> dict[str, Any]:
-        if not self.totals["documents"]:
-            raise InputError(f"no text is left in the {self.split} split. Try the other --overlap choice.")
-        if self.filled:
-            self._flush()
-        tokens = Tokens([open_shard(self.folder / name) for name in self.files])
-        hashes = {"sha256": tokens.digest, "text_sha256": self.text.hexdigest()}
-        return {"files": self.files, "tokens": len(tokens), **self.totals, **hashes}
-
-# %% ../nbs/internals/data/preparing.ipynb #e838e0c2
-_UNFINISHED = ".unfinished"
-
-
-def _write_dataset(folder: Path, corpus: Corpus, tokenizer: Tokenizer, recipe: str) -> None:
-    write_bytes(folder / _UNFINISHED, b"")
-    for pattern in ("manifest.json", "*_[0-9][0-9][0-9][0-9][0-9][0-9].bin", "*.docs", "tokenizer.*"):
-        for leftover in folder.glob(pattern):
-            leftover.unlink()
-    writers = {split: _SplitWriter(folder, split, tokenizer) for split in corpus.ranges}
-    with progress_bar(total=corpus.size, desc="tokenizing", unit="char", unit_scale=True, delay=2, leave=False) as bar:
-        for split, begins, piece in corpus.stream():
-            writers[split].add(piece, begins)
-            bar.update(len(piece))
-    splits = {split: writer.finish() for split, writer in writers.items()}
-    for split in splits:
-        write_bytes(folder / f"{split}.docs", corpus.hashes(split).tobytes())
-    file = f"tokenizer{tokenizer.suffix}"
-    write_bytes(folder / file, tokenizer.serialize())
-    about = {"kind": tokenizer.kind, "file": file, "vocab_size": tokenizer.vocab_size, "sha256": tokenizer.digest}
-    about["lossless"] = all(writer.lossless for writer in writers.values())
-    write_json(folder / "manifest.json", {"format_version": 1, "recipe": recipe, "tokenizer": about, "splits": splits})
-    (folder / _UNFINISHED).unlink()
-
-# %% ../nbs/internals/data/preparing.ipynb #80039cf6
-def _open_prepared(folder: Path, name: str) -> Dataset:
-    manifest = read_json(folder / "manifest.json")
-    with reading(folder, "a dataset made by gptlab prepare"):
-        about, splits = manifest["tokenizer"], {}
-        tokenizer = load_tokenizer(about["kind"], (folder / about["file"]).read_bytes())
-        if tokenizer.digest != about["sha256"]:
-            raise InputError(f"wrong tokenizer: {folder / about['file']} is not the one that made these shards.")
-        for split, entry in manifest["splits"].items():
-            splits[split] = Tokens([open_shard(folder / file) for file in entry["files"]], tokenizer.vocab_size)
-            if splits[split].digest != entry["sha256"]:
-                raise InputError(f"the {split} shards in {folder} are damaged: their hash changed. Prepare it again.")
-        documents = {split: np.fromfile(folder / f"{split}.docs", "<u8") for split in splits}
-        if about["lossless"] is not True:
-            say(f"The tokenizer of {name} is lossy: bits per byte count the bytes that it keeps, not the source's.")
-        return Dataset(name, splits, tokenizer.vocab_size, tokenizer, about["lossless"] is True, documents)
-
-
-def _is_prepared(folder: Path) -> bool:
-    return (folder / "manifest.json").is_file() and any(folder.glob("*.docs"))
 
 # %% ../nbs/internals/data/preparing.ipynb #63a67d95
 def locate(config: DataConfig) -> tuple[list[str], DataConfig]:
@@ -167,7 +67,7 @@ def locate(config: DataConfig) -> tuple[list[str], DataConfig]:
     if Path(source).expanduser().exists() or source not in entries:
         if source.replace("-", "").isalnum() and not Path(source).exists():
             raise InputError(f"no file or dataset is called '{source}'. {did_you_mean(source, entries)}")
-        return [source], config
+        return [source, *config.also], config
     entry = entries[source]
     files = fetch(source, entry, config.max_files)
     if config.val_fraction == DataConfig.val_fraction:
@@ -176,7 +76,7 @@ def locate(config: DataConfig) -> tuple[list[str], DataConfig]:
         tokenizer, max_files = str(files[0].with_name(entry["tokenizer"])), config.max_files or entry["max_files"]
         config = replace(config, tokenizer=tokenizer, max_files=max_files)
     is_tokens = "tokenizer" in entry or "member" in entry
-    return [str(files[0].parent)] if is_tokens else [str(file) for file in files], config
+    return [str(files[0].parent)] if is_tokens else [*map(str, files), *config.also], config
 
 # %% ../nbs/internals/data/preparing.ipynb #b04155a2
 def open_tokens(config: DataConfig, tokenizer: Tokenizer | None = None) -> Dataset | None:
@@ -187,90 +87,121 @@ def open_tokens(config: DataConfig, tokenizer: Tokenizer | None = None) -> Datas
         return None
     named = open_tokenizer(config.tokenizer) if Path(config.tokenizer).suffix else None
     check_same_tokenizer(tokenizer, named, config.tokenizer)
-    if _is_prepared(folder):
-        dataset = _open_prepared(folder, config.source)
-        check_same_tokenizer(tokenizer or named, dataset.tokenizer, folder)
-        return dataset
-    if (folder / _UNFINISHED).exists():
+    if (folder / UNFINISHED).exists() and not is_prepared(folder):
         raise InputError(f"{folder} was not prepared to the end. Run the same gptlab prepare command again.")
-    found = open_foreign(folder, tokenizer or named, config.max_files)
+    if is_prepared(folder):
+        found: Dataset | None = open_prepared(folder, config.source, tokenizer or named)
+    else:
+        found = open_foreign(folder, tokenizer or named, config.max_files, config.token_bits)
     if found and not found.tokenizer and config.tokenizer == "gpt2":
-        found = open_foreign(folder, open_tokenizer("gpt2"), config.max_files)
-    return found and replace(found, name=config.source)
+        found = open_foreign(folder, open_tokenizer("gpt2"), config.max_files, config.token_bits)
+    if found and config.also:
+        raise InputError(f"{folder} is tokens, so {config.also[0]} cannot be read after it. See data.mixture.")
+    return found and replace(found, name=config.source, was_tokens=True)
 
-# %% ../nbs/internals/data/preparing.ipynb #17c0dced
-def _recipe(files: Sequence[Path], config: DataConfig, tokenizer: Tokenizer | None) -> str:
-    files = [*files, *find_files([source for source in (config.val, config.test) if source])]
-    stamps = [(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in files]
-    settings = asdict(replace(config, source="", order="random", mixture={}, val_sets={}))
-    settings = {key: value for key, value in settings.items() if value or key != "delimiter"}  # as version 1 had it
-    return hashlib.sha256(json.dumps([stamps, settings, tokenizer and tokenizer.digest]).encode()).hexdigest()
+# %% ../nbs/internals/data/preparing.ipynb #c240a37e
+def _stamp(path: Path) -> Any:
+    if (status := path.stat()).st_size > 1 << 27:
+        return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    with reading(path, "a readable file"), open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _recipes(files: Sequence[Path], config: DataConfig, *tokenizers: Tokenizer | None) -> list[str]:
+    "The recipe with each of `tokenizers`. How the paths are spelt makes no difference."
+    groups = [files, *(find_files([source]) if source else [] for source in (config.val, config.test))]
+    stamps = [[(str(path.resolve()), _stamp(path)) for path in group] for group in groups]
+    settings = replace(config, source="", also=(), val="", test="", order="random", mixture={}, val_sets={})
+    settings = settings if config.tokenizer in FITTED else replace(settings, tokenizer="")
+    described = [stamps, asdict(settings)]
+    return [hashlib.sha256(json.dumps([*described, each and each.digest]).encode()).hexdigest() for each in tokenizers]
 
 
 def _ready_made(config: DataConfig) -> Tokenizer | None:
     return None if config.tokenizer in FITTED else open_tokenizer(config.tokenizer)
 
-# %% ../nbs/internals/data/preparing.ipynb #d7c0bcfc
+# %% ../nbs/internals/data/preparing.ipynb #f0bc35f2
 def open_dataset(config: DataConfig, tokenizer: Tokenizer | None = None) -> Dataset:
     "The dataset for `config.source`. Give a model's `tokenizer` to have the text tokenized with that."
     if dataset := open_tokens(config, tokenizer):
         return dataset
     paths, config = locate(config)
-    files = find_files(paths)
+    files, tokenizer = find_files(paths), tokenizer or _ready_made(config)
+    fitted, recipe = _recipes(files, config, None, tokenizer)
     if tokenizer:  # if it was fitted to this very text, the tokens are there already
         with suppress(InputError):
-            fitted = _open_prepared(cache_dir() / "tokens" / _recipe(files, config, None)[:24], config.source)
-            check_same_tokenizer(tokenizer, fitted.tokenizer, config.source)
-            return fitted
-    tokenizer = tokenizer or _ready_made(config)
-    recipe = _recipe(files, config, tokenizer)
-    folder = cache_dir() / "tokens" / recipe[:24]
-    with locked(folder, wait=True):
-        if _is_prepared(folder):
+            return open_prepared(cache_dir() / "tokens" / fitted[:24], config.source, tokenizer)
+    with locked(folder := cache_dir() / "tokens" / recipe[:24], wait=True):
+        if is_prepared(folder):
             try:
-                return _open_prepared(folder, config.source)
+                return open_prepared(folder, config.source)
             except InputError:
-                say(f"The cached tokens of {config.source} are damaged, and are being made again.")
+                note(f"The cached tokens of {config.source} are damaged, and are being made again.")
         corpus = Corpus(files, config)
-        _write_dataset(folder, corpus, tokenizer or fit_tokenizer([corpus], config), recipe)
-        return _open_prepared(folder, config.source)
+        write_dataset(folder, corpus, tokenizer or fit_tokenizer([corpus], config), recipe)
+        return open_prepared(folder, config.source)
 
-# %% ../nbs/internals/data/preparing.ipynb #876d6481
+# %% ../nbs/internals/data/preparing.ipynb #a96ac66e
+def _first_recipe(files: Sequence[Path], config: DataConfig, tokenizer: Tokenizer | None) -> str:
+    files = [*files, *find_files([source for source in (config.val, config.test) if source])]
+    stamps = [(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in files]
+    settings = asdict(replace(config, source="", order="random", mixture={}, val_sets={}))
+    later = list(settings)[list(settings).index("delimiter") :]
+    settings = {key: x for key, x in settings.items() if key not in later or x != getattr(DataConfig, key)}
+    return hashlib.sha256(json.dumps([stamps, settings, tokenizer and tokenizer._pieces_digest]).encode()).hexdigest()
+
+# %% ../nbs/internals/data/preparing.ipynb #ca8f3c7c
+def _is_done(folder: Path, recipe: str, first_recipe: str, overwrite: bool) -> bool:
+    if not is_prepared(folder):
+        if not (folder / UNFINISHED).exists() and any(folder.glob("[!.]*")):
+            raise InputError(f"{folder} holds other files. Use a new or empty folder for --out.")
+        return False
+    if overwrite or (stored := read_json(folder / "manifest.json").get("recipe")) == first_recipe:
+        return False
+    if stored != recipe:
+        raise InputError(f"{folder} holds a different dataset. Use another --out, or add --overwrite.")
+    try:
+        with gathering(quiet=True):
+            return bool(open_prepared(folder, str(folder)))
+    except InputError:
+        say(f"{folder} is damaged, and is being made again.")
+        return False
+
+# %% ../nbs/internals/data/preparing.ipynb #208f8e80
+def _text_files(sources: Sources, config: DataConfig, folder: Path) -> tuple[list[Path], DataConfig]:
+    given, paths = as_settings(sources), []
+    config = replace(config, val=from_pipe(config.val), test=from_pipe(config.test))
+    for source in (given["source"], *given["also"]):
+        if open_tokens(replace(config, source=source)):
+            raise InputError(f"{source} is already tokens. Give it to --data as it is.")
+        found, config = locate(replace(config, source=source))
+        paths += found
+    if not (files := [file for file in find_files(paths) if folder.resolve() not in file.resolve().parents]):
+        raise InputError(f"there is no text to prepare outside {folder}. Use another --out.")
+    return files, config
+
+# %% ../nbs/internals/data/preparing.ipynb #e6080951
+@with_warnings
 def prepare(
-    sources: PathLike | Sequence[PathLike],  # Text files, folders, globs, tables or dataset names
+    sources: PathLike | Sequence[PathLike],  # Text files, folders, globs, archives, tables or dataset names
     out: PathLike,  # The folder to make
     *,
     overwrite: bool = False,  # Replace a different dataset that is already in `out`
     **settings: Any,  # Any `data` setting, such as tokenizer, vocab_size, val or text_field
 ) -> dict[str, Any]:
     "Tokenize text into a folder of shards, and return its manifest."
-    config, folder, paths = build(DataConfig, settings, "data"), Path(out), []
-    for source in [sources] if not isinstance(sources, list | tuple) else sources:
-        if open_tokens(replace(config, source=str(source))):
-            raise InputError(f"{source} is already tokens. Give it to --data as it is.")
-        found, config = locate(replace(config, source=str(source)))
-        paths += found
-    files = [file for file in find_files(paths) if folder.resolve() not in file.resolve().parents]
-    if not files:
-        raise InputError(f"there is no text to prepare outside {folder}. Use another --out.")
-    tokenizer = _ready_made(config)
-    recipe, is_new = _recipe(files, config, tokenizer), not folder.exists()
+    files, config = _text_files(sources, build(DataConfig, settings, "data"), folder := Path(out))
+    note_idle_data(config, DataConfig())
+    tokenizer, is_new = _ready_made(config), not folder.exists()
+    (recipe,) = _recipes(files, config, tokenizer)
     with locked(folder):
-        if _is_prepared(folder) and not overwrite:
-            if read_json(folder / "manifest.json").get("recipe") != recipe:
-                raise InputError(f"{folder} holds a different dataset. Use another --out, or add --overwrite.")
-            try:
-                _open_prepared(folder, str(folder))
-                return read_json(folder / "manifest.json")
-            except InputError:
-                say(f"{folder} is damaged, and is being made again.")
-        elif not _is_prepared(folder) and not (folder / _UNFINISHED).exists() and any(folder.glob("[!.]*")):
-            raise InputError(f"{folder} holds other files. Use a new or empty folder for --out.")
         try:
-            corpus = Corpus(files, config)
-            _write_dataset(folder, corpus, tokenizer or fit_tokenizer([corpus], config), recipe)
+            if not _is_done(folder, recipe, _first_recipe(files, config, tokenizer), overwrite):
+                corpus, write = Corpus(files, config), replace_dataset if is_prepared(folder) else write_dataset
+                write(folder, corpus, tokenizer or fit_tokenizer([corpus], config), recipe)
         except InputError:
             if is_new:
                 shutil.rmtree(folder)
             raise
+        open_prepared(folder, str(out))
     return read_json(folder / "manifest.json")

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/internals/runs/describing.ipynb #f8f273db
+# %% ../nbs/internals/runs/describing.ipynb #6e8e6489
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +18,7 @@ from .config import Layer, Settings, as_layer, file_layer, resolve
 from .files import InputError, PathLike
 from .layers import LanguageModel, roles
 from .loading import Model, load
+from .notices import with_warnings
 from .presets import PRESETS
 from .reports import Report, text_table
 from .settings import specified
@@ -56,7 +57,8 @@ def _everything(backend: str) -> Report:
 _SHOWN = ["preset", "n_params", "flops_per_token", "memory_bytes", "accumulation", "artifact_bytes_estimate"]
 _SHOWN += ["file_bytes", "tokenizer"]
 
-# %% ../nbs/internals/runs/describing.ipynb #c480850f
+# %% ../nbs/internals/runs/describing.ipynb #adbbf586
+@with_warnings
 def info(
     model: Model | None = None,
     *,

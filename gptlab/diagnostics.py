@@ -13,6 +13,7 @@ import numpy as np
 from .backend import Array, Backend, to_numpy
 from .files import say
 from .layers import LanguageModel
+from .notices import note
 from .tensors import Tensors, named
 from .tokenizers import Tokenizer
 from .train_loop import Callback, Trainer
@@ -77,7 +78,7 @@ class Diagnostics(Callback):
     "Reports skipped steps with their cause, and logs `diagnose` every so many steps."
 
     def __init__(self, tokenizer: Tokenizer | None = None, every: int = 0) -> None:
-        self.tokenizer, self.every = tokenizer, every
+        self.tokenizer, self.every, self.skipped = tokenizer, every, 0
 
     def on_bad_step(self, trainer: Trainer, step: int) -> None:
         config, progress = trainer.config, trainer.progress
@@ -87,7 +88,8 @@ class Diagnostics(Callback):
             )
             faults = (first_fault(trainer, micro) for micro in np.split(rows, config.accumulation))
             trainer.fault = next(filter(None, faults), "")
-        say(f"Step {step} was not finite, and was skipped. {trainer.fault}")
+        self.skipped += 1
+        (note if self.skipped <= 5 else say)(f"Step {step} was not finite, and was skipped. {trainer.fault}".strip())
         trainer.log({"step": step, "skipped": trainer.fault or "not finite"})
 
     def on_step(self, trainer: Trainer) -> None:

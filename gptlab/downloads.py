@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/internals/core/downloads.ipynb #1aafc48a
+# %% ../nbs/internals/core/downloads.ipynb #cea98255
 import hashlib
 import zipfile
 from pathlib import Path

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Score', 'summarize', 'windows', 'EvalConfig', 'Scorer']
 
-# %% ../nbs/08_eval_bpb.ipynb #1c26c074
+# %% ../nbs/08_eval_bpb.ipynb #e3d3ee9d
 import functools
 import itertools
 import math
@@ -140,6 +140,12 @@ def _stack(tokens: Tokens, batch: list[tuple[int, int, int]], count: int, width:
         new[i, first - start - 1 : end - start] = True
     return rows, new
 
+# %% ../nbs/08_eval_bpb.ipynb #33fd20da
+def _byte_counts(tokens: Tokens, tokenizer: Tokenizer | None, first: int, targets: Array, previous: Array) -> Array:
+    if tokens.byte_counts is not None:
+        return tokens.byte_counts.read(first, first + len(targets))
+    return tokenizer.count_bytes(targets, previous) if tokenizer else np.zeros_like(targets)
+
 # %% ../nbs/08_eval_bpb.ipynb #f65abc89
 class Scorer:
     "Scores models of one shape under one protocol."
@@ -194,7 +200,7 @@ class Scorer:
         total, last = Score(), self.last_target(tokens, max_tokens)
         with progress_bar(total=last, desc="scoring", unit="tok", unit_scale=True, delay=3, leave=False) as bar:
             for previous, targets, nats, guesses in self.targets(model, tokens, last):
-                spelt = int(self.tokenizer.count_bytes(targets, previous).sum()) if self.tokenizer else 0
+                spelt = int(_byte_counts(tokens, self.tokenizer, 1 + total.tokens, targets, previous).sum())
                 total += Score(float(nats.sum(dtype=np.float64)), len(targets), spelt, int((guesses == targets).sum()))
                 bar.update(len(targets))
         return total

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['run_layers', 'train', 'Setup', 'set_up', 'starting_point', 'configure']
 
-# %% ../nbs/internals/runs/experiment.ipynb #fba699eb
+# %% ../nbs/internals/runs/experiment.ipynb #b2c78195
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -15,10 +15,15 @@ import numpy as np
 
 from .backend import is_first_host
 from .config import Layer, Settings, as_layer, file_layer, substitute
+from .containers import from_pipe
+from .data_config import Sources
 from .files import PathLike
 from .golf_env import GolfEnv, read_golf_env
 from .golf_outputs import golf_callbacks
+from .notices import gathering, noted
 from .opening import Run, open_run
+from .origins import remember
+from .own_text import overlap_of
 from .reports import Report
 from .results import account_for, pack, publish, score_run
 from .run_callbacks import explaining_the_end, preparing_to_score, stopping_on_signals, trainer_for
@@ -56,21 +61,30 @@ def _begin(run: Run, trainer: Trainer) -> None:
     config, data, step = run.setup.config, run.setup.data, trainer.progress.step
     if is_first_host():
         record_start(run.folder, config, run.model, trainer.backend, step)
+        remember(run.setup.saved(run.model).settings, run.setup.seen, run.folder)
     size, sources = f"{count_params(run.model):,} parameters", ", ".join(config.data.mixture) or config.data.source
     run.say(f"{run.folder}: a {config.model['arch']} model of {size}, {describe_platform(trainer.backend)}")
     run.say(f"{sources}: {sum(map(len, data.train)):,} training tokens, {data.tokenizer or 'no tokenizer'}")
     if run.checkpoint:
         spent = " Its budget is spent: to train for longer, add a larger --steps or --seconds." * (trainer.spent >= 1)
         run.say(f"Resumed from step {step}.{spent}")
+    for split, sets, what in [("val", data.val, "validation text"), ("test", data.test, "test text")]:
+        if sets:
+            run.overlaps[f"{split}_overlap"] = overlap_of(run.setup.seen, run.setup.scorer, sets, what)
+    for line in noted():
+        run.log(line)
 
-# %% ../nbs/internals/runs/experiment.ipynb #e9cc6f83
+# %% ../nbs/internals/runs/experiment.ipynb #ad13f577
+_PIPED = ("data.source", "data.val", "data.test")  # a pipe is read once, before anything looks at these
+
+
 def _folder(out: PathLike, layers: Sequence[Layer], resume: bool) -> Path:
     path = Path(out).expanduser()
     if "$" not in str(out) or (resume and (path / "config.json").exists()):
         return path
     return Path(substitute(os.fspath(out), configure(layers, starting_point(layers)))).expanduser()
 
-
+# %% ../nbs/internals/runs/experiment.ipynb #4e308707
 def run_layers(
     layers: Sequence[Layer],
     out: PathLike | None,
@@ -80,12 +94,17 @@ def run_layers(
     env: GolfEnv | None = None,
 ) -> Report:
     "`train`, for settings that are already layers."
-    folder = _folder(out, layers, resume) if out is not None else env.folder / "run" if env else None
-    return run_in(folder, layers, resume, overwrite, [*golf_callbacks(env), *callbacks])
+    with gathering():
+        layers = [
+            type(layer)(layer | {key: from_pipe(str(layer[key])) for key in _PIPED if layer.get(key)})
+            for layer in layers
+        ]
+        folder = _folder(out, layers, resume) if out is not None else env.folder / "run" if env else None
+        return run_in(folder, layers, resume, overwrite, [*golf_callbacks(env), *callbacks])
 
 # %% ../nbs/internals/runs/experiment.ipynb #ee1b5030
 def train(
-    data: PathLike | None = None,  # A dataset name, a text file, a folder, a glob, a table or a token folder
+    data: Sources | None = None,  # A dataset name, a text file, a folder, a glob, an archive, a table or tokens
     *,
     preset: str | None = None,  # `laptop` by default; `gptlab.info()` lists them
     config: PathLike | Mapping[str, Any] | None = None,  # A TOML or JSON file, or a dictionary like one
@@ -110,7 +129,7 @@ def train(
     flags |= {"train.until": until, "train.seed": seed, "train.backend": backend, "data.tokenizer": tokenizer}
     flags |= {"init": init, "artifact.max_bytes": max_bytes}
     env = read_golf_env(os.environ) if golf_env else None
-    layers = [*([env.layer] if env else []), file_layer(config), as_layer(set), specified(**flags)]
+    layers = [*([env.layer] if env else []), file_layer(config), as_layer(set), as_layer(specified(**flags))]
     return run_layers(layers, out, resume, overwrite, callbacks, env)
 
 # %% ../nbs/internals/runs/experiment.ipynb #e5ea62f3

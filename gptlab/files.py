@@ -7,22 +7,25 @@ __all__ = ['PathLike', 'listener', 'InputError', 'did_you_mean', 'require', 'pri
            'write_bytes', 'to_json', 'write_json', 'check_version', 'reading', 'read_json', 'locked', 'checkout_dir',
            'cache_dir']
 
-# %% ../nbs/internals/core/files.ipynb #2e8b5701
+# %% ../nbs/internals/core/files.ipynb #3f8d1628
 import difflib
-import functools
+import errno
 import glob
 import importlib
 import json
 import math
 import os
+import platform
 import re
+import secrets
 import sys
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeAlias
+from typing import IO, Any, TypeAlias
 
 # %% ../nbs/internals/core/files.ipynb #6f60604b
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -64,7 +67,11 @@ def say(message: str) -> None:
     "Tell the user something, above any progress bar."
     from tqdm import tqdm
 
-    (listener.get() or functools.partial(tqdm.write, file=sys.stderr))(printable(message))
+    if hear := listener.get():
+        hear(printable(message))
+    else:
+        with tqdm.external_write_mode(sys.stderr):
+            print(printable(message), file=Forgiving(sys.stderr), flush=True)
 
 
 def progress_bar(items: Iterable[Any] | None = None, **options: Any) -> Any:
@@ -73,16 +80,55 @@ def progress_bar(items: Iterable[Any] | None = None, **options: Any) -> Any:
 
     return tqdm(items, disable=listener.get() is not None, **options)
 
+# %% ../nbs/internals/core/files.ipynb #e6f6041d
+class Forgiving:
+    "A stream that drops what it is given once its reader has gone, as after `| head` or a closed terminal."
+
+    def __init__(self, stream: IO[str]) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def _try(self, action: Callable[..., Any], *arguments: str) -> None:
+        try:
+            action(*arguments)
+        except OSError as error:
+            if error.errno not in (errno.EPIPE, errno.EIO):
+                raise
+
+    def write(self, text: str) -> int:
+        self._try(self._stream.write, text)
+        return len(text)
+
+    def flush(self) -> None:
+        self._try(self._stream.flush)
+
+# %% ../nbs/internals/core/files.ipynb #cbbe8715
+class MachineFault(InputError):
+    "A file could not be read or written, as on a full disk. The same settings may work another time."
+
+
+_HOST = f"{zlib.crc32(platform.node().encode()):08x}"
+
+
+def _clear_leftovers(target: Path) -> None:
+    import psutil
+
+    for leftover in target.parent.glob(f".{glob.escape(target.name)}.*.partial"):
+        owner = re.fullmatch(rf"(?:{_HOST}-\w+\.)?(\d+)\.partial", leftover.name[len(target.name) + 2 :])
+        if owner and not psutil.pid_exists(int(owner[1])):
+            leftover.unlink(missing_ok=True)
+
 # %% ../nbs/internals/core/files.ipynb #bac0818a
 @contextmanager
 def atomic(path: PathLike) -> Iterator[Path]:
     "Give a temporary path to write to, which becomes `path` if the block ends well."
     target = Path(path)
-    partial = target.parent / f".{target.name}.{os.getpid()}.partial"
+    partial = target.parent / f".{target.name}.{_HOST}-{secrets.token_hex(4)}.{os.getpid()}.partial"
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        for leftover in target.parent.glob(f".{glob.escape(target.name)}.*.partial"):
-            leftover.unlink(missing_ok=True)
+        _clear_leftovers(target)
         try:
             yield partial
             with open(partial, "rb+") as file:
@@ -92,7 +138,7 @@ def atomic(path: PathLike) -> Iterator[Path]:
             partial.unlink(missing_ok=True)
     except OSError as error:
         reason = error.strerror or error
-        raise InputError(f"cannot write {target}: {reason}. Earlier files are untouched.") from error
+        raise MachineFault(f"cannot write {target}: {reason}. Earlier files are untouched.") from error
 
 
 def write_bytes(path: PathLike, content: bytes) -> None:
@@ -140,7 +186,7 @@ def reading(path: PathLike, kind: str) -> Iterator[None]:
         raise
     except Exception as error:
         if isinstance(error, OSError) and error.strerror:
-            raise InputError(f"cannot read {error.filename or path}: {error.strerror}.") from error
+            raise MachineFault(f"cannot read {error.filename or path}: {error.strerror}.") from error
         raise InputError(f"{path} is damaged, or is not {kind} ({str(error)[:200]}).") from error
 
 
@@ -164,7 +210,7 @@ def locked(folder: PathLike, wait: bool = False) -> Iterator[None]:
     except Timeout:
         raise InputError(f"{folder} is in use by another gptlab process. Stop it, or use another --out.") from None
     except OSError as error:
-        raise InputError(f"cannot use {folder} as a folder: {error.strerror}.") from error
+        raise MachineFault(f"cannot use {folder} as a folder: {error.strerror}.") from error
     try:
         yield
     finally:

@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['safe_unpickle', 'check_same_tokenizer', 'open_foreign']
 
-# %% ../nbs/internals/interop/foreign_data.ipynb #0bb54ceb
+# %% ../nbs/internals/interop/foreign_data.ipynb #297dd899
 import io
 import pickle
 import pickletools
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from .files import InputError, reading
+from .notices import note
 from .shards import Dataset, Shard, Tokens, open_shard
 from .tokenizers import ByteTokenizer, CharTokenizer, Tokenizer
 
@@ -45,7 +47,8 @@ def safe_unpickle(
 
 # %% ../nbs/internals/interop/foreign_data.ipynb #12606888
 _SPLITS = ("train", "val", "test")
-_Layout = tuple[dict[str, list[Shard | np.ndarray]], Tokenizer | None]
+_Parts = dict[str, list[Shard | np.ndarray]]  # by split; `val bytes` is the byte counts of `val`
+_Layout = tuple[_Parts, Tokenizer | None]
 
 
 def _raw(path: Path, dtype: str) -> Shard:
@@ -58,14 +61,56 @@ def _raw(path: Path, dtype: str) -> Shard:
 def _has_header(path: Path) -> bool:
     return np.fromfile(path, "<i4", 1).tolist() in ([20240520], [20240801])
 
+# %% ../nbs/internals/interop/foreign_data.ipynb #31ad49f6
+def _words(path: Path) -> list[str]:
+    return re.split("[-_.]", path.stem)
+
 
 def _headed(folder: Path) -> _Layout:
     files = sorted(path for path in folder.glob("*.bin") if not path.name.startswith("."))
-    named = {path: [split for split in _SPLITS if split in path.stem.replace("-", "_").split("_")] for path in files}
-    return {split: [open_shard(path) for path in files if named[path][-1:] == [split]] for split in _SPLITS}, None
+    parts: _Parts = {}
+    for split in _SPLITS:
+        shards = {
+            tuple(_words(p)): open_shard(p) for p in files if [s for s in _SPLITS if s in _words(p)][-1:] == [split]
+        }
+        beside = {(*name[:i], *name[i + 1 :], name[i]): name for name in shards for i in range(len(name))}
+        extras = {name: key for key, name in beside.items() if key[:-1] in shards and not key[-1].isdigit()}
+        for name, (*other, word) in extras.items():
+            if word != "bytes" and shards[name].count == shards[tuple(other)].count:
+                raise InputError(
+                    f"{shards[name].path} has a number for each token of {shards[tuple(other)].path.name}, "
+                    "so it may hold no tokens. Move it away."
+                )
+        counts = [name for name, key in extras.items() if key[-1] == "bytes"]
+        parts[split] = [shard for name, shard in shards.items() if name not in counts]
+        parts[f"{split} bytes"] = [shards[name] for name in counts]
+    return parts, None
 
-# %% ../nbs/internals/interop/foreign_data.ipynb #2a37247d
-def _nanogpt(folder: Path) -> _Layout:
+# %% ../nbs/internals/interop/foreign_data.ipynb #aa505768
+_NOT_TOKENS = {
+    b"\x93NUMPY": "a NumPy file",
+    b"PK\x03\x04": "a zip archive or a PyTorch file",
+    b"\x1f\x8b\x08": "compressed",
+}
+
+
+def _token_bits(path: Path) -> int:
+    head = np.fromfile(path, "u1", 1 << 18).tobytes()
+    kinds = [kind for magic, kind in _NOT_TOKENS.items() if head.startswith(magic)]
+    kinds += ["text"] * (len(head) >= 64 and not re.search(rb"[\x00-\x08\x0e-\x1f]", head))
+    if kinds:
+        raise InputError(f"{path} is {kinds[0]}, and not bare tokens. If it is tokens, --set data.token_bits=16.")
+    columns = np.frombuffer(head[: len(head) // 8 * 8], "<u2").reshape(-1, 4)
+    if len(columns) < 8 or columns[:, 1::2].max() > min(15, columns[:, ::2].max() // 4):
+        return 16
+    if columns[:, 1::2].any() and columns[:, ::2].max() < 1 << 15:
+        raise InputError(f"cannot tell how wide the tokens in {path} are. Say so: --set data.token_bits=16, or 32.")
+    bits = 32 if columns[:, 1:].any() else 64
+    note(f"The tokens in {path.parent} are read as {bits} bits wide. If they are not: --set data.token_bits=16")
+    return bits
+
+# %% ../nbs/internals/interop/foreign_data.ipynb #d25f3e42
+def _nanogpt(folder: Path, bits: int) -> _Layout:
     paths = {split: folder / f"{split}.bin" for split in _SPLITS}
     if not any(path.exists() and not _has_header(path) for path in paths.values()):
         return {}, None
@@ -77,7 +122,9 @@ def _nanogpt(folder: Path) -> _Layout:
             if any(len(char) != 1 for char in chars) or meta["stoi"] != {c: i for i, c in enumerate(chars)}:
                 raise ValueError("its tables disagree")
             tokenizer = CharTokenizer("".join(chars))
-    return {split: [_raw(path, "<u2")] for split, path in paths.items() if path.exists()}, tokenizer
+    paths = {split: path for split, path in paths.items() if path.exists()}
+    bits = bits or _token_bits(max(paths.values(), key=lambda path: path.stat().st_size))
+    return {split: [_raw(path, f"<u{bits // 8}")] for split, path in paths.items()}, tokenizer
 
 
 def _enwik8(folder: Path) -> _Layout:
@@ -114,10 +161,12 @@ def check_same_tokenizer(wanted: Tokenizer | None, found: Tokenizer | None, wher
             "Use data and a model that were made with the same one, or give the text itself."
         )
 
-# %% ../nbs/internals/interop/foreign_data.ipynb #edf178ad
-def open_foreign(folder: Path, tokenizer: Tokenizer | None = None, max_files: int = 0) -> Dataset | None:
+# %% ../nbs/internals/interop/foreign_data.ipynb #2a60f81e
+def open_foreign(
+    folder: Path, tokenizer: Tokenizer | None = None, max_files: int = 0, token_bits: int = 0
+) -> Dataset | None:
     "The dataset in another program's token folder, or None if this is not one."
-    for layout in (_nanogpt, _headed, _enwik8, _languini):
+    for layout in (lambda folder: _nanogpt(folder, token_bits), _headed, _enwik8, _languini):
         parts, own = layout(folder)
         if any(parts.values()):
             break
@@ -126,12 +175,15 @@ def open_foreign(folder: Path, tokenizer: Tokenizer | None = None, max_files: in
     if not (isinstance(own, ByteTokenizer) and isinstance(tokenizer, ByteTokenizer)):  # with or without a `bos`
         check_same_tokenizer(tokenizer, own, folder)
     if max_files and layout is _headed:
-        parts["train"] = parts["train"][:max_files]
+        parts |= {key: parts[key][:max_files] for key in ("train", "train bytes")}
+    counts = {split: Tokens(found) for split in _SPLITS if (found := parts.pop(f"{split} bytes", None))}
+    if counts:
+        note(f"The files of byte counts in {folder} give the bytes of its {' and '.join(counts)} tokens.")
     if tokenizer := tokenizer or own:
         size = tokenizer.vocab_size
     else:
         size = 1 + max((int(block.max()) for found in parts.values() for block in Tokens(found).blocks()), default=0)
-    splits = {split: Tokens(found, size) for split, found in parts.items() if found}
+    splits = {split: Tokens(found, size, counts.get(split)) for split, found in parts.items() if found}
     digests = {split: tokens.digest for split, tokens in splits.items()}  # which also checks the token ids
     if "val" in digests and digests["val"] == digests.get("train"):
         raise InputError(f"the validation tokens in {folder} are the same as the training tokens.")

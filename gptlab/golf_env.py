@@ -5,14 +5,15 @@
 # %% auto #0
 __all__ = ['RENAMED', 'GolfEnv', 'read_golf_env']
 
-# %% ../nbs/internals/interop/golf_env.ipynb #6ef80b5f
+# %% ../nbs/internals/interop/golf_env.ipynb #3ba1f37d
+import re
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .config import Layer
+from .config import Layer, ReadyMade
 from .files import InputError
 from .settings import coerce, read_settings
 
@@ -45,6 +46,10 @@ RENAMED = {
     "MUON_MOMENTUM_WARMUP_START": "optimizer.momentum_start",
     "GRAD_CLIP_NORM": "optimizer.clip",
     "QUANT_BITS": "artifact.bits",
+    "MUON_WD": "optimizer.weight_decay",
+    "EMA_DECAY": "train.average",
+    "EVAL_STRIDE": "eval.stride",
+    "EVAL_SEQ_LEN": "eval.context",
 }
 
 # %% ../nbs/internals/interop/golf_env.ipynb #7ce927ca
@@ -106,7 +111,16 @@ def _layer(given: Mapping[str, Any]) -> Layer:
     }
     if "TOKENIZER_PATH" in given or Path(v["TOKENIZER_PATH"]).exists():
         layer["data.tokenizer"] = v["TOKENIZER_PATH"]
-    return layer | {setting: given[name] for name, setting in RENAMED.items() if name in given}
+    if "MUON_WD" in given:
+        layer["optimizer.decay"] = ("matrix",)
+    return ReadyMade(layer | {setting: given[name] for name, setting in RENAMED.items() if name in given})
+
+# %% ../nbs/internals/interop/golf_env.ipynb #8cd0f1bc
+_THEIRS = re.compile(
+    r"((GLOBAL_|PHASED_)?TTT|MUON|ADAM|EMA|SWA|EVAL|VAL|TRAIN|(LATE_)?QAT|GPTQ|QUANT|LQER|BIGRAM|XSA|ROPE|LN|LOOP|VE|MTP|MLP"
+    r"|ATTN|GATED?|EMBED|MATRIX|LOGIT|WARMDOWN|WARMUP|PARALLEL_(START|FINAL))_\w+"
+    r"|\w+_(LR|WD|DECAY|SIGMAS)|(SMEAR|SKIP|SPARSE|SLIDING|CASEOPS|FUSED|DTG)\w*_ENABLED|NUM_LOOPS|ENABLE_LOOPING_AT|COMPRESSOR"
+)
 
 # %% ../nbs/internals/interop/golf_env.ipynb #8423144d
 @dataclass(frozen=True)
@@ -114,6 +128,7 @@ class GolfEnv:
     layer: Layer
     folder: Path  # gets train.log, result.json and artifact.int8.ptz; the run folder is `run` inside it
     config: dict[str, Any] | None
+    ignored: tuple[str, ...] = ()  # variables of the records that mean nothing here
 
 
 def read_golf_env(environment: Mapping[str, str]) -> GolfEnv:
@@ -123,4 +138,7 @@ def read_golf_env(environment: Mapping[str, str]) -> GolfEnv:
     pairs = [*((key.upper(), value) for key, value in (config or {}).items()), *environment.items()]
     given = {name: value for name, value in pairs if name in RENAMED | _WORKED_OUT and value not in ("", None)}
     default = Path(str(given.get("OUT_DIR", "logs")), Path(str(given.get("RUN_ID", uuid.uuid4()))).name)
-    return GolfEnv(_layer(given), Path(folder or default), config)
+    if str(dict(pairs).get("EMA_ENABLED")).lower() in ("0", "false"):
+        given.pop("EMA_DECAY", None)
+    ignored = {name for name, _ in pairs if _THEIRS.fullmatch(name)} - {*RENAMED, *_WORKED_OUT}
+    return GolfEnv(_layer(given), Path(folder or default), config, tuple(sorted(ignored)))

@@ -5,13 +5,14 @@
 # %% auto #0
 __all__ = ['MAX_PTZ_UNPACKED', 'load_ptz', 'ptz_bytes', 'script_settings']
 
-# %% ../nbs/internals/interop/golf_files.ipynb #cb54ec3f
+# %% ../nbs/internals/interop/golf_files.ipynb #19e0757d
 import io
 import math
 import pickle
 import re
 import zipfile
 import zlib
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ import ml_dtypes
 import numpy as np
 
 from .backend import Array
+from .containers import decompressor
 from .exporting import check_exportable
 from .files import InputError, PathLike, reading
 from .foreign_data import safe_unpickle
@@ -77,22 +79,42 @@ for _core in ("numpy.core", "numpy._core"):
     _ALLOWED[f"{_core}.multiarray", "_reconstruct"] = _Array
     _ALLOWED[f"{_core}.multiarray", "scalar"] = lambda dtype, raw: _from_buffer(raw, dtype, ())
 
+# %% ../nbs/internals/interop/golf_files.ipynb #0253d4c4
+def _too_large(path: Path) -> InputError:
+    return InputError(f"{path} unpacks to more than {MAX_PTZ_UNPACKED:,} bytes, the limit for a .ptz.")
+
+
+def _blocks(path: Path) -> Iterator[bytes]:
+    pending = path.read_bytes()
+    if opener := decompressor(pending[:16]):
+        with opener(io.BytesIO(pending)) as stream:
+            yield from iter(lambda: stream.read(1 << 24), b"")
+        return
+    if pending[:1] != b"\x78":
+        raise InputError(
+            f"{path} is not zlib, zstd or LZMA. It may be Brotli, as in some records, which is not supported."
+        )
+    decoder = zlib.decompressobj()
+    while not decoder.eof:
+        if not (block := decoder.decompress(pending, 1 << 24)) and not decoder.eof:
+            raise InputError(f"{path} is truncated. Copy or make it again.")
+        pending = decoder.unconsumed_tail
+        yield block
+
 # %% ../nbs/internals/interop/golf_files.ipynb #dc1611de
 def _unpack(path: Path) -> tuple[dict[str, Any], bool]:
     "The dictionary in a `.ptz`, and whether PyTorch wrote it."
-    too_large = InputError(f"{path} unpacks to more than {MAX_PTZ_UNPACKED:,} bytes, the limit for a .ptz.")
-    decoder, pending, file = zlib.decompressobj(), path.read_bytes(), io.BytesIO()
-    while not decoder.eof:
-        if not file.write(decoder.decompress(pending, 1 << 24)) and not decoder.eof:
-            raise InputError(f"{path} is truncated. Copy or make it again.")
-        if file.tell() > MAX_PTZ_UNPACKED:
-            raise too_large
-        pending = decoder.unconsumed_tail
+    file = io.BytesIO()
+    for block in _blocks(path):
+        if file.write(block) and file.tell() > MAX_PTZ_UNPACKED:
+            raise _too_large(path)
+    if file.getvalue().startswith(b"BSHF"):
+        raise InputError(f"{path} is a record's own format, with shuffled bytes, which is not supported.")
     if not file.getvalue().startswith(b"PK"):
         return safe_unpickle(file.getvalue(), path, _ALLOWED), False
     archive = zipfile.ZipFile(file)
     if sum(member.file_size for member in archive.infolist()) > MAX_PTZ_UNPACKED:
-        raise too_large
+        raise _too_large(path)
     index = next(name for name in archive.namelist() if name.endswith("/data.pkl"))
 
     def storage(key: tuple[Any, ...]) -> Array:
@@ -119,8 +141,8 @@ def load_ptz(path: PathLike) -> LanguageModel:
     "The model in an artifact of parameter golf's MLX or PyTorch script."
     with reading(path, "a parameter-golf artifact"):
         found, from_torch = _unpack(Path(path))
-        if found["__quant_format__"] != "int8_clean_per_row_v1":
-            raise InputError(f"{path} has the format {found['__quant_format__']!r}, which gptlab does not know.")
+        if (kind := found.get("__quant_format__", "a record's own")) != "int8_clean_per_row_v1":
+            raise InputError(f"{path} is in {kind} format, which is not supported. Only the baseline script's is.")
 
         def wide(x: Any) -> Array:
             return np.asarray(x.array if isinstance(x, _Array) else x).astype(np.float32)

@@ -9,11 +9,12 @@ __all__ = []
 from typing import Any
 
 from .backend import is_first_host
-from .files import InputError, say, write_bytes, write_json
+from .files import InputError, write_bytes, write_json
 from .golf_env import GolfEnv
 from .golf_files import load_ptz, ptz_bytes
 from .loading import load
 from .model import Golf
+from .notices import note, noted, warn
 from .opening import Run
 from .results import artifact_figures
 from .tracking import Guarded, RunCallback, TextLog
@@ -29,15 +30,18 @@ class GolfOutputs(RunCallback):
     def on_open(self, run: Run) -> None:
         if type(run.model) is not Golf:
             raise InputError("--golf-env writes a .ptz, which holds only model.arch = golf. Leave one of them out.")
+        if self.env.ignored:
+            note(f"These variables are ignored, since gptlab has nothing like them: {', '.join(self.env.ignored)}.")
 
     def on_result(self, run: Run, result: dict[str, Any]) -> None:
         config, path = run.setup.config.artifact, self.env.folder / "artifact.int8.ptz"
         write_bytes(path, ptz_bytes(load(run.folder).model, config.bits))
         result |= artifact_figures(run.setup, load_ptz(path), path)
         if result["artifact_fits"] is False:
-            say(f"Warning: {path} is over the budget of {config.max_bytes:,} bytes. Lower QUANT_BITS.")
+            warn(f"{path} is over the budget of {config.max_bytes:,} bytes. Lower QUANT_BITS.")
         if self.env.config is not None:
             result["config"] = self.env.config
+        result["warnings"] = noted()
         write_json(self.env.folder / "result.json", result)
 
 

@@ -5,17 +5,18 @@
 # %% auto #0
 __all__ = ['GPT2Config', 'GPT2Attention', 'GPT2MLP', 'GPT2Block', 'GPT2']
 
-# %% ../nbs/further/gpt2.ipynb #e234ddc3
+# %% ../nbs/further/gpt2.ipynb #f27dd976
 from dataclasses import dataclass
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal
 
 import equinox as eqx
 
 from . import ops
 from .backend import Array, namespace
+from .files import InputError
 from .layers import Embedding, Flow, LanguageModel, LayerNorm, Linear, ModelConfig, check_heads, split_heads
 from .settings import setting
-from .tensors import Init, Tensors
+from .tensors import Init
 
 # %% ../nbs/further/gpt2.ipynb #585a5571
 @dataclass(frozen=True)
@@ -30,9 +31,16 @@ class GPT2Config(ModelConfig):
     embed_dropout: float = setting(0.0, "Dropout on the embeddings", low=0, below=1)
     attn_dropout: float = setting(0.0, "Dropout on attention weights, which rules out fused kernels", low=0, below=1)
     init: Literal["nanogpt", "nano-jax", "mlx"] = setting("nanogpt", "Whose starting weights to draw")
+    positions: int = setting(
+        0, "Rows in the table of positions, if there are more than `context`", low=0, below=1 << 24
+    )
 
     def __post_init__(self) -> None:
         check_heads(self.dim, self.num_heads, rotary=False)
+        if 0 < self.positions < self.context:
+            raise InputError(
+                f"this model has learnt {self.positions} positions, so model.context cannot be {self.context}."
+            )
 
 # %% ../nbs/further/gpt2.ipynb #a1732170
 def _linear(config: GPT2Config, init: Init, fan_in: int, fan_out: int, shrink: bool = False) -> Linear:
@@ -99,7 +107,7 @@ class GPT2(LanguageModel):
         self.config, shape = config, (config.vocab_size, config.dim)
         std = config.dim**-0.5 if config.init == "mlx" else 0.02
         self.wte = Embedding(init.normal(shape, std))
-        self.wpe = Embedding(init.normal((config.context, config.dim), std))
+        self.wpe = Embedding(init.normal((config.positions or config.context, config.dim), std))
         self.h = [GPT2Block(config, init) for _ in range(config.num_layers)]
         self.ln_f = _norm(config, init)
         self.lm_head = None if config.tie_embeddings else Linear(_linear(config, init, *shape[::-1]).weight)
@@ -115,7 +123,7 @@ class GPT2(LanguageModel):
         return (self.lm_head or Linear(self.wte.weight))(x)
 
     def longest_context(self) -> int:
-        return self.config.context
+        return self.config.positions or self.config.context
 
-    def adopt(self, tensors: Tensors, source: object) -> Self:
-        return super().adopt(tensors | {"wpe.weight": tensors["wpe.weight"][: self.config.context]}, source)
+    def lasting_settings(self) -> dict[str, Any]:
+        return {"positions": self.longest_context()}

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['GriffinConfig', 'Hawk', 'LocalAttention', 'GatedMLP', 'GriffinBlock', 'Griffin']
 
-# %% ../nbs/further/griffin.ipynb #e17400dc
+# %% ../nbs/further/griffin.ipynb #e3b9d37e
 from dataclasses import dataclass
 from typing import Any, ClassVar
 

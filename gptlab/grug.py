@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['GrugConfig', 'GrugBlock', 'Grug']
 
-# %% ../nbs/further/grug.ipynb #1fe2665b
+# %% ../nbs/further/grug.ipynb #f5a32ce1
 from dataclasses import dataclass
 from typing import ClassVar
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['load_hf', 'save_hf']
 
-# %% ../nbs/internals/interop/huggingface.ipynb #fd5120ef
+# %% ../nbs/internals/interop/huggingface.ipynb #3a43ab72
 import json
 from pathlib import Path
 from typing import Any
@@ -101,11 +101,11 @@ def _tokenizer_json(tokenizer: Tokenizer) -> bytes:
         {"version": "1.0", "added_tokens": [], "model": model | {"vocab": {n: i for i, n in enumerate(names)}}, **parts}
     ).encode()
 
-# %% ../nbs/internals/interop/huggingface.ipynb #aa45f384
-_THEIR_NAMES = {"vocab_size": "vocab_size", "context": "n_positions", "dim": "n_embd", "num_layers": "n_layer"}
+# %% ../nbs/internals/interop/huggingface.ipynb #7c549360
+_THEIR_NAMES = {"vocab_size": "vocab_size", "dim": "n_embd", "num_layers": "n_layer"}
 _THEIR_NAMES |= {"num_heads": "n_head", "tie_embeddings": "tie_word_embeddings"}
 _THEIR_NAMES |= {"dropout": "resid_pdrop", "embed_dropout": "embd_pdrop", "attn_dropout": "attn_pdrop"}
-_ACCEPTS: dict[str, Any] = dict.fromkeys([*_THEIR_NAMES, "bos", "bias", "init"]) | {
+_ACCEPTS: dict[str, Any] = dict.fromkeys([*_THEIR_NAMES, "context", "positions", "bos", "bias", "init"]) | {
     "gelu": lambda ours: ours in _GELUS.values()
 }
 
@@ -113,6 +113,7 @@ _ACCEPTS: dict[str, Any] = dict.fromkeys([*_THEIR_NAMES, "bos", "bias", "init"])
 def _their_config(config: GPT2Config, bos: int | None) -> dict[str, Any]:
     theirs = {"model_type": "gpt2", "architectures": ["GPT2LMHeadModel"], "bos_token_id": bos, "eos_token_id": bos}
     theirs |= {name: getattr(config, key) for key, name in _THEIR_NAMES.items()}
+    theirs["n_positions"] = config.positions or config.context
     return theirs | {"activation_function": next(name for name, ours in _GELUS.items() if ours == config.gelu)}
 
 
@@ -128,10 +129,15 @@ def save_hf(saved: SavedModel, folder: Path) -> None:
     "Write a GPT-2 as `transformers` would."
     model, tokenizer = saved.model, saved.tokenizer
     check_exportable(model, "Hugging Face's format", GPT2, _ACCEPTS, "See the gpt2 presets.")
-    write_bytes(folder / "model.safetensors", safetensors.numpy.save(_their_tensors(model), {"format": "pt"}))
+    files = {"model.safetensors": safetensors.numpy.save(_their_tensors(model), {"format": "pt"})}
     if tokenizer:
-        write_bytes(folder / "tokenizer.json", _tokenizer_json(tokenizer))
-        write_json(folder / "tokenizer_config.json", {"tokenizer_class": "PreTrainedTokenizerFast"})
+        files["tokenizer.json"] = _tokenizer_json(tokenizer)
+        files["tokenizer_config.json"] = b'{"tokenizer_class": "PreTrainedTokenizerFast"}\n'
         if not isinstance(tokenizer, ByteLevelTokenizer):
-            write_bytes(folder / f"gptlab_tokenizer{tokenizer.suffix}", tokenizer.serialize())
+            files[f"gptlab_tokenizer{tokenizer.suffix}"] = tokenizer.serialize()
+    for name, content in files.items():
+        write_bytes(folder / name, content)
     write_json(folder / "config.json", _their_config(model.config, tokenizer.bos if tokenizer else None))
+    for older in folder.glob("gptlab_tokenizer.*"):  # an earlier model's would be taken for this one's
+        if older.name not in files:
+            older.unlink()

@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/internals/core/kernels.ipynb #77f0991d
+# %% ../nbs/internals/core/kernels.ipynb #3fe7a308
 import functools
 from typing import Any
 
 import jax
 
 from .backend import Array, is_mlx, namespace
-from .files import say
+from .notices import note
 
 # %% ../nbs/internals/core/kernels.ipynb #b888a292
 @functools.cache
@@ -24,7 +24,7 @@ def _cudnn_takes(q: tuple[int, ...], k: tuple[int, ...], dtype: Any, masked: boo
     try:
         jax.jit(jax.grad(total)).lower(jax.ShapeDtypeStruct(q, dtype), jax.ShapeDtypeStruct(k, dtype)).compile()
     except Exception as error:
-        say(f"cuDNN refused attention of shape {q}, so the plain formula is used: {str(error)[:100]}")
+        note(f"cuDNN refused attention of shape {q}, so the plain formula is used: {str(error)[:100]}")
         return False
     return True
 

@@ -6,10 +6,10 @@
 __all__ = ['Linear', 'Embedding', 'RMSNorm', 'LayerNorm', 'split_heads', 'Flow', 'ModelConfig', 'check_heads', 'LanguageModel',
            'roles']
 
-# %% ../nbs/further/layers.ipynb #c9ff96ff
+# %% ../nbs/further/layers.ipynb #c3362081
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import equinox as eqx
 
@@ -18,7 +18,7 @@ from .attention import attention, plain_attention
 from .backend import Array, namespace
 from .files import InputError
 from .settings import setting
-from .tensors import Tensors, load_tensors, named
+from .tensors import named
 
 # %% ../nbs/further/layers.ipynb #cc68b5da
 class Linear(eqx.Module):
@@ -192,9 +192,9 @@ class LanguageModel(eqx.Module):
         "The most tokens that one window can hold, if the weights set a limit."
         return None
 
-    def adopt(self, tensors: Tensors, source: object) -> Self:
-        "This model with the weights of another, which `source` names."
-        return load_tensors(self, tensors, source)
+    def lasting_settings(self) -> dict[str, Any]:
+        "Settings that keep the shapes of these weights when they are trained on with another context."
+        return {}
 
 # %% ../nbs/further/layers.ipynb #0c3cf2c3
 def roles(model: Any) -> dict[str, str]:

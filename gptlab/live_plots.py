@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Curves', 'escape', 'draw', 'color_by_cost']
 
-# %% ../nbs/internals/ui/live_plots.ipynb #d08d8a87
+# %% ../nbs/internals/ui/live_plots.ipynb #391c4abb
 import html
 import math
 from collections.abc import Mapping, Sequence

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['load']
 
-# %% ../nbs/internals/runs/loading.ipynb #8e777954
+# %% ../nbs/internals/runs/loading.ipynb #6a359206
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -13,10 +13,14 @@ from typing import TypeAlias
 
 from .artifact import SavedModel, is_artifact, load_artifact
 from .checkpoints import latest_checkpoint, load_checkpoint
+from .containers import decompressor
 from .files import InputError, PathLike
 from .foreign_data import check_same_tokenizer
 from .golf_files import load_ptz
 from .huggingface import load_hf
+from .mirror import REPLACED
+from .notices import note
+from .origins import recall
 from .run_folder import ARTIFACT
 from .tokenizers import open_tokenizer
 
@@ -25,6 +29,7 @@ def _open_folder(folder: Path) -> SavedModel:
     if checkpoint := latest_checkpoint(folder / "checkpoints") or latest_checkpoint(folder):
         return checkpoint.saved_model()
     if (folder / ARTIFACT).exists():
+        note(f"{folder} has no checkpoint, so its artifact is used, whose weights are rounded.")
         return load_artifact(folder / ARTIFACT)
     if (folder / "model.safetensors").exists():
         return load_hf(str(folder))
@@ -40,9 +45,24 @@ def _open_file(path: Path) -> SavedModel:
         return load_checkpoint(path).saved_model()
     if path.suffix in (".npz", ".eqx", ".pt", ".pth", ".bin"):
         raise InputError(f"{path}: gptlab does not read other trainers' checkpoints, only .ptz and Hugging Face GPT-2.")
-    if path.suffix == ".ptz" or head[:2] in (b"\x78\xda", b"\x78\x9c"):  # zlib
+    if path.suffix == ".ptz" or head[:2] in (b"\x78\xda", b"\x78\x9c") or decompressor(head):  # zlib, or another
         return SavedModel(load_ptz(path), None)
     raise InputError(f"{path} is damaged, or is not a model: not an artifact, a checkpoint or a .ptz.")
+
+# %% ../nbs/internals/runs/loading.ipynb #b40b25a1
+def _or_replaced(path: Path) -> Path:
+    if not (path.is_file() or (path / ARTIFACT).exists() or any(path.glob("checkpoints/*.safetensors"))):
+        for folder in (path, *path.parents[:2]):
+            if (older := folder / REPLACED / path.relative_to(folder)).exists():
+                note(f"The new run in {folder} has no weights yet, so those of the run that it replaces are used.")
+                return older
+    return path
+
+
+def _open_path(path: Path) -> SavedModel:
+    saved = _open_folder(path) if path.is_dir() else _open_file(path)
+    settings, seen = recall(saved.settings, path)
+    return replace(saved, settings=settings, seen=seen)
 
 # %% ../nbs/internals/runs/loading.ipynb #5a7e3deb
 Model: TypeAlias = PathLike | SavedModel
@@ -60,8 +80,8 @@ def load(
     "Open a model. A run folder gives its newest checkpoint, which is not quantized."
     if isinstance(model, SavedModel):
         saved = model
-    elif (path := Path(model).expanduser()).exists():
-        saved = _open_folder(path) if path.is_dir() else _open_file(path)
+    elif (path := _or_replaced(Path(model).expanduser())).exists():
+        saved = _open_path(path)
     elif model == "gpt2":
         saved = load_hf("openai-community/gpt2")
     elif _could_be_on_the_hub(path):
@@ -72,6 +92,8 @@ def load(
         return saved
     given, rows = open_tokenizer(tokenizer), saved.model.config.vocab_size
     check_same_tokenizer(saved.tokenizer, given, tokenizer)
+    if not given.has_digest(saved.settings.get("hashes", {}).get("tokenizer") or given.digest):
+        raise InputError(f"wrong tokenizer: {tokenizer} is not the one that this model was trained with.")
     if saved.tokenizer is None and not saved.settings and not 0 <= rows - given.vocab_size < 128:  # padding is usual
         raise InputError(f"wrong tokenizer: {tokenizer} has {given.vocab_size:,} tokens, and the model has {rows:,}.")
     return replace(saved, tokenizer=given)

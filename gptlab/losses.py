@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/further/losses.ipynb #5da92502
+# %% ../nbs/further/losses.ipynb #490bed17
 from . import ops
 from .backend import Array, namespace
 from .layers import Flow, LanguageModel

@@ -5,13 +5,33 @@
 # %% auto #0
 __all__ = ['Mirror']
 
-# %% ../nbs/internals/runs/mirror.ipynb #b3ee81a2
+# %% ../nbs/internals/runs/mirror.ipynb #4c0f971e
+import json
 import posixpath
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from .files import InputError, atomic, require
+from .files import InputError, MachineFault, atomic, require
 from .train_loop import Callback, Trainer
+
+# %% ../nbs/internals/runs/mirror.ipynb #f487b150
+_OWNERS = ("run.json", "study.json")
+REPLACED = ".replaced"  # in a run's folder: the run that it overwrote, until the new one has a checkpoint
+
+
+def _ids(content: bytes) -> list[str]:
+    "Its own id, and then those of the runs that it replaced."
+    with suppress(ValueError, KeyError, TypeError):
+        record = json.loads(content)
+        return [record["id"], *record.get("replaces", [])]
+    return []
+
+
+def ids_of(folder: Path) -> list[str]:
+    paths = [each / name for each in (folder, folder / REPLACED) for name in _OWNERS]
+    return [found for path in paths if path.is_file() for found in _ids(path.read_bytes())]
 
 # %% ../nbs/internals/runs/mirror.ipynb #c872314b
 class Mirror(Callback):
@@ -30,35 +50,62 @@ class Mirror(Callback):
         try:
             names = [posixpath.relpath(path, self.root) for path in self.fs.find(self.root)]
         except Exception as error:
-            raise InputError(f"cannot read the mirror {self.url}: {error}") from error
+            raise MachineFault(f"cannot read the mirror {self.url}: {error}") from error
         return [name for name in names if not any(part.startswith(".") for part in name.split("/"))]
 
-    def pull(self) -> None:
+    def owner(self) -> str | None:
+        "The id of the run or sweep in the mirror. Checkpoints with no id are someone's all the same."
+        names = self.files()
+        found = [id for name in _OWNERS if name in names for id in _ids(self.fs.cat_file(f"{self.root}/{name}"))]
+        return found[0] if found else "unknown" if any(name.startswith("checkpoints/") for name in names) else None
+
+    def check(self, ids: Sequence[str]) -> str | None:
+        "Refuse a mirror that belongs to none of `ids`, and return its owner."
+        if (owner := self.owner()) not in (None, *ids):
+            raise InputError(
+                f"the mirror {self.url} holds another run. Continue that with --resume, or use another mirror."
+            )
+        return owner
+
+    def pull(self, skip: tuple[str, ...] = ()) -> None:
         "Fetch the files that the folder lacks. Settings and studies come last, so that a broken pull is tried again."
         for name in sorted(self.files(), key=lambda name: (name.endswith((".json", ".db")), name.endswith(".db"))):
-            if not (self.folder / name).exists():
+            if not (self.folder / name).exists() and name not in skip:
                 with atomic(self.folder / name) as partial:
                     self.fs.get_file(f"{self.root}/{name}", str(partial))
                 self._sent[name] = self._stamp(name)
 
     def push(self, skip: tuple[str, ...] = ()) -> None:
         "Send what has changed, apart from the names that start with any of `skip`."
+        ids = ids_of(self.folder)
+        is_takeover = bool(ids) and self.check(ids) not in (None, ids[0])
         found = (path.relative_to(self.folder) for path in self.folder.rglob("*") if path.is_file())
         names = {path.as_posix() for path in found if not any(part.startswith(".") for part in path.parts)}
-        for name in sorted(name for name in names if not name.startswith(("wandb/", *skip))):
-            if self._sent.get(name) != (stamp := self._stamp(name)):
-                parent, base = posixpath.split(f"{self.root}/{name}")
-                self.fs.makedirs(parent, exist_ok=True)
-                self.fs.put_file(str(self.folder / name), f"{parent}/.{base}.partial")
-                self.fs.mv(f"{parent}/.{base}.partial", f"{parent}/{base}")
-                self._sent[name] = stamp
-        for name in self.files():
-            if name.startswith("checkpoints/step_") and name not in names:
-                self.fs.rm_file(f"{self.root}/{name}")
+        if is_takeover and not any(name.startswith("checkpoints/") for name in names):
+            return
+        for name in sorted(names, key=lambda name: (name not in _OWNERS, name)):
+            if not name.startswith(("wandb/", *skip)) and not (is_takeover and name in _OWNERS):
+                self._send(name)
+        for name in _outdated(self.files(), names, is_takeover):
+            self.fs.rm_file(f"{self.root}/{name}")
+        for name in names.intersection(_OWNERS):
+            self._send(name)
+
+    def _send(self, name: str) -> None:
+        if self._sent.get(name) != (stamp := self._stamp(name)):
+            parent, base = posixpath.split(f"{self.root}/{name}")
+            self.fs.makedirs(parent, exist_ok=True)
+            self.fs.put_file(str(self.folder / name), f"{parent}/.{base}.partial")
+            self.fs.mv(f"{parent}/.{base}.partial", f"{parent}/{base}")
+            self._sent[name] = stamp
 
     def _stamp(self, name: str) -> tuple[int, int]:
         status = (self.folder / name).stat()
         return status.st_size, status.st_mtime_ns
+
+    def on_start(self, trainer: Trainer) -> None:
+        with suppress(OSError, MachineFault):  # it is tried again, and reported, at the first checkpoint
+            self.push()
 
     def on_record(self, trainer: Trainer, record: dict[str, Any]) -> None:
         if "checkpoint" in record:
@@ -66,3 +113,11 @@ class Mirror(Callback):
 
     def close(self) -> None:
         self.push()
+
+# %% ../nbs/internals/runs/mirror.ipynb #e221ac13
+def _outdated(there: list[str], here: set[str], is_takeover: bool) -> list[str]:
+    gone = [name for name in there if name not in here]
+    if is_takeover:
+        return [name for name in gone if name.startswith(("checkpoints/", "result.json", "model.gptlab", "loss.png"))]
+    newest = max((name for name in here if name.startswith("checkpoints/step_")), default="")
+    return [name for name in gone if name.startswith("checkpoints/step_") and name < newest]

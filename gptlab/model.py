@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['GolfConfig', 'GolfAttention', 'GolfMLP', 'GolfBlock', 'Bigram', 'Golf']
 
-# %% ../nbs/04_model.ipynb #b408cfb8
+# %% ../nbs/04_model.ipynb #57cc8e96
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 

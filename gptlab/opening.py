@@ -5,22 +5,33 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/internals/runs/opening.ipynb #9fdf35a7
+# %% ../nbs/internals/runs/opening.ipynb #0253ef17
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from .architectures import build_model
 from .backend import is_first_host
 from .checkpoints import Checkpoint, latest_checkpoint
-from .config import Layer, strongest
-from .files import InputError, locked, say
+from .config import Layer, as_layer, strongest
+from .files import InputError, MachineFault, locked, read_json, say
 from .layers import LanguageModel
-from .mirror import Mirror
-from .run_folder import check_resumable, check_unused, clear, newest_folder, next_folder, stored_layer
+from .loading import load
+from .mirror import Mirror, ids_of
+from .notices import note, warn
+from .origins import recall
+from gptlab.run_folder import (
+    ARTIFACT,
+    check_resumable,
+    check_unused,
+    newest_folder,
+    next_folder,
+    set_aside,
+    stored_layer,
+)
 from .run_setup import Setup, configure, set_up, starting_point
-from .tensors import named
+from .tensors import load_tensors, named
 from .tracking import RunCallback
 
 # %% ../nbs/internals/runs/opening.ipynb #05a378b8
@@ -33,6 +44,7 @@ class Run:
     model: LanguageModel  # with its starting weights
     checkpoint: Checkpoint | None  # to resume from
     listeners: list[RunCallback] = field(default_factory=list)
+    overlaps: dict[str, float | None] = field(default_factory=dict)  # of the validation and the test text
 
     def log(self, message: str) -> None:
         "Put a message in the run's logs."
@@ -45,30 +57,70 @@ class Run:
             say(message)
             self.log(message)
 
-# %% ../nbs/internals/runs/opening.ipynb #d7a003e3
-def _fetch_if_missing(folder: Path, mirror: str | None) -> None:
-    if mirror and is_first_host() and not (folder / "config.json").exists():
-        Mirror(folder, mirror).pull()
+# %% ../nbs/internals/runs/opening.ipynb #e87e04b5
+def _folder_to_resume(layers: Sequence[Layer]) -> Path | None:
+    preset, url = strongest(layers, "preset"), strongest(layers, "log.mirror")
+    if url and is_first_host() and (owner := Mirror(Path(), url).owner()):
+        here = [folder for folder in sorted(Path("runs").glob("*")) if ids_of(folder)[:1] == [owner]]
+        return here[-1] if here else next_folder(str(preset or "run").lower())
+    return newest_folder(preset)
 
+# %% ../nbs/internals/runs/opening.ipynb #37725914
+def _fetch(folder: Path, url: str | None) -> None:
+    stored = stored_layer(folder)
+    if (url := url or (stored or {}).get("log.mirror")) and is_first_host():
+        mirror = Mirror(folder, url)
+        with suppress(MachineFault) if stored else nullcontext():  # a run that is here can do without
+            if not stored or [mirror.owner()] == ids_of(folder)[:1]:
+                mirror.pull(skip=("result.json",) if stored else ())
 
-def _continued(folder: Path, layers: Sequence[Layer]) -> tuple[Sequence[Layer], Checkpoint | None]:
-    if not (stored := stored_layer(folder)):
-        return layers, None
-    same_preset = str(strongest(layers, "preset") or stored["preset"]).lower() == stored["preset"]
-    return [stored, *layers] if same_preset else layers, latest_checkpoint(folder / "checkpoints")
+# %% ../nbs/internals/runs/opening.ipynb #d6d229fe
+def _from_artifact(folder: Path) -> Checkpoint:
+    saved, config = load(folder / ARTIFACT), read_json(folder / "config.json")
+    ended = read_json(folder / "result.json") if (folder / "result.json").exists() else {}
+    step, rows = ended.get("steps", 0), ended.get("train_tokens", 0) // saved.model.config.context
+    warn(f"{folder} has no checkpoint, so it goes on from its artifact's rounded weights, with a new optimizer.")
+    notes = {"config": config, "model": config["model"], "data": saved.settings.get("hashes")}
+    notes |= {"origin": saved.settings.get("origin")}
+    notes["progress"] = {"step": step, "rows": rows, "seconds": ended.get("train_time_ms", 0) / 1000}
+    return Checkpoint({f"params.{name}": w for name, w in named(saved.model).items()}, notes, saved.tokenizer, folder)
 
+# %% ../nbs/internals/runs/opening.ipynb #9cad685b
+def _continued(folder: Path | None, layers: Sequence[Layer]) -> tuple[Sequence[Layer], Checkpoint | None]:
+    checkpoint = None
+    if folder and (stored := stored_layer(folder)):
+        if str(strongest(layers, "preset") or stored["preset"]).lower() == stored["preset"]:
+            layers = [stored, *layers]
+        checkpoint = latest_checkpoint(folder / "checkpoints")
+        checkpoint = checkpoint or (_from_artifact(folder) if (folder / ARTIFACT).exists() else None)
+    elif folder and any(folder.glob("checkpoints/*.safetensors")):  # it has lost its config.json
+        checkpoint = latest_checkpoint(folder / "checkpoints")
+        layers = [as_layer(checkpoint.notes["config"]), *layers] if checkpoint else layers
+    if not checkpoint:
+        note(f"There is no checkpoint to resume{f' in {folder}' if folder else ''}, so the run starts from step 0.")
+    return layers, checkpoint
 
+# %% ../nbs/internals/runs/opening.ipynb #8999696d
 def _get_ready(layers: Sequence[Layer], checkpoint: Checkpoint | None) -> tuple[Setup, LanguageModel]:
-    start = checkpoint.saved_model() if checkpoint and strongest(layers, "init") else starting_point(layers)
+    weights = checkpoint.saved_model() if checkpoint else starting_point(layers)
+    if weights and checkpoint and checkpoint.path:
+        weights = replace(weights, seen=recall(weights.settings, checkpoint.path)[1])
+    start = weights if strongest(layers, "init") else None
     setup = set_up(configure(layers, start), start, resuming=checkpoint is not None)
     config = setup.config
     if checkpoint:
         check_resumable(checkpoint, config, setup.data_hashes)
-    if start:
-        return setup, build_model(config.model).adopt(named(start.model), config.init)
+    if weights:
+        return setup, load_tensors(build_model(config.model), named(weights.model), config.init)
     return setup, build_model(config.model, config.train.seed)
 
-# %% ../nbs/internals/runs/opening.ipynb #139fcc9b
+# %% ../nbs/internals/runs/opening.ipynb #4fb1acdf
+def _check_mirror(folder: Path | None, url: str) -> None:
+    if url and is_first_host():
+        with suppress(MachineFault):  # each push checks again
+            Mirror(folder or Path(), url).check(ids_of(folder) if folder else [])
+
+
 @contextmanager
 def _claimed(folder: Path, unused: bool) -> Iterator[None]:
     with locked(folder):
@@ -76,23 +128,27 @@ def _claimed(folder: Path, unused: bool) -> Iterator[None]:
             check_unused(folder)
         yield
 
-# %% ../nbs/internals/runs/opening.ipynb #744d8c94
+# %% ../nbs/internals/runs/opening.ipynb #139fcc9b
 @contextmanager
 def open_run(folder: Path | None, layers: Sequence[Layer], resume: bool, overwrite: bool) -> Iterator[Run]:
     "The run that `layers` describe, in `folder` or else in one under `runs/`."
     if resume and overwrite:
         raise InputError("--resume continues a run and --overwrite discards it. Give only one.")
-    if resume and (folder := folder or newest_folder(strongest(layers, "preset"))):
-        _fetch_if_missing(folder, strongest(layers, "log.mirror"))
+    folder = folder or (_folder_to_resume(layers) if resume else None)
     with ExitStack() as lock:
+        if folder and resume and not folder.exists():
+            _fetch(folder, strongest(layers, "log.mirror"))
         is_held = bool(folder and folder.exists() and is_first_host())
         if folder and is_held:
             lock.enter_context(_claimed(folder, unused=not (resume or overwrite)))
-        layers, checkpoint = _continued(folder, layers) if folder and resume else (layers, None)
+        if folder and resume and is_held:
+            _fetch(folder, strongest(layers, "log.mirror"))
+        layers, checkpoint = _continued(folder, layers) if resume else (layers, None)
         setup, model = _get_ready(layers, checkpoint)
+        _check_mirror(folder, setup.config.log.mirror)
         folder = folder or (next_folder(setup.config.preset) if is_first_host() else Path("runs"))
         if is_first_host() and not is_held:
             lock.enter_context(_claimed(folder, unused=True))
         if is_first_host() and overwrite:
-            clear(folder)
+            set_aside(folder)
         yield Run(folder, setup, model, checkpoint)

@@ -7,7 +7,7 @@ __all__ = ['rms_norm', 'layer_norm', 'sigmoid', 'relu', 'gelu', 'logsumexp', 'pi
            'scramble', 'dropout', 'remat', 'in_chunks', 'rope', 'plain_attention', 'attention', 'as_float32',
            'stop_gradient']
 
-# %% ../nbs/internals/core/ops.ipynb #c77f3f55
+# %% ../nbs/internals/core/ops.ipynb #9255cd4a
 import functools
 import math
 from collections.abc import Callable

@@ -6,7 +6,7 @@
 __all__ = ['Factory', 'OPTIMIZERS', 'USUAL_RATES', 'Transformation', 'GroupConfig', 'OptimizerConfig', 'adamw', 'orthogonalize',
            'muon', 'adamh', 'register_optimizer', 'optimizer_name', 'Group', 'assign_groups', 'global_norm', 'combine']
 
-# %% ../nbs/05_optimizers.ipynb #aa795b37
+# %% ../nbs/05_optimizers.ipynb #443f09a4
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -206,6 +206,15 @@ def _first(*values: float | None) -> float:
     return next(value for value in values if value is not None)
 
 
+def _rate_of(optimizer: str, main: str, config: OptimizerConfig) -> float:
+    "`lr` is the rate of the `main` optimizer alone. Any other has its own."
+    if optimizer == main:
+        return _first(config.lr, USUAL_RATES.get(main, (0.001, 0.001))[0])
+    if optimizer == "adamw":
+        return _first(config.adam_lr, USUAL_RATES.get(main, (0.001, 0.001))[1])
+    return USUAL_RATES.get(optimizer, (0.001, 0.001))[0]
+
+
 def _matches(patterns: Sequence[str], name: str, role: str) -> bool:
     return any(pattern == role or fnmatchcase(name, pattern) for pattern in patterns)
 
@@ -213,14 +222,13 @@ def _matches(patterns: Sequence[str], name: str, role: str) -> bool:
 def _treatment(name: str, role: str, config: OptimizerConfig) -> tuple[str, str, float, float]:
     "The label, optimizer, weight decay and peak rate of one tensor."
     main = optimizer_name(config.name)
-    own, (usual, usual_adam) = role in traits(main).roles, USUAL_RATES.get(main, (0.001, 0.001))
     rules = [(f"group{i}", rule) for i, rule in enumerate(config.groups) if _matches(rule.match, name, role)]
     label, rule = rules[0] if rules else ("", GroupConfig())
-    optimizer = optimizer_name(rule.name or (main if own else "adamw"))
+    optimizer = optimizer_name(rule.name or (main if role in traits(main).roles else "adamw"))
     if role == "vector" and traits(optimizer).matrices_only:
         raise InputError(f"optimizer.groups gives {name} to {optimizer}, which is for matrices only.")
     by_role = {"embedding": config.embed_lr, "head": config.head_lr}.get(role)
-    lr = _first(rule.lr, by_role, *((config.lr, usual) if own else (config.adam_lr, usual_adam)))
+    lr = _first(rule.lr, by_role, _rate_of(optimizer, main, config))
     decays = _matches(config.decay, name, role)
     label = "-".join([*([label] if label else []), role, optimizer, *(["decay"] if decays else [])])
     return label, optimizer, _first(rule.weight_decay, config.weight_decay * decays), lr

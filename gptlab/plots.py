@@ -6,11 +6,13 @@
 __all__ = ['COLORS', 'LABELS', 'Records', 'new_figure', 'literal', 'save_plot', 'series', 'plot_loss', 'plot_runs', 'plot_sizes',
            'plot_layers', 'png', 'cell', 'text_table', 'html_table', 'Report']
 
-# %% ../nbs/internals/ui/plots.ipynb #f1b1ff7e
+# %% ../nbs/internals/ui/plots.ipynb #738462a4
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from .files import PathLike, printable, write_bytes
+import numpy as np
+
+from .files import InputError, PathLike, printable, write_bytes
 from .reports import png
 
 if TYPE_CHECKING:
@@ -64,6 +66,14 @@ def series(records: Records, key: str, x: str = "step") -> tuple[list[float], li
     return [record[x] for record in found], [record[key] for record in found]
 
 
+def _placed(records: Records, x: str, name: str) -> Records:
+    "A record that has no `x` takes it from those that do, by its step."
+    steps, values = series(records, x)
+    if records and not steps:
+        raise InputError(f"the records of {name} have no '{x}'. Try step, tokens, seconds or flops.")
+    return [{x: np.interp(record["step"], steps, values), **record} for record in records]
+
+
 def _subset_and_whole(records: Records) -> tuple[Records, Records]:
     "Evaluations during a run may score only the start of the validation set. A line to the final score would mislead."
     most = max((record.get("val_tokens", 0) for record in records), default=0)
@@ -91,7 +101,7 @@ def plot_runs(
     figure, axes = new_figure(len(keys), size=(4.4, 3.2))
     for ax, key in zip(axes, keys):
         for name, records in runs.items():
-            scores = key.startswith("val_")
+            scores, records = key.startswith("val_"), _placed(records, x, name)
             subset, whole = _subset_and_whole(records) if scores else ([], records)
             (line,) = ax.plot(*series(whole, key, x), "o-" if scores else "-", markersize=4, label=literal(name))
             if subset:

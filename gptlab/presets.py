@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PRESETS', 'Preset', 'get_preset']
 
-# %% ../nbs/internals/runs/presets.ipynb #1af7c6c8
+# %% ../nbs/internals/runs/presets.ipynb #a61ece9d
 import math
 from dataclasses import dataclass, field
 from typing import Any

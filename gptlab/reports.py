@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/internals/ui/reports.ipynb #38cb921d
+# %% ../nbs/internals/ui/reports.ipynb #4c90a081
 import base64
 import html
 import io

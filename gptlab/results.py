@@ -5,17 +5,19 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/internals/runs/results.ipynb #9b23314f
+# %% ../nbs/internals/runs/results.ipynb #891ee90a
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .artifact import SavedModel, load_artifact
-from .byte_budget import Compressor, OverBudget
-from .files import say, write_bytes, write_json
+from .artifact import load_artifact
+from .byte_budget import Compressor, OverBudget, write_artifact
+from .files import write_json
+from .fingerprints import LARGE_OVERLAP
 from .layers import LanguageModel
+from .notices import note, noted, warn
 from .opening import Run
 from .plots import plot_loss, save_plot
 from .reports import Report
@@ -30,17 +32,32 @@ def score_run(run: Run, trainer: Trainer, model: LanguageModel, raw: LanguageMod
     "The final scores and a sample, which are also logged."
     setup, data = run.setup, run.setup.data
     figures = setup.score(model) | setup.sample(model)
-    trainer.log(figures | {"seconds": trainer.progress.seconds, "final": True})
+    trainer.log(figures | trainer.place() | {"final": True})
     if raw:
         figures |= {f"raw_{key}": value for key, value in setup.score(raw).items() if key in ("val_bpb", "val_loss")}
     if data.test:
         tested = setup.score(model, data.test).items()
         figures |= {key.replace("val_", "test_"): value for key, value in tested if key.startswith("val_")}
-    return figures | {"protocol": setup.scorer.protocol(data.val, data.lossless)}
+    return figures | run.overlaps | {"protocol": setup.scorer.protocol(data.val, data.lossless)}
+
+# %% ../nbs/internals/runs/results.ipynb #2cc666b3
+def _why_it_stopped(trainer: Trainer) -> str:
+    budget, progress = trainer.budget, trainer.progress
+    if trainer.stop_reason and trainer.spent < 1:
+        where = f"at step {progress.step:,}, with {trainer.spent:.0%} of its budget spent"
+        return f"Training stopped early ({trainer.stop_reason}), {where}."
+    if budget.steps is not None and budget.seconds is not None:
+        used = (
+            f"{progress.step:,} of {budget.steps:,} steps and {progress.seconds:,.0f} of {budget.seconds:,.0f} seconds"
+        )
+        return f"Training stopped at the first of its budgets to be spent, after {used}."
+    return ""
 
 # %% ../nbs/internals/runs/results.ipynb #0640ffc0
 def account_for(run: Run, trainer: Trainer) -> dict[str, Any]:
     progress = trainer.progress
+    if reason := _why_it_stopped(trainer):
+        note(reason)
     return {
         "train_loss": float(np.mean(progress.recent)) if progress.recent else None,
         "steps": progress.step,
@@ -63,28 +80,40 @@ def artifact_figures(setup: Setup, reloaded: LanguageModel, path: Path) -> dict[
 # %% ../nbs/internals/runs/results.ipynb #15ac99ee
 def pack(run: Run, model: LanguageModel) -> dict[str, Any]:
     setup, path = run.setup, run.folder / ARTIFACT
-    config, stored = setup.config.artifact, setup.config.to_dict()
+    config, saved = setup.config.artifact, setup.saved(model)
     if setup.config.train.qat_start is not None:  # keep the very grid that training saw
         config = replace(config, gptq="on" if config.gptq == "on" else "off")
-    saved = SavedModel(model, setup.data.tokenizer, {section: stored[section] for section in ("data", "eval")})
     compressor = Compressor(saved, config, setup.backend, setup.data.train)
     try:
         content, _ = compressor.best()
     except OverBudget as error:
-        say(f"Warning: {error} The artifact is written at {config.bits} bits, over the budget.")
+        warn(f"{error} The artifact is written at {config.bits} bits, over the budget.")
         content = compressor.build(compressor.uniform(config.bits))
-    write_bytes(path, content)
+    write_artifact(path, content, saved, config)
     return artifact_figures(setup, load_artifact(path).model, path)
 
-# %% ../nbs/internals/runs/results.ipynb #b97819ea
-_SHOWN = ["val_bpb", "val_loss", "val_tokens", "val_bytes", "raw_val_bpb", "test_bpb", "train_loss", "steps"]
+# %% ../nbs/internals/runs/results.ipynb #7d2bed93
+_SHOWN = [
+    "val_bpb",
+    "val_loss",
+    "val_tokens",
+    "val_bytes",
+    "val_overlap",
+    "raw_val_bpb",
+    "test_bpb",
+    "train_loss",
+    "steps",
+]
 _SHOWN += ["train_time_ms", "n_params", "artifact_val_bpb", "artifact_bytes", "artifact_path", "plot_path"]
 
 
 def _report(result: dict[str, Any], figure: Any) -> Report:
     if not result["val_bpb"]:
         return Report(result, ["val_bits_per_token", *_SHOWN], figure=figure)
-    text = f"The score is {result['val_bpb']:.3f} bits per byte of unseen text. Lower is better."
+    share = result["val_overlap"]
+    what = "held-out text" if share is None else "unseen text" if share < LARGE_OVERLAP else "text"
+    text = f"The score is {result['val_bpb']:.3f} bits per byte of {what}. Lower is better."
+    text += f" But {share:.0%} of that text was seen in training, so the score is too good." if what == "text" else ""
     text += f" A sample:\n\n{result['sample']}" if "sample" in result else ""
     return Report(result, _SHOWN, text=text, figure=figure)
 
@@ -94,7 +123,7 @@ def publish(run: Run, figures: dict[str, Any]) -> Report:
     plot = run.folder / "loss.png"
     save_plot(figure := plot_loss(read_metrics(run.folder), run.folder.name), plot)
     places = {"run_dir": str(run.folder), "plot_path": str(plot)}
-    result = {"format_version": 1, **figures, **places, "config": run.setup.config.to_dict()}
+    result = {"format_version": 1, **figures, **places, "config": run.setup.config.to_dict(), "warnings": noted()}
     write_json(run.folder / "result.json", result)
     for each in run.listeners:
         each.on_result(run, result)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/internals/runs/run_callbacks.ipynb #32d31765
+# %% ../nbs/internals/runs/run_callbacks.ipynb #658a2b61
 import importlib
 import shlex
 import signal
@@ -25,8 +25,11 @@ from .config import Config
 from .diagnostics import Diagnostics
 from .layers import LanguageModel
 from .mirror import Mirror
+from .notices import warn
 from .opening import Run
+from .run_folder import DropReplaced
 from .run_setup import Setup
+from .schedules import ScheduleConfig, rate_at
 from .tracking import Guarded, ProgressBar, RunCallback, RunFiles, TensorBoard, WandB
 from .train_loop import Callback, Diverged, Trainer
 from .train_step import Rounding
@@ -48,10 +51,30 @@ class _Evaluate(Callback):
                 model = trainer.model()
                 figures = self.setup.score(model, limit=min(filter(None, limits), default=0))
                 number = trainer.progress.step // config.eval_every if config.eval_every else self.done
-                clock = {"seconds": trainer.progress.seconds, "evaluation": number}
-                trainer.log(figures | clock | self.setup.sample(model))
+                trainer.log(figures | trainer.place() | {"evaluation": number} | self.setup.sample(model))
             if config.stop_accuracy is not None and figures["val_accuracy"] >= config.stop_accuracy:
                 trainer.stop("accuracy")
+
+# %% ../nbs/internals/runs/run_callbacks.ipynb #ceca6814
+def _misfits(schedule: ScheduleConfig, steps: int) -> Iterator[str]:
+    if schedule.shape == "wsd" and schedule.warmdown > max(1, steps):
+        median = np.median([rate_at(schedule, step, steps) for step in np.linspace(0, steps - 1, 101, dtype=int)])
+        yield (
+            f"schedule.warmdown is {schedule.warmdown:,.0f} steps, and this run has about {steps:,}, so its median "
+            f"learning rate is {median:.0%} of the peak. Give the warm-down as a share of the run, such as 0.5."
+        )
+    if schedule.warmup > max(1, steps // 2):
+        yield f"schedule.warmup is {schedule.warmup:,.0f} steps, so it is cut to half of this run's {steps:,} or so."
+
+
+class _WatchSchedule(Callback):
+    done = False
+
+    def on_step(self, trainer: Trainer) -> None:
+        if not self.done and (trainer.spent >= 0.1 or trainer.budget.seconds is None):
+            self.done = True
+            for line in _misfits(trainer.schedule, max(1, round(trainer.horizon))):
+                warn(line)
 
 # %% ../nbs/internals/runs/run_callbacks.ipynb #ca55e4f6
 def _trackers(config: Config, folder: Path) -> list[Callback]:
@@ -71,12 +94,14 @@ def _rounding(model: LanguageModel, config: ArtifactConfig) -> Rounding:
 def trainer_for(run: Run, callbacks: Sequence[Callback]) -> Iterator[Trainer]:
     "The run's trainer, at its checkpoint if it has one. Its trackers are closed afterwards."
     setup, config, tokenizer = run.setup, run.setup.config, run.setup.data.tokenizer
+    notes = {"config": config.to_dict(), "data": setup.data_hashes, "origin": setup.saved(run.model).settings["origin"]}
     callbacks = [
-        *(_trackers(config, run.folder) if is_first_host() else []),
+        *([DropReplaced(run.folder), *_trackers(config, run.folder)] if is_first_host() else []),
         Diagnostics(tokenizer, config.log.diagnostics_every),
         _Evaluate(setup),
+        _WatchSchedule(),
         *callbacks,
-        Checkpoints(run.folder / "checkpoints", tokenizer, {"config": config.to_dict(), "data": setup.data_hashes}),
+        Checkpoints(run.folder / "checkpoints", tokenizer, notes),
     ]
     recipe = config.train, config.optimizer, config.schedule
     trainer = Trainer(
@@ -94,7 +119,8 @@ def trainer_for(run: Run, callbacks: Sequence[Callback]) -> Iterator[Trainer]:
 # %% ../nbs/internals/runs/run_callbacks.ipynb #b4a2c896
 @contextmanager
 def stopping_on_signals(trainer: Trainer) -> Iterator[None]:
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    numbers = [signal.SIGINT, signal.SIGTERM] + [signal.SIGHUP] * (signal.getsignal(signal.SIGHUP) != signal.SIG_IGN)
+    numbers = numbers if threading.current_thread() is threading.main_thread() else []
     before, heard = {number: signal.getsignal(number) for number in numbers}, []
 
     def ask(number: int, frame: Any) -> None:

@@ -5,15 +5,20 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/internals/data/run_data.ipynb #664ecc91
+# %% ../nbs/internals/data/run_data.ipynb #eda49863
+import functools
+import operator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from .data import FITTED, fit_tokenizer, locate, open_dataset, open_tokens
+from .data_config import DataConfig
 from .files import InputError
+from .fingerprints import Fingerprint, fingerprint_of
 from .shards import Dataset, Tokens
-from .splits import Corpus, DataConfig
+from .splits import Corpus
 from .text import find_files
 from .tokenizers import Tokenizer
 
@@ -29,11 +34,13 @@ class RunData:
     vocab_size: int
     tokenizer: Tokenizer | None
     lossless: bool | None
+    was_tokens: bool = False  # all of it, before this command
 
 
 def open_held_out(config: DataConfig, source: str, tokenizer: Tokenizer | None) -> Dataset:
     "`source` for scoring. If it is text, all of it becomes the `val` split."
-    return open_dataset(replace(config, source=source, val="", test="", val_fraction=1, test_fraction=0), tokenizer)
+    config = replace(config, source=source, also=config.also if source == config.source else ())
+    return open_dataset(replace(config, val="", test="", val_fraction=1, test_fraction=0), tokenizer)
 
 # %% ../nbs/internals/data/run_data.ipynb #def52aeb
 def _shared_tokenizer(configs: list[DataConfig]) -> Tokenizer | None:
@@ -59,7 +66,7 @@ def _check_no_leak(training: list[Dataset], held_out: dict[str, Dataset]) -> Non
 def open_run_data(config: DataConfig, tokenizer: Tokenizer | None = None) -> RunData:
     "Open every source in `config`, with `tokenizer` if the model already has one."
     weights = {source: weight for source, weight in config.mixture.items() if weight} or {config.source: 1.0}
-    configs = [replace(config, source=source) for source in weights]
+    configs = [replace(config, source=source, also=()) for source in weights] if config.mixture else [config]
     if tokenizer is None and len(configs) > 1:
         tokenizer = _shared_tokenizer(configs)
     training = [open_dataset(each, tokenizer) for each in configs]
@@ -79,4 +86,14 @@ def open_run_data(config: DataConfig, tokenizer: Tokenizer | None = None) -> Run
         vocab_size=max(dataset.vocab_size for dataset in everything),
         tokenizer=tokenizer,
         lossless=False if False in known else None if None in known else True,
+        was_tokens=all(dataset.was_tokens for dataset in training),
     )
+
+# %% ../nbs/internals/data/run_data.ipynb #52a0bc10
+def hashes_of(data: RunData) -> dict[str, Any]:
+    hashes = {"train": [tokens.digest for tokens in data.train], "val": [tokens.digest for tokens in data.val.values()]}
+    return hashes | {"tokenizer": data.tokenizer.digest if data.tokenizer else None}
+
+
+def seen_in(data: RunData) -> Fingerprint:
+    return functools.reduce(operator.or_, (fingerprint_of(tokens, data.tokenizer) for tokens in data.train))

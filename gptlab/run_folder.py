@@ -6,7 +6,7 @@
 __all__ = ['ARTIFACT', 'next_folder', 'newest_folder', 'stored_layer', 'check_unused', 'clear', 'check_resumable',
            'describe_platform', 'record_start']
 
-# %% ../nbs/internals/runs/run_folder.ipynb #8717cac6
+# %% ../nbs/internals/runs/run_folder.ipynb #74ff1f43
 import datetime
 import importlib.metadata
 import inspect
@@ -19,21 +19,28 @@ import shlex
 import shutil
 import sys
 import uuid
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import equinox as eqx
 
+from .architectures import model_config
 from .backend import Backend
 from .checkpoints import Checkpoint
 from .config import Config, Layer, as_layer, differences
-from .files import InputError, read_json, say, write_json
+from .files import InputError, read_json, write_json
 from .layers import LanguageModel
+from .mirror import REPLACED, ids_of
+from .notices import note
+from .origins import ORIGIN
 from .tensors import named
+from .train_loop import Callback, Trainer
 
 # %% ../nbs/internals/runs/run_folder.ipynb #5cda547e
 ARTIFACT = "model.gptlab"
-_OURS = ("checkpoints", "tensorboard", "result.json", ARTIFACT, "loss.png", "metrics.jsonl", "train.log", "run.json")
+_OURS = ["checkpoints", "tensorboard", "result.json", ARTIFACT, ORIGIN, "loss.png", "metrics.jsonl", "train.log"]
+_OURS += ["run.json"]
 
 
 def next_folder(preset: str, root: Path = Path("runs")) -> Path:
@@ -74,13 +81,41 @@ def clear(folder: Path) -> None:
     for path in (folder / name for name in _OURS):
         shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
 
+# %% ../nbs/internals/runs/run_folder.ipynb #2f50a0d1
+def _has_weights(folder: Path) -> bool:
+    return (folder / ARTIFACT).exists() or any(folder.glob("checkpoints/*.safetensors"))
+
+
+def set_aside(folder: Path) -> None:
+    "Make room for a new run. A run that has no weights yet is not worth more than the one that it replaced."
+    stored_layer(folder)  # someone else's config.json is refused, not replaced
+    if any(folder.glob("checkpoints/*.safetensors")) or not _has_weights(folder / REPLACED):
+        shutil.rmtree(folder / REPLACED, ignore_errors=True)
+    for name in (*_OURS, "config.json"):
+        if (folder / name).exists() and not (folder / REPLACED / name).exists():
+            (folder / REPLACED).mkdir(exist_ok=True)
+            (folder / name).rename(folder / REPLACED / name)
+    clear(folder)
+
+# %% ../nbs/internals/runs/run_folder.ipynb #9b693f97
+class DropReplaced(Callback):
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def on_record(self, trainer: Trainer, record: dict[str, Any]) -> None:
+        if "checkpoint" in record:
+            shutil.rmtree(self.folder / REPLACED, ignore_errors=True)
+
 # %% ../nbs/internals/runs/run_folder.ipynb #f7289c28
 def check_resumable(checkpoint: Checkpoint, config: Config, data_hashes: dict[str, Any]) -> None:
     "Refuse to continue `checkpoint` as a different run."
-    old, new = as_layer(checkpoint.notes["config"]), as_layer(json.loads(json.dumps(config.to_dict())))
+    stored, hashes = checkpoint.notes["config"], checkpoint.notes["data"]
+    stored = stored | {"model": stored["model"] | asdict(model_config(stored["model"]))}  # with any newer settings
+    hashes = hashes | {"tokenizer": checkpoint.tokenizer.digest} if hashes and checkpoint.tokenizer else hashes
+    old, new = (as_layer(json.loads(json.dumps(each))) for each in (stored, config.to_dict()))
     changed = differences(old, {key: value for key, value in new.items() if key in old or key.startswith("model.")})
     fixed = ("model.", "data.order", "optimizer.name", "train.weights")
-    if data_hashes != checkpoint.notes["data"]:
+    if hashes and data_hashes != hashes:
         why = [text for text in changed if text.startswith("data.")] or ["its content is not what the run began on"]
         raise InputError(
             f"cannot resume: the data has changed: {'; '.join(why)}. Use --init to train on from this model."
@@ -88,7 +123,7 @@ def check_resumable(checkpoint: Checkpoint, config: Config, data_hashes: dict[st
     if fatal := [text for text in changed if text.startswith(fixed)]:
         raise InputError(f"cannot resume with different settings: {'; '.join(fatal)}. Use another --out for a new run.")
     if changed:
-        say(f"Resuming with changes: {'; '.join(changed)}.")
+        note(f"Resuming with changes: {'; '.join(changed)}.")
 
 # %% ../nbs/internals/runs/run_folder.ipynb #785f563c
 def _custom_source(model: LanguageModel) -> dict[str, str]:
@@ -129,7 +164,7 @@ def record_start(folder: Path, config: Config, model: LanguageModel, backend: Ba
     try:
         record = read_json(folder / "run.json")
     except InputError:
-        record = {"format_version": 1, "id": uuid.uuid4().hex[:12], "starts": []}
+        record = {"format_version": 1, "id": uuid.uuid4().hex[:12], "replaces": ids_of(folder), "starts": []}
     libraries = ["gptlab", "jax", "equinox", "numpy", "sentencepiece", *(["mlx"] if backend.name == "mlx" else [])]
     hardware = {"platform": describe_platform(backend), "cores": os.cpu_count(), "devices": backend.device_count}
     start = {

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/internals/runs/run_setup.ipynb #8bec5efe
+# %% ../nbs/internals/runs/run_setup.ipynb #34fb867c
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,10 +17,15 @@ from .backend import Backend, get_backend
 from .batches import Batches
 from .config import Config, Layer, resolve, strongest, with_absolute_paths
 from .eval_bpb import Scorer, summarize
-from .files import InputError, say
+from .files import InputError
+from .fingerprints import UNKNOWN, Fingerprint
+from .idle_settings import note_idle_settings
 from .layers import LanguageModel
 from .loading import load
-from .run_data import RunData, open_run_data
+from .notices import note
+from .origins import origin_name
+from .own_text import seen_by
+from .run_data import RunData, hashes_of, open_run_data, seen_in
 from .sampling import write_text
 from .settings import coerce
 from .shards import Tokens
@@ -34,7 +39,13 @@ def starting_point(layers: Sequence[Layer]) -> SavedModel | None:
 
 
 def configure(layers: Sequence[Layer], start: SavedModel | None) -> Config:
-    return with_absolute_paths(resolve(*layers, start_model=model_settings(start.model) if start else None))
+    shape = model_settings(start.model) if start else None
+    config = resolve(*layers, start_model=shape)
+    if start and shape and config.model["context"] != shape["context"]:
+        config = resolve(
+            *layers, {f"model.{key}": x for key, x in start.model.lasting_settings().items()}, start_model=shape
+        )
+    return with_absolute_paths(config)
 
 # %% ../nbs/internals/runs/run_setup.ipynb #42064365
 @dataclass(frozen=True)
@@ -44,15 +55,18 @@ class Setup:
     data: RunData
     batches: Batches
     scorer: Scorer
+    seen: Fingerprint = UNKNOWN  # what the model will have trained on, before this run too
 
     @property
     def data_hashes(self) -> dict[str, Any]:
-        data = self.data
-        hashes = {
-            "train": [tokens.digest for tokens in data.train],
-            "val": [tokens.digest for tokens in data.val.values()],
-        }
-        return hashes | {"tokenizer": data.tokenizer.digest if data.tokenizer else None}
+        return hashes_of(self.data)
+
+    def saved(self, model: LanguageModel) -> SavedModel:
+        "`model`, with what is known of its training."
+        stored = self.config.to_dict()
+        settings = {"data": stored["data"], "eval": stored["eval"], "hashes": self.data_hashes}
+        settings |= {"origin": origin_name(settings, self.seen)} | ({"fine_tuned": True} if self.config.init else {})
+        return SavedModel(model, self.data.tokenizer, settings, self.seen)
 
     def score(
         self, model: LanguageModel, sets: Mapping[str, Tokens] | None = None, limit: int | None = None
@@ -103,5 +117,11 @@ def set_up(config: Config, start: SavedModel | None = None, resuming: bool = Fal
     if data.tokenizer:
         data.tokenizer.encode(config.log.prompt)
     else:
-        say("These tokens have no tokenizer, so the score is in bits per token, not per byte. --tokenizer gives one.")
-    return Setup(config, backend, data, batches, _scorer(config, data, backend))
+        note("These tokens have no tokenizer, so the score is in bits per token, not per byte. --tokenizer gives one.")
+    if not train.accumulation and config.train.accumulation > 1:
+        note(
+            f"To fit in memory, each batch is taken in {config.train.accumulation} parts. train.accumulation sets that."
+        )
+    note_idle_settings(config, build_model(config.model), backend, data, inherited=bool(start and start.tokenizer))
+    seen = seen_in(data) | seen_by(start) if start else seen_in(data)
+    return Setup(config, backend, data, batches, _scorer(config, data, backend), seen)

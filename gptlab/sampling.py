@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['next_token_odds', 'generate', 'write_text']
 
-# %% ../nbs/further/sampling.ipynb #51e952df
+# %% ../nbs/further/sampling.ipynb #d0e0db9d
 import codecs
 import itertools
 from collections.abc import Callable, Iterator, Sequence

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Budget', 'ScheduleConfig', 'rate_at', 'momentum_progress']
 
-# %% ../nbs/06_schedules.ipynb #b576f4ce
+# %% ../nbs/06_schedules.ipynb #a7227e95
 import math
 from dataclasses import dataclass
 from typing import Literal

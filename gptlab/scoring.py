@@ -5,32 +5,24 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/internals/runs/scoring.ipynb #525d5fdd
+# %% ../nbs/internals/runs/scoring.ipynb #e902b1ae
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Literal
 
 from .artifact import SavedModel
 from .backend import get_backend
+from .config import Settings, as_layer
 from .data import open_dataset, open_tokens
+from .data_config import DataConfig, Sources
 from .eval_bpb import EvalConfig, Scorer, summarize
 from .files import InputError, PathLike
 from .loading import Model, load
+from .notices import note, with_warnings
+from .own_text import data_config, open_own, overlap_of, seen_by
 from .reports import Report
-from .run_data import open_held_out, open_run_data
+from .run_data import RunData, open_held_out, open_run_data
 from .settings import build, coerce, specified
-from .shards import Tokens
-from .splits import DataConfig
 from .tokenizers import Tokenizer
-
-# %% ../nbs/internals/runs/scoring.ipynb #123a9998
-def data_config(saved: SavedModel, data: PathLike | None, **reading: Any) -> DataConfig | None:
-    stored = build(DataConfig, saved.settings["data"], "data") if "data" in saved.settings else None
-    if data is None or (stored and not stored.mixture and Path(stored.source) in (Path(data), Path(data).absolute())):
-        if stored and Path(stored.tokenizer).suffix:  # the model carries it, so that file is not needed
-            stored = replace(stored, tokenizer="bpe")
-        return stored and replace(stored, **specified(**reading))
-    return build(DataConfig, specified(source=data, **reading), "data")
 
 # %% ../nbs/internals/runs/scoring.ipynb #ca37b35a
 def _check_vocabulary(saved: SavedModel, tokenizer: Tokenizer | None, vocab_size: int) -> None:
@@ -42,44 +34,66 @@ def _check_vocabulary(saved: SavedModel, tokenizer: Tokenizer | None, vocab_size
     if vocab_size > rows:
         raise InputError(f"the data has {vocab_size:,} tokens in its vocabulary, and the model only {rows:,}.")
 
-# %% ../nbs/internals/runs/scoring.ipynb #ce568f36
-def held_out(
-    saved: SavedModel, config: DataConfig, split: str
-) -> tuple[dict[str, Tokens], Tokenizer | None, bool | None]:
+# %% ../nbs/internals/runs/scoring.ipynb #0ffa9461
+def held_out(saved: SavedModel, config: DataConfig, is_own: bool, split: str) -> RunData:
+    "The data, with what is to be scored as its `val`."
     if saved.tokenizer is None and not open_tokens(config):
         raise InputError("this model does not carry its tokenizer, so it cannot read text. Give it with --tokenizer.")
-    if split != "all" and (config.mixture or config.val_sets):
-        data = open_run_data(config, saved.tokenizer)
-        _check_vocabulary(saved, data.tokenizer, data.vocab_size)
+    if split != "all" and (is_own or config.mixture or config.val_sets):
+        data = open_own(saved, config) if is_own else open_run_data(config, saved.tokenizer)
         if not getattr(data, split):
             raise InputError("this run's data has no 'test' split.")
-        return getattr(data, split), data.tokenizer, data.lossless
-    if config.mixture:
+        data = replace(data, val=getattr(data, split))
+    elif config.mixture:
         raise InputError("--split all scores one source, and this run has several. Name one with --data.")
-    dataset = (
-        open_held_out(config, config.source, saved.tokenizer)
-        if split == "all"
-        else open_dataset(config, saved.tokenizer)
-    )
-    _check_vocabulary(saved, dataset.tokenizer, dataset.vocab_size)
-    return dataset.splits if split == "all" else {"val": dataset.split(split)}, dataset.tokenizer, dataset.lossless
+    else:
+        data = _other_text(config, saved.tokenizer, split)
+    _check_vocabulary(saved, data.tokenizer, data.vocab_size)
+    return data
+
+# %% ../nbs/internals/runs/scoring.ipynb #9b0aecaf
+def _other_text(config: DataConfig, tokenizer: Tokenizer | None, split: str) -> RunData:
+    found = open_held_out(config, config.source, tokenizer) if split == "all" else open_dataset(config, tokenizer)
+    sets = found.splits if split == "all" else {"val": found.split(split)}
+    training = [found.splits["train"]] if split != "all" and "train" in found.splits else []
+    return RunData(training, [1.0], sets, {}, found.vocab_size, found.tokenizer, found.lossless, found.was_tokens)
+
+# %% ../nbs/internals/runs/scoring.ipynb #c80202ed
+def protocol_for(saved: SavedModel, chosen: dict[str, Any]) -> EvalConfig:
+    stored, asked = saved.settings.get("eval", {}), build(EvalConfig, chosen, "eval")
+    clashing = ["drop_tail"] * bool(asked.stride or asked.documents) + ["stride", "documents"] * asked.drop_tail
+    clashing += ["stride"] * (0 < asked.context < stored.get("stride", 0))
+    for key in clashing:
+        if stored.get(key) and key not in chosen:
+            note(f"The model's own eval.{key} is left out, since it cannot go with these flags.")
+    return build(EvalConfig, {key: value for key, value in stored.items() if key not in clashing} | chosen, "eval")
+
+
+def sections(settings: Settings | None, *names: str) -> list[dict[str, Any]]:
+    "The values in `settings` for each of these sections. Any other is refused."
+    layer = as_layer(settings)
+    if others := [key for key in layer if key.partition(".")[0] not in names]:
+        raise InputError(f"{others[0]} cannot be set here. Only the settings of {' and '.join(names)} can.")
+    return [
+        {key[len(name) + 1 :]: value for key, value in layer.items() if key.startswith(f"{name}.")} for name in names
+    ]
 
 # %% ../nbs/internals/runs/scoring.ipynb #fcc7e7cf
 def _report(figures: dict[str, Any], about: dict[str, Any]) -> Report:
     first = "val_bpb" if about["tokenizer_sha256"] else "val_bits_per_token"
     rows = [(name, each["bpb"], each["loss"], each["tokens"]) for name, each in figures.get("val_sets", {}).items()]
     table = [("set", "bpb", "loss", "tokens"), *rows] if rows else []
-    note = (
+    shown = (first, "val_loss", "val_tokens", "val_bytes", "val_accuracy", "val_overlap")
+    text = (
         f"Split {about['split']}{', a subset' * about['subset']}; context {about['context']}, stride {about['stride']}."
     )
-    return Report(
-        figures | {"protocol": about}, (first, "val_loss", "val_tokens", "val_bytes", "val_accuracy"), table, note
-    )
+    return Report(figures | {"protocol": about}, shown, table, text)
 
-# %% ../nbs/internals/runs/scoring.ipynb #9c1d4cf3
+# %% ../nbs/internals/runs/scoring.ipynb #cebe1b2c
+@with_warnings
 def evaluate(
     model: Model,
-    data: PathLike | None = None,  # By default, the data that the model was trained with
+    data: Sources | None = None,  # One source or a list; by default, the data that the model was trained with
     *,
     split: str = "val",  # val, test, or all of `data`
     tokenizer: PathLike | None = None,  # For a model that does not carry its own
@@ -92,17 +106,19 @@ def evaluate(
     text_field: str | None = None,
     encoding: str | None = None,
     backend: str = "auto",
+    set: Settings | None = None,  # Any other `data` or `eval` settings
 ) -> Report:
     "Score a model in bits per byte."
     split = coerce(split, Literal["val", "test", "all"], "--split")
     chosen = specified(context=context, stride=stride, documents=documents, drop_tail=drop_tail)
     chosen |= specified(max_tokens=max_tokens, batch_size=batch_size)
-    saved = load(model, tokenizer)
-    protocol = build(EvalConfig, saved.settings.get("eval", {}) | chosen, "eval")
-    if (config := data_config(saved, data, text_field=text_field, encoding=encoding)) is None:
-        raise InputError("this model does not say what data it was trained on. Give some with --data.")
-    sets, found, lossless = held_out(saved, config, split)
-    scorer = Scorer(saved.model, found, get_backend(backend), protocol, max(map(len, sets.values())))
-    figures = summarize({name: scorer.score(saved.model, tokens) for name, tokens in sets.items()})
-    about = scorer.protocol(sets, lossless) | {"split": split}
-    return _report(figures, about)
+    saved, (reading, more) = load(model, tokenizer), sections(set, "data", "eval")
+    protocol = protocol_for(saved, more | chosen)
+    config, is_own = data_config(saved, data, **reading | specified(text_field=text_field, encoding=encoding))
+    if split != "all" and not is_own:
+        note(f"Only the {split} split of {config.source} is scored, not all of it. For all of it, add --split all.")
+    opened = held_out(saved, config, is_own, split)
+    scorer = Scorer(saved.model, opened.tokenizer, get_backend(backend), protocol, max(map(len, opened.val.values())))
+    figures = summarize({name: scorer.score(saved.model, tokens) for name, tokens in opened.val.items()})
+    figures["val_overlap"] = overlap_of(seen_by(saved, None if data is None else config), scorer, opened.val)
+    return _report(figures, scorer.protocol(opened.val, opened.lossless) | {"split": split})

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Session', 'continue_text', 'token_costs', 'look_inside', 'shrink']
 
-# %% ../nbs/internals/ui/session.ipynb #4a529745
+# %% ../nbs/internals/ui/session.ipynb #d972fe8d
 import codecs
 import queue
 import threading
@@ -129,8 +129,7 @@ class Session(RunCallback):
         "The trainer and its model as they are now. Only a job may call this."
         if self.trainer is None:
             raise InputError("there is no model yet. Press Start first.")
-        settings = {section: self._setup.config.to_dict()[section] for section in ("data", "eval")}
-        return self.trainer, SavedModel(self.trainer.model(), self._setup.data.tokenizer, settings)
+        return self.trainer, self._setup.saved(self.trainer.model())
 
 # %% ../nbs/internals/ui/session.ipynb #c55b24aa
 def _tokenizer(saved: SavedModel) -> Tokenizer:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Shard', 'write_shard', 'open_shard', 'Tokens', 'Dataset']
 
-# %% ../nbs/internals/data/shards.ipynb #6481bae8
+# %% ../nbs/internals/data/shards.ipynb #b1f00c69
 import functools
 import hashlib
 from collections.abc import Iterator, Sequence
@@ -63,9 +63,18 @@ _BLOCK = 1 << 20
 class Tokens:
     "A read-only sequence of tokens, made of shards and arrays."
 
-    def __init__(self, parts: Sequence[Shard | np.ndarray], vocab_size: int | None = None) -> None:
-        self.parts, self.vocab_size = list(parts), vocab_size
+    def __init__(
+        self,
+        parts: Sequence[Shard | np.ndarray],
+        vocab_size: int | None = None,
+        byte_counts: "Tokens | None" = None,  # The source's bytes for each token, if its tokenizer cannot tell them
+        marks: np.ndarray | None = None,  # The fingerprint of its text, if that was taken
+    ) -> None:
+        self.parts, self.vocab_size, self.byte_counts, self.marks = list(parts), vocab_size, byte_counts, marks
         self._ends = np.cumsum([0] + [part.count if isinstance(part, Shard) else len(part) for part in parts])
+        if byte_counts is not None and len(byte_counts) != len(self):
+            where = getattr(byte_counts.parts[0], "path", "the data")
+            raise InputError(f"{where}: there are {len(byte_counts):,} byte counts for {len(self):,} tokens.")
         self._array = functools.lru_cache(maxsize=128)(self._map)  # each map holds a file open
 
     def __len__(self) -> int:
@@ -120,6 +129,7 @@ class Dataset:
     tokenizer: Tokenizer | None = None
     lossless: bool | None = None  # do the tokens spell the source exactly? None: we never saw the source
     documents: dict[str, np.ndarray] = field(default_factory=dict, repr=False)  # by split, a hash of each document
+    was_tokens: bool = False  # before this command, so that no setting could change them
 
     def split(self, name: str) -> Tokens:
         if name not in self.splits:

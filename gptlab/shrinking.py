@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/internals/runs/shrinking.ipynb #a0f1c1c7
+# %% ../nbs/internals/runs/shrinking.ipynb #41e14b41
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,38 +13,51 @@ from typing import Any
 
 from .artifact import SavedModel, is_artifact, load_artifact, parse_artifact
 from .backend import Backend, get_backend
-from .byte_budget import ArtifactConfig, Compressor
-from .eval_bpb import EvalConfig, Scorer, summarize
-from .files import InputError, PathLike, say, write_bytes
+from .byte_budget import ArtifactConfig, Compressor, write_artifact
+from .config import Settings
+from .data_config import Sources
+from .eval_bpb import Scorer, summarize
+from .files import InputError, PathLike
+from .fingerprints import UNKNOWN, Fingerprint
 from .layers import LanguageModel
 from .loading import Model, load
+from .notices import note, warn, with_warnings
+from .origins import is_private, origin_name, remember
+from .own_text import data_config, overlap_of, seen_by
 from .plots import plot_sizes, save_plot
 from .reports import Report
-from .run_data import RunData, open_run_data
-from .scoring import data_config, held_out
+from .run_data import RunData
+from .scoring import held_out, protocol_for, sections
 from .settings import build
 from .tensors import count_params
 
-# %% ../nbs/internals/runs/shrinking.ipynb #be7cb68e
-def _run_data(saved: SavedModel, data: PathLike | None) -> RunData | None:
-    if (config := data_config(saved, data)) is None:
-        say("There is no --data, so the artifact is rounded without calibration and is not scored.")
-        return None
+# %% ../nbs/internals/runs/shrinking.ipynb #820f4ab4
+def _run_data(saved: SavedModel, data: Sources | None, changes: dict[str, Any]) -> tuple[RunData | None, Fingerprint]:
+    "The data, and what the model has seen."
     try:
-        held_out(saved, config, "val")
-        return open_run_data(config, saved.tokenizer)
+        config, is_own = data_config(saved, data, **changes)
+        return held_out(saved, config, is_own, "val"), seen_by(saved, config)
     except InputError as error:
         if data is not None:
             raise
-        say(f"Warning: the model's own data will not open ({error}), so it is not calibrated or scored. Try --data.")
-        return None
+        warn(f"The artifact is rounded without calibration, and is not scored: {error}")
+        return None, saved.seen or UNKNOWN
+
+# %% ../nbs/internals/runs/shrinking.ipynb #f0fd5e3d
+def _with_origin(saved: SavedModel, seen: Fingerprint) -> SavedModel:
+    if "data" not in saved.settings or is_private(saved.settings["data"]):
+        return saved
+    if saved.seen or "origin" not in saved.settings:
+        saved = replace(saved, settings=saved.settings | {"origin": origin_name(saved.settings, saved.seen or seen)})
+        remember(saved.settings, saved.seen or seen)
+    return saved
 
 # %% ../nbs/internals/runs/shrinking.ipynb #22edd1ff
 class _Judge:
     "Scores a model and its artifacts on the validation text."
 
     def __init__(self, saved: SavedModel, data: RunData, backend: Backend) -> None:
-        protocol, self.data = build(EvalConfig, saved.settings.get("eval", {}), "eval"), data
+        protocol, self.data = protocol_for(saved, {}), data
         self.scorer = Scorer(saved.model, data.tokenizer, backend, protocol, max(map(len, data.val.values())))
 
     def score(self, model: LanguageModel) -> dict[str, Any]:
@@ -78,7 +91,8 @@ def _check_out(path: Path, model: Model) -> None:
     if path.exists() and (path.is_dir() or is_the_model or not is_artifact(path)):
         raise InputError(f"{path} exists, and is the model itself or not an artifact. Use another --out.")
 
-# %% ../nbs/internals/runs/shrinking.ipynb #93b42e42
+# %% ../nbs/internals/runs/shrinking.ipynb #c8373b1b
+@with_warnings
 def quantize(
     model: Model,
     out: PathLike,
@@ -89,33 +103,38 @@ def quantize(
     group_size: int = 0,
     gptq: str | bool = "auto",
     tensor_bits: Mapping[str, int] | None = None,  # Fixed bits for a role or a name pattern
-    data: PathLike | None = None,
+    data: Sources | None = None,
     tokenizer: PathLike | None = None,
     plot: PathLike | None = None,  # Also score every precision, and save a plot of score against bytes here
     backend: str = "auto",
+    set: Settings | None = None,  # Any other `artifact` or `data` settings
 ) -> Report:
     "Write a model as a small artifact, and score the file."
     options = {"bits": bits, "max_bytes": max_bytes, "extra_files": list(extra_files), "group_size": group_size}
-    config = build(ArtifactConfig, options | {"gptq": gptq, "tensor_bits": tensor_bits or {}}, "artifact")
+    options |= {"gptq": gptq, "tensor_bits": tensor_bits or {}}
+    more, reading = sections(set, "artifact", "data")
+    config = build(ArtifactConfig, options | more, "artifact")
     saved, path, device, extra = load(model, tokenizer), Path(out), get_backend(backend), config.extra_bytes()
     _check_out(path, model)
-    opened = _run_data(saved, data)
-    saved = replace(saved, tokenizer=opened.tokenizer) if opened else saved
+    opened, seen = _run_data(saved, data, reading)
+    saved = _with_origin(replace(saved, tokenizer=opened.tokenizer) if opened else saved, seen)
     compressor = Compressor(saved, config, device, opened.train if opened else None)
     content, precisions = compressor.best()
-    write_bytes(path, content)
+    write_artifact(path, content, saved, config)
     result: dict[str, Any] = {"artifact_path": str(path), "artifact_bytes": len(content), "artifact_val_bpb": None}
+    result["val_overlap"] = None
     result |= {"extra_bytes": extra or None, "bits_per_weight": 8 * len(content) / count_params(saved.model)}
     figure = None
     if opened:
         judge = _Judge(saved, opened, device)
         result |= judge.before_and_after(saved.model, path)
+        result["val_overlap"] = overlap_of(seen, judge.scorer, opened.val)
         if plot:
             result["curve"] = _score_curve(
                 Compressor(saved, replace(config, bits=8), device, opened.train), judge.score
             )
             save_plot(figure := _plot(result), plot)
     elif plot:
-        say("There is no data to score on, so there is no plot. Give some with --data.")
+        note("There is no data to score on, so there is no plot. Give some with --data.")
     shown = ("val_bpb", "artifact_val_bpb", "artifact_bytes", "extra_bytes", "bits_per_weight", "artifact_path")
     return Report(result | {"tensor_bits": precisions}, shown, figure=figure)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['memory_bytes', 'with_accumulation', 'sizes', 'check_fits']
 
-# %% ../nbs/internals/runs/sizing.ipynb #0bfe22e6
+# %% ../nbs/internals/runs/sizing.ipynb #d1cb3246
 from dataclasses import replace
 from typing import Any
 
@@ -13,8 +13,9 @@ from .architectures import activations_per_token, build_model, flops_per_token
 from .backend import Backend, choose_precision
 from .byte_budget import estimate_bytes
 from .config import Config
-from .files import InputError, say
+from .files import InputError
 from .losses import count_chunks
+from .notices import warn
 from .optimizers import assign_groups, traits
 from .tensors import count_params, named
 
@@ -72,9 +73,9 @@ def check_fits(config: Config, backend: Backend) -> None:
     room = artifact.max_bytes - artifact.extra_bytes()
     least = estimate_bytes(build_model(config.model), artifact, smallest=True)
     if artifact.max_bytes and least > room:
-        say(f"Warning: this model cannot fit its budget of {artifact.max_bytes:,} bytes. It needs {least:,} or so.")
+        warn(f"this model cannot fit its budget of {artifact.max_bytes:,} bytes. It needs {least:,} or so.")
     elif artifact.max_bytes and found["artifact_bytes_estimate"] > 1.1 * room:
-        say(
-            f"Warning: this model cannot fit its budget of {artifact.max_bytes:,} bytes at {artifact.bits} bits. "
+        warn(
+            f"this model cannot fit its budget of {artifact.max_bytes:,} bytes at {artifact.bits} bits. "
             f"It will be squeezed to about {8 * room / found['n_params']:.1f} bits a weight."
         )

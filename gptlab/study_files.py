@@ -5,13 +5,14 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/internals/runs/study_files.ipynb #54f1afab
+# %% ../nbs/internals/runs/study_files.ipynb #217a926a
 import csv
 import io
 import itertools
 import json
 import math
 import shlex
+import uuid
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -43,11 +44,15 @@ def open_study(plan: Plan, folder: Path, direction: str) -> Any:
         with atomic(path) as partial:
             new = optuna.create_study(storage=_storage(partial), study_name="sweep", direction=direction)
             new.set_user_attr("gptlab", {"format_version": 1, "identity": identity})
+    if not (folder / "study.json").exists():
+        write_json(folder / "study.json", {"format_version": 1, "id": uuid.uuid4().hex[:12]})
     with reading(path, "a gptlab study"):
         study = optuna.load_study(study_name="sweep", storage=_storage(path))
         stored = study.user_attrs["gptlab"]
     check_version(stored["format_version"], 1, path)
     known = {key: value for key, value in identity.items() if key in stored["identity"] or key.startswith("space.")}
+    for each in (stored["identity"], known):  # the tokens say it all, and version 0.1.0 hashed a tokenizer otherwise
+        each["the data's hashes"] = each["the data's hashes"] | {"tokenizer": None}
     if changed := differences(stored["identity"], known):
         raise InputError(f"{folder} holds a different sweep: {'; '.join(changed)}. Undo that, or use another --out.")
     return study

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['METRICS', 'SweepConfig', 'Range', 'all_values', 'Plan', 'make_plan']
 
-# %% ../nbs/internals/runs/sweep_file.ipynb #276c37fd
+# %% ../nbs/internals/runs/sweep_file.ipynb #fa581a32
 import importlib.util
 import math
 from collections.abc import Mapping
@@ -17,6 +17,8 @@ from .architectures import BUILT_IN
 from .artifact import SavedModel
 from .config import Layer, as_layer, file_layer, resolve, with_absolute_paths
 from .files import InputError, PathLike, did_you_mean, require
+from .notices import warn
+from .own_text import overlap_of
 from .run_setup import Setup, configure, set_up, starting_point
 from .settings import build, coerce, read_settings, setting
 
@@ -30,7 +32,7 @@ class SweepConfig:
     config: str = setting("", "A config file for them")
     set: dict[str, Any] = setting({}, "Settings that every trial has")
     space: dict[str, Any] = setting({}, "Settings to search: each a range, or a list of choices")
-    rounds: int = setting(5, "Rounds of suggesting, training and updating", low=1)
+    rounds: int = setting(5, "Rounds of suggesting, training and updating. A grid takes as many as it needs", low=1)
     trials_per_round: int = setting(4, "Trials in a round, which can run in parallel", low=1)
     metric: str = setting("val_bpb", "A number in `result.json`; dots reach into `val_sets`")
     mode: Literal["min", "max"] = setting("min", "Whether lower or higher is better")
@@ -155,16 +157,32 @@ def _check_space(space: dict[str, Any], layers: list[Layer], start: SavedModel |
             if all(errors := [error(company | {name: value}) for company in companies]):
                 raise InputError(f"in the sweep's space: {errors[0]}")
 
-# %% ../nbs/internals/runs/sweep_file.ipynb #107a18e0
-def _count_trials(config: SweepConfig, space: dict[str, Any]) -> int:
+# %% ../nbs/internals/runs/sweep_file.ipynb #9bf3de7f
+def _count_trials(config: SweepConfig, space: dict[str, Any], has_rounds: bool) -> int:
     counts, total = [all_values(d) for d in space.values()], config.rounds * config.trials_per_round
     if config.sampler == "grid" and None in counts:
         raise InputError(f"a grid needs a `step` or a list of choices for {list(space)[counts.index(None)]}.")
-    return total if None in counts else min(total, math.prod(len(values or ()) for values in counts))
+    points = math.inf if None in counts else math.prod(len(values or ()) for values in counts)
+    if config.sampler == "grid" and not has_rounds:
+        return int(points)
+    if config.sampler == "grid" and total < points:
+        warn(
+            f"Only the first {total:,} of the grid's {points:,} points are tried. For all of them, leave `rounds` out."
+        )
+    return int(min(total, points))
 
 
 def _identity(config: SweepConfig, space: dict[str, Any], setup: Setup) -> dict[str, Any]:
-    ignored = ("data.source", "train.backend", "train.accumulation", "log.", "note", "data.val_sets", "data.mixture")
+    ignored = (
+        "data.source",
+        "data.also",
+        "train.backend",
+        "train.accumulation",
+        "log.",
+        "note",
+        "data.val_sets",
+        "data.mixture",
+    )
     base = as_layer(setup.config.to_dict())
     identity = {key: value for key, value in base.items() if not key.startswith(ignored) and key not in space}
     identity |= {f"space.{name}": repr(distribution) for name, distribution in space.items()}
@@ -185,9 +203,10 @@ def make_plan(file: PathLike | Mapping[str, Any], backend: str | None = None) ->
     if setup.config.model["arch"] not in BUILT_IN:
         raise InputError("trials run in processes of their own, which know only the built-in architectures.")
     _check_metric(config.metric, setup)
+    overlap_of(setup.seen, setup.scorer, setup.data.val, "validation text")  # for its warning
     base, space = as_layer(setup.config.to_dict()), {}
     for name, values in as_layer(config.space).items():
         is_whole = type(base.get(name)) is int and not name.startswith("schedule.")
         space[name] = _distribution(name, values, is_whole or name in ("train.steps", "train.tokens"))
     _check_space(space, layers, start)
-    return Plan(config, layers, space, _identity(config, space, setup), _count_trials(config, space))
+    return Plan(config, layers, space, _identity(config, space, setup), _count_trials(config, space, "rounds" in table))

@@ -5,20 +5,21 @@
 # %% auto #0
 __all__ = ['Study', 'sweep', 'plot_progress', 'plot_settings']
 
-# %% ../nbs/10_sweep.ipynb #c146fe8a
+# %% ../nbs/10_sweep.ipynb #fff369ea
 import itertools
 import math
 import statistics
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from .config import resolve
-from .files import InputError, PathLike, locked, require, say, write_bytes
-from .mirror import Mirror
+from .files import InputError, MachineFault, PathLike, locked, require, say, write_bytes
+from .mirror import Mirror, ids_of
+from .notices import warn, with_warnings
 from .reports import Report, cell
 from .study_files import open_study, plot_settings, trial_folder, trials_csv, write_summary
 from .sweep_file import Plan, SweepConfig, all_values, make_plan
@@ -142,6 +143,10 @@ def _run_round(study: Study, folder: Path, waiting: list[dict[str, Any]], pool: 
         for number, outcome in outcomes:
             if outcome.get("interrupted"):
                 raise KeyboardInterrupt
+            if outcome.get("fault"):
+                raise MachineFault(
+                    f"trial {number}: {outcome['reason']} Mend that, and the same command tries it again."
+                )
             study.finish(number, outcome)
             save()
             say("  ".join(f"{key} {cell(x)}" for key, x in study.rows()[number].items() if x not in ("", None)))
@@ -172,6 +177,9 @@ def _holding(folder: Path, mirror: Mirror | None) -> Iterator[None]:
                 mirror.pull()
             elif any(folder.glob("trials/*")):
                 raise InputError(f"{folder} holds trials but no study.db. Use another --out.")
+        elif mirror:
+            with suppress(MachineFault):  # each push checks again
+                mirror.check(ids_of(folder))
         try:
             yield
         except KeyboardInterrupt:
@@ -179,6 +187,7 @@ def _holding(folder: Path, mirror: Mirror | None) -> Iterator[None]:
             raise
 
 # %% ../nbs/10_sweep.ipynb #93b34d73
+@with_warnings
 def sweep(
     file: PathLike | Mapping[str, Any],  # A sweep file, or a dictionary like one
     out: PathLike,
@@ -201,6 +210,8 @@ def sweep(
                 copier.call("push", ("trials/",))  # each trial mirrors itself
 
         _run_rounds(study, folder, pool, save)
+        if lost := [row for row in study.rows() if row["state"] != "complete"]:
+            warn(f"{len(lost)} of {len(study.rows())} trials did not finish. The last reason: {lost[-1]['reason']}")
         report = write_summary(plan, study.rows(), study.best(), folder)
         save()
         return report

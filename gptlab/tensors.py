@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['T', 'Tensors', 'dotted', 'named', 'with_tensors', 'load_tensors', 'count_params', 'Init']
 
-# %% ../nbs/internals/core/tensors.ipynb #7f545d41
+# %% ../nbs/internals/core/tensors.ipynb #7777698e
 import math
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
@@ -59,6 +59,12 @@ def count_params(tree: Tree) -> int:
 def hollow(tree: T) -> T:
     "A copy whose arrays have their shapes, and take no memory."
     return with_tensors(tree, {name: np.broadcast_to(np.float32(0), w.shape) for name, w in named(tree).items()})
+
+
+def is_hollow(tree: Tree) -> bool:
+    "Whether all its matrices are only shapes."
+    matrices = [w for w in named(tree).values() if w.ndim > 1]
+    return bool(matrices) and all(isinstance(w, np.ndarray) and 0 in w.strides for w in matrices)
 
 
 def cast(params: Tensors, precision: str) -> Tensors:

@@ -5,60 +5,201 @@
 # %% auto #0
 __all__ = ['find_files', 'read_documents', 'MAX_LINE']
 
-# %% ../nbs/internals/data/text.ipynb #3d690a22
+# %% ../nbs/internals/data/text.ipynb #9acebb4e
 import glob
+import io
+import itertools
+import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
-from .decoding import is_text, open_text
-from .files import InputError, reading, say
-from .tables import MAX_LINE, TABLES, read_rows, table_suffix
+from .containers import File, files_in, from_pipe, is_piped, matching, without_our_folders
+from .decoding import Reading, guess_encoding, is_text, open_text
+from .files import InputError, cache_dir
+from .notices import note
+from .rows import NoText
+from .tables import MAX_LINE, table_texts
+
+# %% ../nbs/internals/data/text.ipynb #c153cfcc
+def _holds_text(path: Path) -> bool:
+    return any(file.suffix == ".parquet" or is_text(file) for file in files_in(path))
+
+
+def _files_under(source: str) -> list[Path]:
+    path, cache = Path(source).expanduser(), cache_dir().resolve()
+    found = matching(f"{glob.escape(str(path))}/**" if path.is_dir() else str(path)) if source else []
+    top = path if path.is_dir() else Path(re.split(r"[*?[]", str(path))[0] + "x").parent
+    theirs = without_our_folders(found, top)
+    theirs = (
+        theirs if top.resolve().is_relative_to(cache) else [p for p in theirs if not p.resolve().is_relative_to(cache)]
+    )
+    text = [file for file in theirs if _holds_text(file)]
+    for kind, skipped in [("of gptlab's own", {*found} - {*theirs}), ("binary", {*theirs} - {*text})]:
+        if skipped:
+            note(f"Skipping {len(skipped):,} {kind} file(s) in {source}, such as {os.path.relpath(min(skipped), top)}.")
+    if not text:
+        raise InputError(
+            f"{source} holds no text files." if source and (found or path.is_dir()) else f"no such file: {source}"
+        )
+    return text
+
+# %% ../nbs/internals/data/text.ipynb #28298d35
+def find_files(sources: Sequence[str]) -> list[Path]:
+    "The files that some names, folders, globs and pipes stand for, each one once."
+    files: dict[Path, Path] = {}
+    for source in map(from_pipe, sources):
+        path = Path(source).expanduser()
+        for file in [path] if path.is_file() else _files_under(source):
+            files.setdefault(file.resolve(), file)
+    return list(files.values())
 
 # %% ../nbs/internals/data/text.ipynb #4798670f
 _CHUNK = 1 << 18
 
 
-def _pieces(path: Path, encoding: str) -> Iterator[str]:
-    with reading(path, "readable text"), open_text(path, encoding) as file:
-        piece = file.read(_CHUNK)
-        while more := file.read(_CHUNK):
-            gap = re.search(r"(?<=[^\W_]) (?=[^\W_])", more) or re.search(r"(?<=\S\n)(?=\S)", more)
-            cut = gap.start() if gap else 0
-            yield piece + more[:cut]
-            piece = more[cut:]
-        yield piece
+def _even(parts: Iterable[str]) -> Iterator[str]:
+    held = ""
+    for part in parts:
+        taken = _CHUNK - len(held)
+        held += part[:taken]
+        while len(held) == _CHUNK:
+            yield held
+            held, taken = part[taken : taken + _CHUNK], taken + _CHUNK
+    yield held
 
-# %% ../nbs/internals/data/text.ipynb #28298d35
-def find_files(sources: Sequence[str]) -> list[Path]:
-    "The files that some names, folders and globs stand for, each one once."
-    files: dict[Path, Path] = {}
-    for source in sources:
-        path = Path(source).expanduser()
-        if source and path.is_file():
-            files.setdefault(path.resolve(), path)
-            continue
-        pattern = f"{glob.escape(str(path))}/**" if source and path.is_dir() else str(path)
-        found = sorted(p for p in map(Path, glob.glob(pattern, recursive=True)) if p.is_file())
-        text = [p for p in found if table_suffix(p) == ".parquet" or is_text(p)]
-        if skipped := sorted(set(found) - set(text)):
-            say(f"Skipping {len(skipped)} binary file(s) in {source}, such as {skipped[0].name}.")
+
+def _pieces(parts: Iterable[str]) -> Iterator[str]:
+    chunks = _even(parts)
+    piece = next(chunks)
+    for more in filter(None, chunks):
+        gap = re.search(r"(?<=[^\W_]) (?=[^\W_])", more) or re.search(r"(?<=\S\n)(?=\S)", more)
+        cut = gap.start() if gap else 0
+        yield piece + more[:cut]
+        piece = more[cut:]
+    yield piece
+
+# %% ../nbs/internals/data/text.ipynb #4eb536f5
+_TELLTALES = {
+    "\r": "\\r line ends are kept, and count as bytes. To make them \\n: --set data.line_ends=lf",
+    **{
+        marker: f"{marker} is read as plain text. If it divides documents, add --separator '{marker}'."
+        for marker in ("<|endoftext|>", "<|end_of_text|>")
+    },
+}
+
+
+def _with_lf(parts: Iterable[str]) -> Iterator[str]:
+    decoder = io.IncrementalNewlineDecoder(None, translate=True)
+    yield from map(decoder.decode, parts)
+    yield decoder.decode("", final=True)
+
+
+def _examined(parts: Iterable[str], where: str, how: Reading) -> Iterator[str]:
+    unseen = [sign for sign in _TELLTALES if sign not in how.separator]
+    for part in _with_lf(parts) if how.line_ends == "lf" else parts:
+        for sign in [sign for sign in unseen if sign in part]:
+            how.note(where, _TELLTALES[sign])
+            unseen.remove(sign)
+        yield part
+
+# %% ../nbs/internals/data/text.ipynb #702471ad
+def _numbered(parts: Iterable[str], separator: str) -> Iterator[tuple[int, str]]:
+    "The text between separators, in parts, each with the number of its document."
+    separator = separator.replace("\\n", "\n").replace("\\t", "\t")
+    pattern = re.compile(r"(?:\r?\n)?" + r"\r?\n".join(map(re.escape, separator.split("\n"))) + r"(?:\r?\n)?")
+    number, held, longest = 0, "", 2 * len(separator) + 4
+    for part in itertools.chain(_even(parts), [None]):
+        text, done = held + (part or ""), 0
+        safe = len(text) - (0 if part is None else longest)  # a separator that begins later may not be whole yet
+        for match in pattern.finditer(text):
+            if match.start() >= safe:
+                break
+            yield number, text[done : match.start()]
+            number, done = number + 1, match.end()
+        yield number, text[done : max(done, safe)]
+        held = text[max(done, safe) :]
+
+# %% ../nbs/internals/data/text.ipynb #a68644f1
+Documents = Iterator[tuple[str, Iterable[str]]]
+
+
+def _documents(where: str, parts: Iterable[str], how: Reading) -> Documents:
+    parts = _examined(parts, where, how)
+    if not how.separator:
+        yield where, _pieces(parts)
+        return
+    for number, group in itertools.groupby(_numbered(parts, how.separator), lambda pair: pair[0]):
+        pieces = _pieces(part for _, part in group)
+        if (first := next(pieces)).strip() or len(first) >= _CHUNK:
+            yield f"{where} document {number + 1}", itertools.chain([first], pieces)
+
+# %% ../nbs/internals/data/text.ipynb #4fa82867
+_KINDS = {"jsonl": "json", "ndjson": "json", "json": "json", "csv": "csv", "tsv": "csv", "parquet": "parquet"}
+_FIRST_LINES = {
+    "parquet": r"PAR1\x15",
+    "json": r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:',
+    "csv": r'(?i)([\w" ]*[,;\t])+"?text"?\s*[,;\t\n]|"?text"?[,;\t]\w',
+}
+
+
+def _kind(file: File, how: Reading) -> str:
+    if how.format != "auto" or file.suffix or not is_piped(file):
+        return _KINDS.get(file.suffix[1:] if how.format == "auto" else how.format, "text")
+    start = (head := file.head(4096)).decode(how.encoding or guess_encoding(head)[0] or "latin-1", "ignore")
+    kind = next((kind for kind, line in _FIRST_LINES.items() if re.match(line, start.lstrip("\ufeff"))), "text")
+    how.note("The pipe", f"read as {kind}. To read it as something else: --set data.format=KIND")
+    return kind
+
+# %% ../nbs/internals/data/text.ipynb #c666610d
+def _chunks(file: File, how: Reading) -> Iterator[str]:
+    with open_text(file, how) as text:
+        yield from iter(lambda: text.read(_CHUNK), "")
+
+
+def _documents_in(file: File, kind: str, how: Reading) -> Documents:
+    if kind == "text":
+        yield from _documents(file.name, _chunks(file, how), how)
+        return
+    for where, text in table_texts(file, kind, how):
         if not text:
-            raise InputError(f"{source} holds no text files." if found or path.is_dir() else f"no such file: {source}")
-        for file in text:
-            files.setdefault(file.resolve(), file)
-    return list(files.values())
-
-# %% ../nbs/internals/data/text.ipynb #e8bc9090
-def read_documents(
-    files: Iterable[Path], field: str = "", encoding: str = "", delimiter: str = ""
-) -> Iterator[tuple[str, Iterable[str]]]:
-    "Each document's place, for messages, and its text in pieces."
-    for path in files:
-        if table_suffix(path) in TABLES:
-            yield from ((where, [text]) for where, text in read_rows(path, field, encoding, delimiter))
+            how.note(where, "skipped, since there is no text in the row.")
+        elif len(text) < _CHUNK and not (how.separator or "\r" in text or "<|" in text):
+            yield where, [text]  # the usual case, quickly
         else:
-            yield str(path), _pieces(path, encoding)
+            yield from _documents(where, _even([text]), how)
+
+# %% ../nbs/internals/data/text.ipynb #2a4e53a1
+def documents_in(paths: Iterable[Path], how: Reading) -> Documents:
+    "Each document's place, for messages, and its text in pieces."
+    skipped, kinds = [], set()
+    for file in (file for path in paths for file in files_in(path)):
+        if (kind := _kind(file, how)) == "text" and file.is_member and not (how.encoding or is_text(file)):
+            how.note(file.name, "skipped, since it is binary.")
+            continue
+        documents = _documents_in(file, kind, how)
+        try:
+            first = list(itertools.islice(documents, 1))
+        except InputError as error:
+            if kind == "text" or file.size > 1 << 20 or not (isinstance(error, NoText) or file.suffix == ".json"):
+                raise
+            how.note(file.name, "skipped, since no field of text was found in it. --text-field names one.")
+            skipped.append(error)
+            continue
+        kinds |= {kind} if first else set()
+        yield from itertools.chain(first, documents)
+    if skipped and not kinds:
+        raise skipped[0]
+    if how.text_field and kinds == {"text"}:
+        how.note("--text-field", "ignored for plain text. If that is a table, say so: --set data.format=jsonl")
+
+# %% ../nbs/internals/data/text.ipynb #ec1bb436
+def read_documents(files: Iterable[Path], field: str = "", encoding: str = "", **options: Any) -> Documents:
+    "Each document's place and its text in pieces. `options` are the other `data` settings about reading."
+    yield from documents_in(files, how := Reading(field, encoding, **options))
+    for line in how.notes():
+        note(line)
 
 # %% ../nbs/internals/data/text.ipynb #4ab0c588
 # Released under this module's name.

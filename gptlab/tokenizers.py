@@ -6,7 +6,7 @@
 __all__ = ['Tokenizer', 'ByteTokenizer', 'CharTokenizer', 'SentencePieceTokenizer', 'train_bpe', 'byte_alphabet',
            'ByteLevelTokenizer', 'load_tokenizer', 'open_tokenizer', 'hub_file']
 
-# %% ../nbs/01_tokenizers.ipynb #da70658d
+# %% ../nbs/01_tokenizers.ipynb #7c2afc8b
 import hashlib
 import io
 import json
@@ -19,9 +19,14 @@ from typing import Any
 import numpy as np
 
 from .downloads import hub_file
-from .files import InputError, PathLike, reading, require
+from .files import InputError, PathLike, reading
+from .tokenizer_rules import hf_encoder, hf_rules, sentencepiece_rules
 
-# %% ../nbs/01_tokenizers.ipynb #dbe459a9
+# %% ../nbs/01_tokenizers.ipynb #3707a070
+def _hash(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
 class Tokenizer:
     "Text to tokens and back."
 
@@ -61,9 +66,21 @@ class Tokenizer:
             return self.bos
         return self.pieces.index(b"\n") if b"\n" in self.pieces else 0
 
+    def _rules(self) -> Any:
+        "Whatever decides the ids besides the pieces, as plain values."
+        return None
+
     @cached_property
     def digest(self) -> str:
-        return hashlib.sha256(json.dumps([self.bos, [piece.hex() for piece in self.pieces]]).encode()).hexdigest()
+        return _hash([self._pieces_digest, rules]) if (rules := self._rules()) else self._pieces_digest
+
+    def has_digest(self, digest: str) -> bool:
+        "Whether a stored hash is this tokenizer's. Version 0.1.0 hashed the pieces alone."
+        return digest in (self.digest, self._pieces_digest)
+
+    @cached_property
+    def _pieces_digest(self) -> str:
+        return _hash([self.bos, [piece.hex() for piece in self.pieces]])
 
     @cached_property
     def _lengths(self) -> np.ndarray:
@@ -131,7 +148,7 @@ class SentencePieceTokenizer(Tokenizer):
 
         if not model:
             raise ValueError("the SentencePiece model is empty")
-        self._model = model
+        self._model, self._ruled_by = sentencepiece_rules(model)
         self._sp = sp = sentencepiece.SentencePieceProcessor(model_proto=model)
         self.names = names = [sp.id_to_piece(i) for i in range(sp.get_piece_size())]
         if _SPACE not in names:
@@ -172,6 +189,9 @@ class SentencePieceTokenizer(Tokenizer):
     def serialize(self) -> bytes:
         return self._model
 
+    def _rules(self) -> Any:
+        return self._ruled_by
+
 # %% ../nbs/01_tokenizers.ipynb #def70642
 _LOSSLESS = {
     "byte_fallback": True,
@@ -190,8 +210,9 @@ def _learn(lines: list[str], vocab_size: int, coverage: float) -> bytes:
     model = io.BytesIO()
     options: dict[str, Any] = {"vocab_size": vocab_size, "hard_vocab_limit": False, "character_coverage": coverage}
     options |= {"model_type": "bpe", "split_digits": True, "max_sentence_length": 8192, "eos_id": -1, "minloglevel": 2}
+    options |= _LOSSLESS
     sentences = iter([*lines, "a a"])
-    sentencepiece.SentencePieceTrainer.train(sentence_iterator=sentences, model_writer=model, **options | _LOSSLESS)
+    sentencepiece.SentencePieceTrainer.train(sentence_iterator=sentences, model_writer=model, **options)
     return model.getvalue()
 
 # %% ../nbs/01_tokenizers.ipynb #5ba77706
@@ -232,12 +253,10 @@ class ByteLevelTokenizer(Tokenizer):
 
     def __init__(self, source: bytes) -> None:
         self._source = source
-        self._hf = hf = require("tokenizers", "hf").Tokenizer.from_str(source.decode("utf-8-sig"))
-        if '"ByteLevel"' not in json.dumps(json.loads(source).get("decoder")):
+        self._described = described = json.loads(source)
+        if '"ByteLevel"' not in json.dumps(described.get("decoder")):
             raise InputError("this tokenizer.json is not of the byte-level kind, so its bytes cannot be counted.")
-        hf.no_truncation()
-        hf.no_padding()
-        hf.encode_special_tokens = True
+        self._hf = hf = hf_encoder(described)
         alphabet, added, vocab = byte_alphabet(), hf.get_added_tokens_decoder(), hf.get_vocab()
         if max(vocab.values()) >= 2 * len(vocab):
             raise ValueError("its token ids have large gaps")
@@ -252,7 +271,34 @@ class ByteLevelTokenizer(Tokenizer):
         self.bos = next(iter([*usual, *special.values()]), None)
 
     def encode(self, text: str, continued: bool = False) -> np.ndarray:
-        return np.array(self._hf.encode(text, add_special_tokens=False).ids, np.int32)
+        encoder = self._continuing if continued and not text.startswith(" ") else self._hf
+        return np.array(encoder.encode(text, add_special_tokens=False).ids, np.int32)
+
+    @cached_property
+    def _continuing(self) -> Any:
+        return hf_encoder(self._described, continued=True)
+
+    def _rules(self) -> Any:
+        return hf_rules(self._described)
+
+    def serialize(self) -> bytes:
+        return self._source
+
+# %% ../nbs/01_tokenizers.ipynb #3c136838
+class GolfByteTokenizer(Tokenizer):
+    "Parameter golf's `byte260`."
+
+    kind = "byte260"
+
+    def __init__(self, source: bytes) -> None:
+        config, self._source = json.loads(source)["config"], source
+        self.bos, self._offset = config["bos_id"], config["byte_offset"]
+        if not 0 <= self.bos < self._offset <= 256:
+            raise ValueError("its special tokens are not in front of its bytes")
+        self.pieces = [b""] * self._offset + [bytes([byte]) for byte in range(256)]
+
+    def encode(self, text: str, continued: bool = False) -> np.ndarray:
+        return np.frombuffer(text.encode(), np.uint8).astype(np.int32) + self._offset
 
     def serialize(self) -> bytes:
         return self._source
@@ -262,7 +308,7 @@ def load_tokenizer(kind: str, content: bytes) -> Tokenizer:
     "The inverse of `Tokenizer.serialize`."
     if kind in ("byte", "char"):
         return (ByteTokenizer if kind == "byte" else CharTokenizer)(**json.loads(content))
-    return {"bpe": SentencePieceTokenizer, "hf": ByteLevelTokenizer}[kind](content)
+    return {"bpe": SentencePieceTokenizer, "hf": ByteLevelTokenizer, "byte260": GolfByteTokenizer}[kind](content)
 
 
 def open_tokenizer(name: PathLike) -> Tokenizer:
@@ -274,10 +320,12 @@ def open_tokenizer(name: PathLike) -> Tokenizer:
         raise InputError(f"no tokenizer '{name}'. Use char, byte, bpe, gpt2, a .model file or a tokenizer.json.")
     with reading(path, "a SentencePiece model or a tokenizer.json"):
         content = path.read_bytes()
-        if path.suffix != ".json":
+        if path.suffix.lower() != ".json":
             return load_tokenizer("bpe", content)
-        keys = json.loads(content).keys()
-        return load_tokenizer("hf" if "model" in keys else "char" if "alphabet" in keys else "byte", content)
+        kinds = {"model": "hf", "alphabet": "char", "tokenizer_type": "byte260", "bos": "byte"}
+        if not (found := [kind for key, kind in kinds.items() if key in json.loads(content)]):
+            raise InputError(f"{path} is JSON, but not a tokenizer.json. A vocab.json alone is not enough.")
+        return load_tokenizer(found[0], content)
 
 # %% ../nbs/01_tokenizers.ipynb #f92cf66f
 # Released under this module's name.

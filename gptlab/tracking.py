@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['LogConfig', 'read_metrics', 'describe', 'RunFiles', 'ProgressBar', 'TensorBoard', 'WandB', 'Guarded']
 
-# %% ../nbs/internals/runs/tracking.ipynb #15c3ed48
+# %% ../nbs/internals/runs/tracking.ipynb #7904c7f3
 import json
 import sys
 from collections.abc import Iterator
@@ -27,6 +27,7 @@ from gptlab.files import (
     to_json,
     write_bytes,
 )
+from .notices import warn
 from .settings import setting
 from .train_loop import Callback, Trainer
 
@@ -227,7 +228,7 @@ class Guarded(RunCallback):
         except Exception as error:
             if not self.warned:
                 reason = error if isinstance(error, InputError) else repr(error)
-                say(f"Warning: {type(self.tracker).__name__} failed, and training goes on: {reason}")
+                warn(f"{type(self.tracker).__name__} failed, and training goes on: {reason}")
             self.warned = True
             return False
         return True

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/internals/runs/train_config.ipynb #ccf11b13
+# %% ../nbs/internals/runs/train_config.ipynb #95432f33
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -60,8 +60,10 @@ class TrainConfig:
                 f"train.batch_size ({self.batch_size}) must be a multiple of train.accumulation ({self.accumulation})."
             )
 
-    def budget(self, context: int) -> Budget:
-        by_tokens = None if self.tokens is None else -(-self.tokens // (self.batch_size * context))
+    def budget(self, context: int, step: int = 0, rows: int = 0) -> Budget:
+        "The budget of a run that has taken `step` steps on `rows` rows, perhaps with another batch size."
+        left = max(0, (self.tokens or 0) - rows * context)
+        by_tokens = None if self.tokens is None else step - (-left // (self.batch_size * context))
         steps = min((limit for limit in (self.steps, by_tokens) if limit is not None), default=None)
         if steps is None and self.seconds is None:
             raise InputError("the run has no budget. Set train.steps, train.tokens or train.seconds.")

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Progress', 'Callback', 'Diverged', 'Trainer', 'choose_precision', 'TrainConfig']
 
-# %% ../nbs/07_train_loop.ipynb #f4586c37
+# %% ../nbs/07_train_loop.ipynb #1c3e24d2
 import math
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -15,13 +15,15 @@ from typing import Any
 
 import numpy as np
 
+from .architectures import flops_per_token
 from .backend import Array, Backend
 from .batches import Batches
 from .clock import Clock, TrainingLog, logged_rate
+from .files import InputError
 from .layers import LanguageModel
 from .optimizers import OptimizerConfig, assign_groups
 from .schedules import ScheduleConfig, momentum_progress, rate_at
-from .tensors import Tensors, named, with_tensors
+from .tensors import Tensors, is_hollow, named, with_tensors
 from .train_config import TrainConfig, make_recipe, micro_batches
 from .train_step import PATIENCE, Knobs, Outcome, Rounding, compile_step, initial_state
 
@@ -54,6 +56,7 @@ class Stepper:
         self.batches, self.optimizer, self.schedule, self.progress = batches, optimizer, schedule, Progress()
         self.backend = backend.spread(config.batch_size // config.accumulation, config.shard)
         self.budget, self.groups = config.budget(batches.context), assign_groups(model, optimizer)
+        self._flops, self._is_hollow = flops_per_token(model), is_hollow(model)
         self.recipe = make_recipe(model, self.backend, config, optimizer, batches.context, rounding)
         params = {name: np.asarray(w, config.weights) for name, w in named(model).items()}
         self.state = self.backend.put(initial_state(self.recipe, params))
@@ -80,6 +83,12 @@ class Stepper:
         (accumulate, _), (host, hosts) = compile_step(self.recipe), self.backend.host
         mine, knobs = self.backend.put_batch(np.split(rows, hosts)[host]), _knobs(self, (rows[:, 1:] >= 0).sum())
         return self.backend.numpy(accumulate(self.state, None, mine, knobs)[1])
+
+    def place(self, step: int | None = None) -> dict[str, Any]:
+        "How far the run had come at one of its last few steps, by every measure. By default, at the newest."
+        progress, step = self.progress, self.progress.step if step is None else step
+        tokens = (progress.rows - (progress.step - step) * self.config.batch_size) * self.batches.context
+        return {"step": step, "tokens": tokens, "flops": float(tokens * self._flops), "seconds": progress.seconds}
 
     @property
     def horizon(self) -> float:
@@ -129,10 +138,7 @@ class Diverged(RuntimeError):
 
 # %% ../nbs/07_train_loop.ipynb #06a2ef37
 def _loop(trainer: "Trainer") -> None:
-    _tell(trainer, "on_start")
-    if not _is_over(trainer):
-        trainer.backend.sync(trainer.update(live=False))
-    trainer.history.logged_at = trainer.progress.seconds
+    _begin(trainer)
     trainer.clock.run(True)
     while not _is_over(trainer):
         progress, config = trainer.progress, trainer.config
@@ -145,6 +151,18 @@ def _loop(trainer: "Trainer") -> None:
     _hear(trainer, leave=0)
     trainer.clock.run(False)
     _tell(trainer, "on_end")
+
+# %% ../nbs/07_train_loop.ipynb #0fd66e0b
+def _begin(trainer: "Trainer") -> None:
+    progress, config = trainer.progress, trainer.config
+    if trainer._is_hollow and not progress.step:
+        raise InputError("this model is hollow: it has shapes but no weights. Build it with build_model(..., seed=0).")
+    if config.tokens is not None:
+        trainer.budget = config.budget(trainer.batches.context, progress.step, progress.rows)
+    _tell(trainer, "on_start")
+    if not _is_over(trainer):
+        trainer.backend.sync(trainer.update(live=False))
+    trainer.history = TrainingLog(trainer.budget, config.log_every, trainer.place())
 
 
 def _tell(trainer: "Trainer", event: str, *details: Any) -> None:
@@ -171,7 +189,7 @@ def _hear(trainer: "Trainer", leave: int) -> None:
             raise Diverged(f"training diverged: {cause} Try a lower optimizer.lr, or set optimizer.clip.")
         is_last = step == progress.step and (trainer.stop_reason or trainer.spent >= 1)
         if history.unlogged and (is_last or history.is_due(step, progress.seconds)):
-            trainer.log(history.record(step, progress.seconds, rate * trainer.peak_rate))
+            trainer.log(history.record(trainer.place(step), rate * trainer.peak_rate))
     progress.seconds += trainer.clock.lap()
 
 # %% ../nbs/07_train_loop.ipynb #890087d0
@@ -201,7 +219,7 @@ class Trainer(Stepper):
     ) -> None:
         super().__init__(model, batches, backend, config, optimizer, schedule, rounding)
         self.callbacks, self.clock, self.peak_rate = list(callbacks), Clock(), logged_rate(model, self.groups)
-        self.history = TrainingLog(self.budget, config.log_every, config.batch_size * batches.context)
+        self.history = TrainingLog(self.budget, config.log_every, self.place())
         self.queued: deque[tuple[int, float, Array]] = deque()  # each step's number, rate and outcome
         self.stop_reason = self.fault = ""
         self.bad_steps = 0  # in a row, as far as the host has heard

@@ -6,7 +6,7 @@
 __all__ = ['Rounding', 'PATIENCE', 'Recipe', 'Knobs', 'State', 'initial_state', 'compile_step', 'cast', 'clips_to_try',
            'round_through', 'token_losses', 'count_chunks']
 
-# %% ../nbs/further/train_step.ipynb #77fd4143
+# %% ../nbs/further/train_step.ipynb #77ad7b13
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -124,6 +124,16 @@ def _next_guard(guard: Guard, finite: Array, is_scaled: bool) -> Array:
     )
     return xp.where(finite, xp.stack(list(after_good)), xp.stack(list(after_bad)))
 
+# %% ../nbs/further/train_step.ipynb #9334739a
+def _stored(x: Array, like: Array, number: int, updates: Array) -> Array:
+    "The float32 `x` in the type of `like`, which is tensor `number`."
+    if like.dtype == x.dtype:
+        return x
+    xp = namespace(x)
+    seed = ops.scramble(ops.scramble(updates.reshape(1).astype(xp.uint32)) + number)
+    noise = ops.scramble(xp.arange(x.size, dtype=xp.uint32) + seed).reshape(x.shape) >> 16
+    return ((x.view(xp.uint32) + noise) >> 16 << 16).view(xp.float32).astype(like.dtype)  # bfloat16 is the top half
+
 # %% ../nbs/further/train_step.ipynb #d18f182b
 def _update(recipe: Recipe, state: State, loss: Array, grads: Tensors, knobs: Knobs) -> tuple[State, Array]:
     xp, norm, guard = namespace(loss), global_norm(grads), Guard(*state.guard)
@@ -132,7 +142,8 @@ def _update(recipe: Recipe, state: State, loss: Array, grads: Tensors, knobs: Kn
 
     optimizer = combine(recipe.groups, knobs.rates, replace(recipe.optimizer, momentum=knobs.momentum))
     changes, inner = optimizer.update(grads, state.optimizer, state.params)
-    params = {name: (w + changes[name]).astype(w.dtype) for name, w in state.params.items()}
+    ordered = enumerate(sorted(state.params.items()))
+    params = {name: _stored(ops.as_float32(w) + changes[name], w, i, guard.updates) for i, (name, w) in ordered}
     share = (1 - recipe.average) / (1 - recipe.average ** (guard.updates + 1)) if recipe.average else 0
     average = {name: mean + share * (params[name] - mean) for name, mean in state.average.items()}
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Job', 'lookup', 'trial_main', 'run_trial', 'share_out', 'LocalWorkers', 'DaskWorkers']
 
-# %% ../nbs/internals/runs/trials.ipynb #f1d8571d
+# %% ../nbs/internals/runs/trials.ipynb #9a64011d
 import json
 import os
 import queue
@@ -13,12 +13,15 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from .files import InputError, locked, read_json, require, write_json
+from .files import InputError, MachineFault, locked, read_json, require, write_json
+from .notices import gathering
 
 # %% ../nbs/internals/runs/trials.ipynb #3b9b70d2
 Job = dict[str, Any]
@@ -35,6 +38,7 @@ def lookup(figures: Any, metric: str) -> float | None:
 # %% ../nbs/internals/runs/trials.ipynb #a33763df
 def _train(job: Job) -> None:
     from gptlab.backend import tune
+    from gptlab.config import strongest
     from gptlab.experiment import run_in
     from gptlab.train_loop import Callback, Trainer
 
@@ -47,7 +51,21 @@ def _train(job: Job) -> None:
     tune()
     with locked(job["folder"], wait=True):  # an earlier attempt may still be dying
         pass
-    run_in(Path(job["folder"]), job["layers"], resume=True, callbacks=[StopIfBehind()] if job["bars"] else [])
+    folder = Path(job["folder"])
+    resume = (folder / "config.json").exists() or bool(strongest(job["layers"], "log.mirror"))
+    with gathering():
+        run_in(folder, job["layers"], resume, callbacks=[StopIfBehind()] if job["bars"] else [])
+
+# %% ../nbs/internals/runs/trials.ipynb #695c09c9
+def _train_or_leave_reason(job: Job) -> None:
+    try:
+        _train(job)
+    except (MachineFault, OSError):
+        raise
+    except Exception as error:
+        reason = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+        write_json(Path(job["folder"], "failure.json"), {"format_version": 1, "reason": reason[:500]})
+        raise
 
 # %% ../nbs/internals/runs/trials.ipynb #98c18dad
 def trial_main() -> None:
@@ -57,15 +75,17 @@ def trial_main() -> None:
 
     def end_with_parent() -> None:
         os.read(0, 1)
+        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(60)
         os._exit(1)
 
     threading.Thread(target=end_with_parent, daemon=True).start()
     try:
-        _train(job)
-    except Exception as error:
-        reason = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-        write_json(Path(job["folder"], "failure.json"), {"format_version": 1, "reason": reason[:500]})
-        raise
+        _train_or_leave_reason(job)
+    except (MachineFault, OSError) as error:
+        with suppress(OSError):
+            print(error, file=sys.stderr, flush=True)
+        os._exit(os.EX_TEMPFAIL)
 
 # %% ../nbs/internals/runs/trials.ipynb #44bfe610
 _running: set[subprocess.Popen[bytes]] = set()
@@ -96,8 +116,11 @@ def run_trial(job: Job) -> dict[str, Any]:
         return {"result": read_json(folder / "result.json")}
     if (folder / "failure.json").exists():
         return {"reason": read_json(folder / "failure.json")["reason"]}
-    if status in (-signal.SIGTERM, 128 + signal.SIGTERM):
-        return {"reason": "stopped by SIGTERM", "interrupted": True}
+    if (number := -status if status < 0 else status - 128) in (signal.SIGTERM, signal.SIGHUP):
+        return {"reason": f"stopped by {signal.Signals(number).name}", "interrupted": True}
+    if status in (os.EX_TEMPFAIL, -signal.SIGXFSZ):
+        last = (folder / "stderr.log").read_text(errors="replace").strip().rpartition("\n")[2]
+        return {"reason": last or "a file could not be written", "fault": True}
     hint = ", as the system does when memory runs out" if status == -signal.SIGKILL else ""
     return {
         "reason": f"killed by {signal.Signals(-status).name}{hint}" if status < 0 else f"crashed with status {status}"

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/further/watching.ipynb #6904b549
+# %% ../nbs/further/watching.ipynb #679b175c
 from collections.abc import Callable
 from typing import Any
 

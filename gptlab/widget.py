@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['DataChooser', 'SettingsChooser', 'Questions', 'Lab']
 
-# %% ../nbs/internals/ui/widget.ipynb #77534422
+# %% ../nbs/internals/ui/widget.ipynb #ae2b2bfa
 import hashlib
 import re
 import shlex

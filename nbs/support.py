@@ -1,23 +1,30 @@
 """What the notebooks' examples and tests share: scratch folders, sample text, reference files."""
 
 import atexit
+import bz2
 import contextlib
 import functools
+import gzip
 import http.server
 import importlib.util
+import io
 import json
+import lzma
 import os
 import shutil
 import subprocess
 import sys
+import tarfile
 import tempfile
 import threading
 import time
+import zipfile
 from pathlib import Path
 from pydoc_data.topics import topics
 
 import jax
 import numpy as np
+import zstandard
 from hypothesis import HealthCheck, settings
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -35,6 +42,8 @@ SMALL_MODELS = [
         {"arch": "griffin", "num_layers": 1, "head_dim": 0},
     ]
 ]
+COMPRESSORS = {".gz": gzip.compress, ".xz": lzma.compress, ".zst": zstandard.compress}
+COMPRESSORS[".bz2"] = functools.partial(bz2.compress, compresslevel=1)
 
 settings.register_profile(
     "seeded",
@@ -128,6 +137,24 @@ def byte_level_tokenizer(path):
     tokenizer.train_from_iterator([TEXT], vocab_size=600, special_tokens=special, show_progress=False)
     tokenizer.save(path)
     return path
+
+
+def zipped(files):
+    """A zip archive of `files`, which maps names to bytes."""
+    with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, body in files.items():
+            archive.writestr(name, body)
+    return content.getvalue()
+
+
+def tarred(files):
+    """A tar archive of `files`, in their order."""
+    with tarfile.open(fileobj=(content := io.BytesIO()), mode="w") as archive:
+        for name, body in files.items():
+            member = tarfile.TarInfo(f"./{name}")
+            member.size = len(body)
+            archive.addfile(member, io.BytesIO(body))
+    return content.getvalue()
 
 
 @contextlib.contextmanager
