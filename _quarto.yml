@@ -54,9 +54,17 @@ website:
           - further/diagnostics.ipynb
           - further/byte_budget.ipynb
           - further/comparing.ipynb
+          - further/verdicts.ipynb
+          - further/ablations.ipynb
+          - further/scaling_laws.ipynb
+          - further/inspecting.ipynb
+          - further/checking.ipynb
       - section: How to
         contents:
           - howto/own_text.ipynb
+          - howto/did_it_help.ipynb
+          - howto/own_loop.ipynb
+          - howto/record.ipynb
           - howto/parameter_golf.ipynb
           - howto/finetune_gpt2.ipynb
           - howto/sweeps.ipynb
@@ -80,6 +88,9 @@ website:
               - internals/core/settings.ipynb
               - internals/core/downloads.ipynb
               - internals/core/backend.ipynb
+              - internals/core/programs.ipynb
+              - internals/core/user_code.ipynb
+              - internals/core/plugins.ipynb
               - internals/core/kernels.ipynb
               - internals/core/ops.ipynb
               - internals/core/tensors.ipynb
@@ -122,6 +133,7 @@ website:
               - internals/runs/experiment.ipynb
               - internals/runs/own_text.ipynb
               - internals/runs/scoring.ipynb
+              - internals/runs/loss_files.ipynb
               - internals/runs/shrinking.ipynb
               - internals/runs/commands.ipynb
               - internals/runs/describing.ipynb
@@ -136,6 +148,8 @@ website:
               - internals/interop/golf_env.ipynb
               - internals/interop/golf_outputs.ipynb
               - internals/interop/huggingface.ipynb
+              - internals/interop/optax_bridge.ipynb
+              - internals/interop/own_loop.ipynb
           - section: Ways in
             contents:
               - internals/ui/api.ipynb

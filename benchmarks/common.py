@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import statistics
 import subprocess
 import sys
@@ -18,7 +19,7 @@ Figures = dict[str, Any]
 
 
 def text(name: str) -> Path:
-    """One of the three benchmark texts, as one file in the working folder."""
+    """One of the benchmark texts, as one file in the working folder."""
     from gptlab.catalogue import catalogue, fetch, python_docs
 
     path = Path(f"{name}.txt").resolve()
@@ -28,6 +29,16 @@ def text(name: str) -> Path:
         elif name == "python-code":
             modules = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
             content = "".join(file.read_text("utf-8") for file in modules[::3])[:1_100_000].encode()
+        elif name == "python-10mb":  # the standard library, without its tests and tables
+            library, left_out = Path(sysconfig.get_path("stdlib")), {"test", "tests", "idle_test", "site-packages"}
+            left_out |= {"encodings", "pydoc_data"}
+            files = [
+                file for file in sorted(library.rglob("*.py")) if not left_out & set(file.relative_to(library).parts)
+            ]
+            random.Random(0).shuffle(files)
+            content = "".join(file.read_text("utf-8") for file in files)[:10_000_000].encode()
+        elif name.endswith("-100kb"):
+            content = text(name.removesuffix("-100kb")).read_bytes()[:100_000]
         elif folder := os.environ.get("GPTLAB_REFERENCE_DIR"):
             content = Path(folder, "data", "tinyshakespeare.txt").read_bytes()
         else:

@@ -22,6 +22,7 @@ from gptlab.files import write_json
 from artifacts import compression
 from common import HERE, TEXTS, Figures
 from gpu import gpu
+from ideas import record
 from kernels import griffin, mlx_step, peak_share, sampling
 from racing import race, step, three_minutes
 from scaling import preparing, scaling
@@ -32,7 +33,7 @@ PARTS: dict[str, Callable[[], Figures]] = {
     "step": step,
     **{f"{part.__name__}:{name}": functools.partial(part, name) for part in (race, three_minutes) for name in TEXTS},
     **{part.__name__: part for part in (mlx_step, sampling, griffin, peak_share, scaling, preparing)},
-    **{part.__name__: part for part in (compression, search, widget, gpu)},
+    **{part.__name__: part for part in (compression, record, search, widget, gpu)},
 }
 
 

@@ -6,7 +6,7 @@
 __all__ = ['M', 'ARCHITECTURES', 'BUILT_IN', 'register_model', 'architecture', 'model_config', 'build_model', 'model_settings',
            'flops_per_token', 'activations_per_token']
 
-# %% ../nbs/internals/core/architectures.ipynb #c2026f98
+# %% ../nbs/internals/core/architectures.ipynb #6940e0d1
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
@@ -18,6 +18,7 @@ from .griffin import Griffin
 from .grug import Grug
 from .layers import LanguageModel, ModelConfig, roles
 from .model import Golf
+from .plugins import Unregistered, registered
 from .settings import build
 from .tensors import Init, named
 
@@ -34,6 +35,7 @@ def register_model(name: str) -> Callable[[M], M]:
 
     def register(cls: M) -> M:
         ARCHITECTURES[name.lower()] = cls
+        registered("model", name.lower(), cls)
         return cls
 
     return register
@@ -42,9 +44,9 @@ def register_model(name: str) -> Callable[[M], M]:
 def architecture(name: Any) -> Any:
     "The class registered under `name`."
     if (key := str(name).lower()) not in ARCHITECTURES:
-        raise InputError(
+        raise Unregistered(
             f"unknown model.arch '{name}'. {did_you_mean(key, ARCHITECTURES)} "
-            "An architecture of your own must be registered first, with gptlab.register_model."
+            "An architecture of your own is registered by a --plugin, or in Python with gptlab.register_model."
         )
     return ARCHITECTURES[key]
 
@@ -62,7 +64,8 @@ def build_model(settings: Mapping[str, Any], seed: int | None = None) -> Languag
 
 def model_settings(model: LanguageModel) -> dict[str, Any]:
     "The inverse of `build_model`."
-    names = [name for name, cls in ARCHITECTURES.items() if cls.__qualname__ == type(model).__qualname__]
+    names = [name for name, cls in ARCHITECTURES.items() if cls is type(model)]
+    names = names or [name for name, cls in ARCHITECTURES.items() if cls.__qualname__ == type(model).__qualname__]
     if not names:
         raise InputError(f"register {type(model).__name__} with gptlab.register_model before saving it.")
     return {"arch": names[-1], **asdict(model.config)}

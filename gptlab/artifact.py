@@ -6,7 +6,7 @@
 __all__ = ['MAX_UNPACKED', 'SavedModel', 'Stored', 'store', 'store_tokenizer', 'assemble', 'parse_artifact', 'load_artifact',
            'is_artifact']
 
-# %% ../nbs/internals/runs/artifact.ipynb #1fd9370c
+# %% ../nbs/internals/runs/artifact.ipynb #89f50e23
 import bz2
 import hashlib
 import html
@@ -31,6 +31,7 @@ from .files import InputError, PathLike, check_version, reading
 from .fingerprints import Fingerprint
 from .layers import LanguageModel, roles
 from .origins import shareable
+from .plugins import needing
 from .quantization import Quantized
 from .tensors import count_params, load_tensors, named
 from .tokenizers import Tokenizer, load_tokenizer
@@ -169,7 +170,8 @@ def parse_artifact(content: bytes, path: PathLike) -> SavedModel:
             raise InputError(f"{path} is damaged or truncated: its checksum does not match. Copy or make it again.")
         check_version(version, 1, path)
         header = json.loads(_take(file, {"codec": "zlib", "size": length}, _MAX_PART))
-        model, tokenizer = build_model(header["model"]), None
+        with needing(header["settings"].get("code", {}), path):
+            model, tokenizer = build_model(header["model"]), None
         if (size := 4 * count_params(model)) > MAX_UNPACKED:
             raise InputError(f"{path} would unpack to {size:,} bytes. The limit is {MAX_UNPACKED:,}.")
         for entry in header["tokenizer"]:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['plain_attention', 'attention', 'rope']
 
-# %% ../nbs/03_attention.ipynb #5b8dea88
+# %% ../nbs/03_attention.ipynb #658e201d
 from collections.abc import Callable
 from typing import Any
 

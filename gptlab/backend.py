@@ -6,7 +6,7 @@
 __all__ = ['Array', 'Tree', 'namespace', 'is_mlx', 'to_numpy', 'Backend', 'JaxBackend', 'flat_call', 'MlxBackend', 'get_backend',
            'tune', 'is_first_host', 'join_hosts']
 
-# %% ../nbs/internals/core/backend.ipynb #8dc5a646
+# %% ../nbs/internals/core/backend.ipynb #bb649c28
 import ctypes
 import functools
 import os
@@ -25,6 +25,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from .files import InputError, cache_dir, did_you_mean, require, say
 from .notices import note
+from .programs import Program
 
 # %% ../nbs/internals/core/backend.ipynb #a4954fe3
 Array: TypeAlias = Any  # of NumPy, JAX or MLX
@@ -170,7 +171,7 @@ class JaxBackend(Backend):
             options["xla_backend_optimization_level"] = 1  # higher levels take longer to compile, and run no faster
             if donate:  # without this closer look, XLA copies donated buffers that it could update in place
                 options["xla_cpu_copy_insertion_use_region_analysis"] = True
-        return jax.jit(f, donate_argnums=donate, compiler_options=options)
+        return Program(f, donate_argnums=donate, compiler_options=options)
 
     def sync(self, tree: Tree) -> None:
         jax.block_until_ready(tree)
@@ -179,7 +180,7 @@ class JaxBackend(Backend):
         shapes = jax.tree.map(
             lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=self._weight_layout(x)), weights
         )
-        compiled.lower(shapes, jax.ShapeDtypeStruct(rows.shape, rows.dtype, sharding=self._layout("data"))).compile()
+        compiled.prepare(shapes, jax.ShapeDtypeStruct(rows.shape, rows.dtype, sharding=self._layout("data")))
 
     def spread(self, rows: int, shard: bool = False, local: bool = False) -> Backend:
         devices = jax.local_devices() if local else jax.devices()

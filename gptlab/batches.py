@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Batches', 'RunData', 'open_held_out', 'open_run_data']
 
-# %% ../nbs/02_data.ipynb #9d857225
+# %% ../nbs/02_data.ipynb #277e314f
 import functools
 from collections.abc import Sequence
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Menu', 'ArtifactConfig', 'bit_options', 'estimate_bytes', 'choose', 'OverBudget', 'Compressor']
 
-# %% ../nbs/further/byte_budget.ipynb #e88d957e
+# %% ../nbs/further/byte_budget.ipynb #a4a84fe2
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['catalogue', 'python_docs', 'fetch', 'download']
 
-# %% ../nbs/internals/data/catalogue.ipynb #1b899aea
+# %% ../nbs/internals/data/catalogue.ipynb #60df5ca1
 import ast
 import fnmatch
 import hashlib

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['read_safetensors', 'Checkpoint', 'load_checkpoint', 'latest_checkpoint', 'Checkpoints']
 
-# %% ../nbs/internals/runs/checkpoints.ipynb #da4bf552
+# %% ../nbs/internals/runs/checkpoints.ipynb #7bf61855
 import hashlib
 import json
 from collections.abc import Iterator
@@ -22,6 +22,7 @@ from .architectures import build_model, model_settings
 from .artifact import SavedModel
 from .files import InputError, NewerFormat, PathLike, check_version, reading, to_json, write_bytes
 from .notices import note, warn
+from .plugins import needing
 from .settings import specified
 from .tensors import Tensors, load_tensors, named
 from .tokenizers import Tokenizer, load_tokenizer
@@ -74,7 +75,11 @@ class Checkpoint:
         settings = {key: value for key, value in self.notes.get("config", {}).items() if key in ("data", "eval")}
         about = {"hashes": self.notes.get("data"), "origin": self.notes.get("origin")}
         settings |= specified(**about, fine_tuned=bool(self.notes.get("config", {}).get("init")) or None)
-        return SavedModel(load_tensors(build_model(self.notes["model"]), found, self.path), self.tokenizer, settings)
+        code = self.notes.get("code", {})
+        settings |= {"code": {"model": code["model"]}} if "model" in code else {}
+        with needing(code, self.path):
+            model = build_model(self.notes["model"])
+        return SavedModel(load_tensors(model, found, self.path), self.tokenizer, settings)
 
     def restore(self, trainer: Trainer) -> None:
         "Put a trainer where this checkpoint's was. If it has only weights, the trainer must have been given those."

@@ -5,11 +5,12 @@
 # %% auto #0
 __all__ = ['app', 'main']
 
-# %% ../nbs/internals/ui/cli.ipynb #4eb7047f
+# %% ../nbs/internals/ui/cli.ipynb #53acccf0
 import atexit
 import contextlib
 import gc
 import os
+import re
 import sys
 from collections.abc import Callable
 from typing import Annotated, Any
@@ -33,14 +34,25 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 
-# %% ../nbs/internals/ui/cli.ipynb #ff4beed7
+# %% ../nbs/internals/ui/cli.ipynb #ca8f59f1
+_PLUGINS: list[str] = []  # those of this command, which are imported once JAX has been set up
+
+
 def _run(
-    work: Callable[[], Any], as_json: bool, show: Callable[[Any], str] = str, tune: bool = True, small: bool = False
+    work: Callable[[], Any],
+    as_json: bool,
+    show: Callable[[Any], str] = str,
+    tune: bool = True,
+    small: bool = False,
+    before: Callable[[], None] = lambda: None,
 ) -> Any:
     try:
         with contextlib.redirect_stdout(sys.stderr), gathering():  # whatever a library prints is not the result
             if tune:
                 gptlab.tune(small=small)
+            before()
+            for name in _PLUGINS:
+                gptlab.plugin(name)
             result = work()
     except KeyboardInterrupt:
         raise typer.Exit(130) from None
@@ -81,6 +93,10 @@ def _flag(help: str, *names: str, metavar: str | None = None) -> Any:
     return Option(*names, help=help, metavar=metavar, show_default=False)
 
 
+def _remember(names: list[str] | None) -> None:
+    _PLUGINS[:] = names or []
+
+
 _Model = Annotated[
     str, Argument(metavar="MODEL", help="A run folder, checkpoint, artifact, .ptz, or Hugging Face GPT-2.")
 ]
@@ -104,6 +120,11 @@ _Field = Annotated[str | None, _flag("The field or column of a table that holds 
 _Encoding = Annotated[str | None, _flag("The text's encoding; by default it is detected.", metavar="NAME")]
 _Separator = Annotated[str | None, _flag("What divides a file into documents, such as <|endoftext|>.", metavar="TEXT")]
 _Deduplicate = Annotated[bool, _flag("Drop copies of a document before the split.", "--deduplicate")]
+_Plugin = Annotated[
+    list[str] | None,
+    Option("--plugin", help="Import this Python file or module first. Repeatable.", metavar="FILE", callback=_remember),
+]
+_Axis = Annotated[str, Option("--x", help="Draw curves against step, tokens, seconds or flops.", metavar="NAME")]
 _Overwrite = Annotated[bool, _flag("Replace what is in --out.", "--overwrite")]
 
 # %% ../nbs/internals/ui/cli.ipynb #5c6950eb
@@ -141,6 +162,7 @@ def _train(
     ] = None,
     hosts: Annotated[int, _flag("How many hosts there are.", metavar="N")] = 0,
     host_id: Annotated[int, _flag("Which one this is, from 0.", metavar="N")] = 0,
+    plugin: _Plugin = None,
     as_json: _Json = False,
 ) -> None:
     "Train a model, score it, and save it in a run folder."
@@ -149,17 +171,24 @@ def _train(
     options = specified(preset=preset, config=config, steps=steps, seconds=seconds, until=until, seed=seed, out=out)
     options |= specified(init=init, backend=backend, tokenizer=tokenizer, max_bytes=max_bytes, note=note)
 
-    def work() -> Any:
-        if context.args:
-            raise InputError(f"train did not expect '{context.args[0]}'. The text to train on goes after --data.")
+    def join() -> None:
         if coordinator:
             from gptlab.backend import join_hosts
 
             join_hosts(coordinator, hosts, host_id)
+
+    def work() -> Any:
+        if context.args:
+            raise InputError(f"train did not expect '{context.args[0]}'. The text to train on goes after --data.")
         chosen = [*(settings or []), *(f"data.{key}={value}" for key, value in reading.items())]
         return gptlab.train(data, set=chosen, resume=resume, overwrite=overwrite, golf_env=golf_env, **options)
 
-    _run(work, as_json, small=(preset or "").lower() in (name for name, each in PRESETS.items() if each.small))
+    _run(
+        work,
+        as_json,
+        small=(preset or "").lower() in (name for name, each in PRESETS.items() if each.small),
+        before=join,
+    )
 
 # %% ../nbs/internals/ui/cli.ipynb #e98845aa
 def _show_manifest(manifest: dict[str, Any]) -> str:
@@ -191,6 +220,7 @@ def _prepare(
     deduplicate: _Deduplicate = False,
     settings: _Set = None,
     overwrite: _Overwrite = False,
+    plugin: _Plugin = None,
     as_json: _Json = False,
 ) -> None:
     "Tokenize text into a folder of shards."
@@ -224,15 +254,22 @@ def _evaluate(
     text_field: _Field = None,
     encoding: _Encoding = None,
     separator: _Separator = None,
+    losses: Annotated[
+        str | None, _flag("Write the losses by document and by token, as JSON Lines.", metavar="FILE")
+    ] = None,
     settings: _Set = None,
     backend: _Backend = "auto",
+    plugin: _Plugin = None,
     as_json: _Json = False,
 ) -> None:
     "Score a model in bits per byte."
     options = specified(split=split, tokenizer=tokenizer, context=context, stride=stride, documents=documents)
     options |= specified(drop_tail=drop_tail, max_tokens=max_tokens, batch_size=batch_size, backend=backend)
     options["set"] = [*(settings or []), *([f"data.separator={separator}"] if separator else [])]
-    _run(lambda: gptlab.evaluate(model, data, text_field=text_field, encoding=encoding, **options), as_json)
+    _run(
+        lambda: gptlab.evaluate(model, data, text_field=text_field, encoding=encoding, losses=losses, **options),
+        as_json,
+    )
 
 # %% ../nbs/internals/ui/cli.ipynb #24572c1e
 @app.command("sample")
@@ -244,8 +281,13 @@ def _sample(
     top_k: Annotated[int, _flag("Draw only from the K likeliest tokens.", metavar="K")] = 0,
     top_p: Annotated[float, _flag("Draw only from the likeliest tokens that add up to P.", metavar="P")] = 1.0,
     seed: Annotated[int, Option(help="The random seed.", metavar="N")] = 0,
+    count: Annotated[int, Option(help="How many samples to write.", metavar="N")] = 1,
+    stop: Annotated[
+        list[str] | None, _flag(r"End before this text; \n is a line end. Repeatable.", metavar="TEXT")
+    ] = None,
     tokenizer: _OwnTokenizer = None,
     backend: _Backend = "auto",
+    plugin: _Plugin = None,
     as_json: _Json = False,
 ) -> None:
     "Write text with a model."
@@ -256,7 +298,9 @@ def _sample(
     stream = None if as_json else lambda piece: print(printable(piece.removesuffix("\r")), end="", file=out, flush=True)
 
     def work() -> Any:
-        return {"text": gptlab.sample(model, prompt, backend=backend, stream=stream, **options), "warnings": noted()}
+        stops = [text.replace("\\n", "\n") for text in stop or []]
+        texts = gptlab.sample(model, prompt, backend=backend, stream=stream, count=count, stop=stops, **options)
+        return {"text": texts[0], "texts": texts, "warnings": noted()}
 
     _run(work, as_json, lambda _: "")
 
@@ -280,6 +324,7 @@ def _quantize(
     plot: Annotated[str | None, _flag("Save a plot of score against bytes.", metavar="FILE.png")] = None,
     settings: _Set = None,
     backend: _Backend = "auto",
+    plugin: _Plugin = None,
     as_json: _Json = False,
 ) -> None:
     "Write a model as a small artifact, and score the file."
@@ -299,6 +344,7 @@ def _convert(
     out: Annotated[str, _flag("What to write.", metavar="PATH")],
     tokenizer: _OwnTokenizer = None,
     overwrite: _Overwrite = False,
+    plugin: _Plugin = None,
     as_json: _Json = False,
 ) -> None:
     "Write a model for another program."
@@ -313,6 +359,7 @@ def _info(
     settings: _Set = None,
     tensors: Annotated[bool, _flag("List every tensor.", "--tensors")] = False,
     backend: _Backend = "auto",
+    plugin: _Plugin = None,
     as_json: _Json = False,
 ) -> None:
     "Describe a model or a preset. Alone, list the presets and datasets."
@@ -329,6 +376,7 @@ def _sweep(
     workers: Annotated[int, Option(help="Trials at a time on this machine.", metavar="N")] = 1,
     scheduler: Annotated[str | None, _flag("Run the trials on this Dask cluster.", metavar="ADDRESS")] = None,
     backend: Annotated[str | None, _flag("auto, jax or mlx.", metavar="NAME")] = None,
+    plugin: _Plugin = None,
     as_json: _Json = False,
 ) -> None:
     "Search for the best settings. The same command again continues."
@@ -345,10 +393,70 @@ def _compare(
     plot: Annotated[
         str, Option(help="Where to save the overlaid curves; '' for nowhere.", metavar="FILE.png")
     ] = "compare.png",
+    x: _Axis = "step",
+    plugin: _Plugin = None,
     as_json: _Json = False,
 ) -> None:
     "Put runs side by side."
     footer = printable(f"\n\nThe curves are in {plot}.") if plot else ""
     _run(
-        lambda: gptlab.compare(runs, metric=metric, plot=plot), as_json, lambda report: f"{report}{footer}", tune=False
+        lambda: gptlab.compare(runs, metric=metric, plot=plot, x=x),
+        as_json,
+        lambda report: f"{report}{footer}",
+        tune=False,
     )
+
+# %% ../nbs/internals/ui/cli.ipynb #b80036e1
+def _variants(given: list[str]) -> dict[str, list[str]]:
+    variants = {}
+    for text in given:
+        name, colon, settings = (part.strip() for part in text.partition(":"))
+        name, settings = (name, settings) if colon and "=" not in name else (text, text)
+        if name in variants:
+            raise InputError(f"two variants are called '{name}'.")
+        variants[name] = re.split(r"[\s,]+(?=[a-z_]+(?:\.\w+)*=)(?![^\[{]*[\]}])", settings) if settings else []
+    return variants
+
+# %% ../nbs/internals/ui/cli.ipynb #2ac63703
+@app.command("ablate")
+def _ablate(
+    variants: Annotated[
+        list[str], Argument(metavar="VARIANT...", help="Each like 'wide: model.dim=128 model.num_heads=4'.")
+    ],
+    data: _Data = None,
+    seeds: Annotated[int, Option(help="How many seeds each variant is trained with.", metavar="N")] = 5,
+    out: Annotated[
+        str, Option(help="The folder for the runs, the table and the plot.", metavar="DIR")
+    ] = "runs/ablation",
+    preset: _Preset = None,
+    config: _Config = None,
+    settings: _Set = None,
+    steps: Annotated[int | None, _flag("Each run's budget in steps.", metavar="N")] = None,
+    seconds: Annotated[float | None, _flag("Each run's budget in seconds.", metavar="S")] = None,
+    backend: Annotated[str | None, _flag("auto, jax or mlx.", metavar="NAME")] = None,
+    metric: Annotated[str, Option(help="The number to compare.", metavar="NAME")] = "val_bpb",
+    x: _Axis = "step",
+    plugin: _Plugin = None,
+    as_json: _Json = False,
+) -> None:
+    "Say whether each variant beats the baseline, over shared seeds. The same command again continues."
+    options = specified(preset=preset, config=config, set=settings, steps=steps, seconds=seconds, backend=backend)
+    options |= {"seeds": seeds, "out": out, "metric": metric, "x": x}
+    _run(
+        lambda: gptlab.ablate(_variants(variants), data, **options),
+        as_json,
+        lambda report: f"{report}\nThe plot is {printable(report.plot_path)}.",
+    )
+
+# %% ../nbs/internals/ui/cli.ipynb #1fa8ad1a
+@app.command("scaling-law")
+def _scaling_law(
+    runs: Annotated[list[str], Argument(metavar="RUN...", help="Runs of several sizes, or a sweep's folder.")],
+    metric: Annotated[str, Option(help="The number to fit.", metavar="NAME")] = "val_bpb",
+    x: Annotated[str, Option("--x", help="params, tokens, flops, or auto.", metavar="NAME")] = "auto",
+    plot: Annotated[str, Option(help="Where to save the plot; '' for nowhere.", metavar="FILE.png")] = "scaling.png",
+    plugin: _Plugin = None,
+    as_json: _Json = False,
+) -> None:
+    "Fit how the score falls with size."
+    _run(lambda: gptlab.scaling_law(runs, metric=metric, x=x, plot=plot), as_json, tune=False)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/internals/runs/clock.ipynb #98d81cde
+# %% ../nbs/internals/runs/clock.ipynb #cc0b37ad
 import time
 from collections import deque
 from collections.abc import Callable, Mapping

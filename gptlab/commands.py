@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['sample', 'convert', 'info', 'quantize', 'evaluate', 'Model']
 
-# %% ../nbs/internals/runs/commands.ipynb #5de7a6b1
-from collections.abc import Callable
+# %% ../nbs/internals/runs/commands.ipynb #cacca933
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -19,10 +19,19 @@ from .huggingface import save_hf
 from .loading import Model, load
 from .notices import with_warnings
 from .reports import Report
-from .sampling import write_text
+from .sampling import until, write_text
 from .scoring import evaluate
 from .settings import coerce
 from .tokenizers import SentencePieceTokenizer
+
+# %% ../nbs/internals/runs/commands.ipynb #e6abe041
+def _shown(prompt: str, pieces: Iterable[str], stream: Callable[[str], Any] | None, divider: str) -> str:
+    text = [prompt]
+    for i, piece in enumerate(pieces):
+        text.append(piece)
+        if stream:
+            stream(piece if i else divider + prompt + piece)
+    return "".join(text)
 
 # %% ../nbs/internals/runs/commands.ipynb #e3bb454a
 def sample(
@@ -37,20 +46,22 @@ def sample(
     tokenizer: PathLike | None = None,
     backend: str = "auto",
     stream: Callable[[str], Any] | None = None,  # Called with each piece of text as it is made
-) -> str:
+    count: int | None = None,  # Return a list of so many samples, with seeds from `seed` up
+    stop: str | Sequence[str] = (),  # End before this text, or before any of these
+) -> Any:
     "The prompt, and the model's continuation of it."
-    saved = load(model, tokenizer)
+    saved, stops = load(model, tokenizer), [stop] if isinstance(stop, str) else list(stop)
     if saved.tokenizer is None:
         raise InputError("this model does not carry its tokenizer, so it cannot write text. Give it with --tokenizer.")
     if tokens < 0 or seed < 0 or prompt != prompt.encode(errors="replace").decode():
         raise InputError("--tokens and --seed must be at least 0, and --prompt must be valid UTF-8.")
-    options = {"temperature": temperature, "top_k": top_k, "top_p": top_p, "seed": seed}
-    pieces: list[str] = []
-    for piece in write_text(saved.model, saved.tokenizer, get_backend(backend), prompt, tokens, **options):
-        pieces.append(piece if pieces else prompt + piece)
-        if stream:
-            stream(pieces[-1])
-    return "".join(pieces)
+    if (count is not None and count < 1) or "" in stops:
+        raise InputError("--count must be at least 1, and --stop cannot be empty.")
+    texts, options = [], {"temperature": temperature, "top_k": top_k, "top_p": top_p}
+    for i in range(count or 1):
+        drawn = write_text(saved.model, saved.tokenizer, get_backend(backend), prompt, tokens, seed=seed + i, **options)
+        texts.append(_shown(prompt, until(drawn, stops), stream, "\n\n---\n\n" * bool(i)))
+    return texts[0] if count is None else texts
 
 # %% ../nbs/internals/runs/commands.ipynb #6b845816
 def _to_ptz(saved: SavedModel, path: Path) -> Report:

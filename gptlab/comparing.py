@@ -5,43 +5,55 @@
 # %% auto #0
 __all__ = ['compare']
 
-# %% ../nbs/further/comparing.ipynb #d358410a
+# %% ../nbs/further/comparing.ipynb #f7b6b781
 import json
 import statistics
+import textwrap
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from .config import Layer, as_layer
 from .files import InputError, PathLike, did_you_mean, read_json, reading
 from .fingerprints import LARGE_OVERLAP
 from .plots import plot_runs, save_plot
-from .reports import Report, cell
+from .reports import Report, cell, text_table
 from .tracking import read_metrics
 from .trials import lookup
+from .verdicts import Scores, paired, sign_of
 
-# %% ../nbs/further/comparing.ipynb #9bab07a3
-def _groups(settings: Mapping[str, dict[str, Any]], values: Mapping[str, float | None]) -> list[dict[str, Any]]:
+# %% ../nbs/further/comparing.ipynb #e4d3e871
+def _against(first: Scores, scores: Scores, sign: int) -> dict[str, Any]:
     from scipy.stats import ttest_ind
 
+    shared, a, b = first.keys() & scores.keys(), list(scores.values()), list(first.values())
+    if min(len(a), len(b)) < 2 or len(shared) >= max(2, min(len(a), len(b)) / 2) or np.ptp(a) == np.ptp(b) == 0:
+        return paired(first, scores, sign) | {"test": "paired"}
+    test, gap = ttest_ind(a, b, equal_var=False), statistics.mean(a) - statistics.mean(b)
+    verdict = "too close to call" if test.pvalue >= 0.05 else "better" if sign * gap < 0 else "worse"
+    found = {"difference": gap, "interval": list(map(float, test.confidence_interval())), "p_value": float(test.pvalue)}
+    return found | {"verdict": verdict, "test": "Welch"}
+
+# %% ../nbs/further/comparing.ipynb #d4b0138e
+def _groups(settings: Mapping[str, Layer], values: Mapping[str, float | None], sign: int = 1) -> list[dict[str, Any]]:
     members = defaultdict(list)
     for name, layer in settings.items():
         if values[name] is not None:
             members[json.dumps({key: layer[key] for key in sorted(layer) if key != "train.seed"})].append(name)
+    by_seed = [{settings[name].get("train.seed"): values[name] or 0.0 for name in names} for names in members.values()]
     groups: list[dict[str, Any]] = []
-    for names in members.values():
-        scores = list({settings[name].get("train.seed"): values[name] or 0.0 for name in names}.values())  # one a seed
-        first, spread = groups[0]["scores"] if groups else [], statistics.stdev(scores) if len(scores) > 1 else None
-        testable = spread is not None and len(first) > 1 and (spread > 0 or statistics.stdev(first) > 0)
-        p_value = float(ttest_ind(first, scores, equal_var=False).pvalue) if testable else None
-        groups.append(
-            {"runs": names, "scores": scores, "mean": statistics.mean(scores), "std": spread, "p_value": p_value}
-        )
+    for names, scores in zip(members.values(), by_seed):
+        each = list(scores.values())
+        group = {"runs": names, "scores": each, "mean": statistics.mean(each), "p_value": None}
+        group["std"] = statistics.stdev(each) if len(each) > 1 else None
+        groups.append(group | (_against(by_seed[0], scores, sign) if groups else {}))
     return groups
 
-# %% ../nbs/further/comparing.ipynb #a0b89838
-def _warnings(results: Mapping[str, dict[str, Any]], metric: str) -> list[str]:
+# %% ../nbs/further/comparing.ipynb #e1d9ee49
+def doubts(results: Mapping[str, dict[str, Any]], metric: str) -> list[str]:
     finished = [result for result in results.values() if result]
 
     def varies(values: Any) -> bool:
@@ -65,10 +77,15 @@ def _warnings(results: Mapping[str, dict[str, Any]], metric: str) -> list[str]:
         found.append(f"the tokenizers differ, so only bits per byte can be compared{ending}.")
     return found
 
-# %% ../nbs/further/comparing.ipynb #fbe29ec5
-def _read_runs(runs: Sequence[Any]) -> tuple[dict[str, Layer], dict[str, dict[str, Any]]]:
-    paths = [Path(run) for run in runs]
-    files = [file for path in paths for file in sorted(path.glob("trials/*/config.json")) or [path / "config.json"]]
+# %% ../nbs/further/comparing.ipynb #2c11b46d
+def read_runs(runs: Sequence[Any]) -> tuple[dict[str, Layer], dict[str, dict[str, Any]]]:
+    paths = [Path(run) for each in runs for run in (each if isinstance(each, list | tuple) else [each])]
+    files = [
+        file
+        for path in paths
+        for file in sorted([*path.glob("trials/*/config.json"), *path.glob("*/seed-*/config.json")])
+        or [path / "config.json"]
+    ]
     if not files:
         raise InputError("name some runs to compare.")
     settings, results = {}, {}
@@ -78,38 +95,45 @@ def _read_runs(runs: Sequence[Any]) -> tuple[dict[str, Layer], dict[str, dict[st
         name, layer, result = str(file.parent), as_layer(read_json(file)), file.with_name("result.json")
         settings[name] = {key: value for key, value in layer.items() if not key.startswith(("log.", "note"))}
         results[name] = read_json(result) if result.exists() else {}
+        settings[name] |= {f"{kind} code": x["sha256"][:8] for kind, x in results[name].get("code", {}).items()}
     return settings, results
 
-# %% ../nbs/further/comparing.ipynb #832b8b6d
+# %% ../nbs/further/comparing.ipynb #a1edf2e4
 def _report(summary: dict[str, Any], figure: Any) -> Report:
     table: list[list[Any]] = [list(summary["runs"][0]), *(list(row.values()) for row in summary["runs"])]
-    if len(summary["differences"]) > 4:  # too wide, so turn it on its side
-        table = [list(column) for column in zip(*table)]
-    lines = [
-        f"{', '.join(group['runs'])}: mean {cell(group['mean'])} ± {group['std']:.2g}"
-        + (f", p = {group['p_value']:.2g} against the first group" if group["p_value"] is not None else "")
-        for group in summary["groups"]
-        if group["std"] is not None
-    ]
+    table = min(
+        table, [list(column) for column in zip(*table)], key=lambda x: max(100, *map(len, text_table(x).splitlines()))
+    )
+    lines = []
+    for group in (group for group in summary["groups"] if group["std"] is not None):
+        lines += [f"{', '.join(group['runs'])}: mean {cell(group['mean'])} ± {group['std']:.2g}"]
+        if group["p_value"] is not None:
+            interval = "{:+.3g} to {:+.3g}".format(*group["interval"])
+            test = f"{group['test']} p = {group['p_value']:.2g}"
+            lines += [f"  Against the first: {group['difference']:+.3g} ({interval}), {test}: {group['verdict']}"]
     lines += [f"Warning: {text}" for text in summary["warnings"]]
-    return Report(summary, table=table, text="\n".join(lines), figure=figure)
+    return Report(
+        summary,
+        table=table,
+        text="\n".join(textwrap.fill(line, 100, subsequent_indent="  ", break_on_hyphens=False) for line in lines),
+        figure=figure,
+    )
 
 # %% ../nbs/further/comparing.ipynb #7b10987b
 def compare(
     *runs: PathLike | Sequence[PathLike],  # Run folders, or sweep folders for all their trials
     metric: str = "val_bpb",
     plot: PathLike | None = None,  # Save the overlaid curves here
+    x: str = "step",  # What to draw them against: step, tokens, seconds or flops
 ) -> Report:
     "Runs side by side: their scores, the settings in which they differ, and their curves."
-    settings, results = _read_runs(
-        [run for each in runs for run in (each if isinstance(each, list | tuple) else [each])]
-    )
+    settings, results = read_runs(runs)
     with reading("a result.json", "a run's result"):
         if metric == "val_bpb" and all(lookup(result, metric) is None for result in results.values()):
             metric = "val_loss"
         values, warnings = (
             {name: lookup(result, metric) for name, result in results.items()},
-            _warnings(results, metric),
+            doubts(results, metric),
         )
     if any(results.values()) and all(value is None for value in values.values()):
         known = [key for result in results.values() for key in result if lookup(result, key) is not None]
@@ -122,9 +146,9 @@ def compare(
         | {key: settings[name].get(key) for key in differing}
         for name, result in results.items()
     ]
-    groups = _groups(settings, values)
+    groups = _groups(settings, values, sign_of(metric))
     figure = plot_runs(
-        {name: read_metrics(name) for name in results}, ("train_loss", "val_bpb" if "bpb" in metric else "val_loss")
+        {name: read_metrics(name) for name in results}, ("train_loss", "val_bpb" if "bpb" in metric else "val_loss"), x
     )
     if plot:
         save_plot(figure, plot)

@@ -6,7 +6,7 @@
 __all__ = ['SECTIONS', 'Layer', 'Settings', 'Config', 'as_layer', 'setting_names', 'file_layer', 'resolve', 'with_absolute_paths',
            'substitute', 'differences']
 
-# %% ../nbs/internals/runs/config.ipynb #85a597b1
+# %% ../nbs/internals/runs/config.ipynb #f4b9e1fb
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -20,7 +20,7 @@ from .containers import from_pipe
 from .data_config import DataConfig
 from .eval_bpb import EvalConfig
 from .files import InputError, PathLike, check_version, did_you_mean
-from .optimizers import OptimizerConfig, optimizer_name
+from .optimizers import OptimizerConfig, optimizer_name, optimizer_settings
 from .presets import get_preset
 from .schedules import ScheduleConfig
 from .settings import build, coerce, read_settings
@@ -122,7 +122,9 @@ def _outdated(merged: Layer, layer: Layer) -> list[str]:
 
     stale = list(_BUDGETS) if any(layer.get(key) is not None for key in _BUDGETS) else []
     if changes("optimizer.name", "muon"):
-        stale += [f"optimizer.{rate}" for rate in ("lr", "adam_lr", "embed_lr", "head_lr")]
+        stale += [f"optimizer.{rate}" for rate in ("lr", "adam_lr", "embed_lr", "head_lr", "options")]
+        kept = [f"optimizer.{each.name}" for each in fields(_optimizer_class(merged | layer))]
+        stale += [key for key in merged if key.startswith("optimizer.") and key not in kept]
     if changes("model.arch", "golf"):
         stale += [key for key in merged if key.startswith("model.") and key not in setting_names(layer["model.arch"])]
     stale += ["train.accumulation"] * changes("train.batch_size") + ["data.mixture", "data.also"] * changes(
@@ -179,6 +181,16 @@ def _section(merged: Layer, section: str) -> dict[str, Any]:
                 values[key.removeprefix(section + ".")] = value
     return values
 
+
+def _optimizer_class(merged: Layer) -> Any:
+    "An optimizer of the user's own may have more settings."
+    usual = build(
+        OptimizerConfig,
+        {key: merged[f"optimizer.{key}"] for key in ("name", "groups") if f"optimizer.{key}" in merged},
+        "optimizer",
+    )
+    return optimizer_settings([usual.name, *(group.name for group in usual.groups if group.name)])
+
 # %% ../nbs/internals/runs/config.ipynb #151a09f4
 def resolve(*layers: Layer, start_model: Mapping[str, Any] | None = None) -> Config:
     "The config that `layers` give, weakest first, on top of the preset that they name."
@@ -189,7 +201,8 @@ def resolve(*layers: Layer, start_model: Mapping[str, Any] | None = None) -> Con
         preset = {key: value for key, value in preset.items() if not key.startswith("model.")}
         preset |= as_layer({"model": start_model})
     merged = _merge([ReadyMade(preset), *layers])
-    sections = {key: build(cls, _section(merged, key), key) for key, cls in SECTIONS.items() if key != "model"}
+    classes = SECTIONS | {"optimizer": _optimizer_class(merged)}
+    sections = {key: build(cls, _section(merged, key), key) for key, cls in classes.items() if key != "model"}
     optimizer, model = sections.pop("optimizer"), _section(merged, "model")
     return Config(
         preset=name,

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/internals/data/containers.ipynb #a73c820c
+# %% ../nbs/internals/data/containers.ipynb #dd9aa494
 import functools
 import glob
 import hashlib

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FITTED', 'fit_tokenizer', 'locate', 'open_tokens', 'open_dataset', 'prepare']
 
-# %% ../nbs/internals/data/preparing.ipynb #dcfdc4f9
+# %% ../nbs/internals/data/preparing.ipynb #1f1ae81d
 import hashlib
 import json
 import shutil

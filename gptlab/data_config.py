@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/internals/data/data_config.ipynb #890f7b45
+# %% ../nbs/internals/data/data_config.ipynb #0c7b0c9b
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, TypeAlias

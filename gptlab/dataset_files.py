@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/internals/data/dataset_files.ipynb #c25cd751
+# %% ../nbs/internals/data/dataset_files.ipynb #0f2cb405
 import hashlib
 import os
 import shutil

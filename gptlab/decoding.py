@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/internals/data/decoding.ipynb #6682b13f
+# %% ../nbs/internals/data/decoding.ipynb #1dcc7ae7
 import codecs
 import io
 import itertools

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/internals/runs/describing.ipynb #6e8e6489
+# %% ../nbs/internals/runs/describing.ipynb #54aa2a09
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -19,6 +19,7 @@ from .files import InputError, PathLike
 from .layers import LanguageModel, roles
 from .loading import Model, load
 from .notices import with_warnings
+from .plugins import refresh
 from .presets import PRESETS
 from .reports import Report, text_table
 from .settings import specified
@@ -36,6 +37,7 @@ def _of_saved(model: Model) -> tuple[LanguageModel, dict[str, Any]]:
 
 
 def _of_settings(layers: Sequence[Layer], backend: str) -> tuple[LanguageModel, dict[str, Any]]:
+    refresh()
     config = resolve(*layers)
     rows = config.model["vocab_size"] or config.data.vocab_size or PRESETS[config.preset].vocab_size
     config = replace(config, model=config.model | {"vocab_size": rows})

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/internals/core/downloads.ipynb #cea98255
+# %% ../nbs/internals/core/downloads.ipynb #cc2714ee
 import hashlib
 import zipfile
 from pathlib import Path

@@ -5,13 +5,12 @@
 # %% auto #0
 __all__ = ['Score', 'summarize', 'windows', 'EvalConfig', 'Scorer']
 
-# %% ../nbs/08_eval_bpb.ipynb #e3d3ee9d
-import functools
+# %% ../nbs/08_eval_bpb.ipynb #fadf7c6e
 import itertools
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -113,24 +112,15 @@ def _check_protocol(model: LanguageModel, tokenizer: Tokenizer | None, config: E
     if config.documents and (tokenizer is None or tokenizer.bos is None):
         raise InputError("--documents needs a tokenizer that marks where documents begin, and this one does not.")
 
-# %% ../nbs/08_eval_bpb.ipynb #a806d12b
-@dataclass(frozen=True)
-class _Forward:
-    backend: Backend
-    model: LanguageModel = field(compare=False)
-    identity: Any
-    precision: str
-    chunks: int
+# %% ../nbs/08_eval_bpb.ipynb #c90e8828
+def _compile(model: LanguageModel, backend: Backend, precision: str, chunks: int) -> Callable[..., Any]:
+    shapes = hollow(model)
 
-
-@functools.lru_cache(maxsize=8)
-def _compile(forward: _Forward) -> Callable[..., Any]:
     def run(params: Tensors, rows: Array) -> tuple[Array, Array]:
-        model = with_tensors(forward.model, cast(params, forward.precision))
-        nats, _, guesses = token_losses(model, rows, Flow(), forward.chunks)
+        nats, _, guesses = token_losses(with_tensors(shapes, cast(params, precision)), rows, Flow(), chunks)
         return nats, guesses
 
-    return forward.backend.jit(run)
+    return backend.jit(run)
 
 # %% ../nbs/08_eval_bpb.ipynb #30152a3e
 def _stack(tokens: Tokens, batch: list[tuple[int, int, int]], count: int, width: int) -> tuple[Array, Array]:
@@ -165,11 +155,16 @@ class Scorer:
         needed = 8 if config.documents else -(-longest // (config.stride or self.context))
         self.rows = config.batch_size or max(1, min((2048 if backend.device == "cpu" else 32768) // self.width, needed))
         self.backend, self.precision = backend.spread(self.rows, local=True), choose_precision(precision, backend)
-        chunks = count_chunks(self.rows, self.width, model.config.vocab_size)
-        self._run = _compile(_Forward(self.backend, hollow(model), (type(model), model.config), self.precision, chunks))
+        self._compiled: dict[Any, Callable[..., Any]] = {}
+
+    def _run(self, model: LanguageModel) -> Callable[..., Any]:
+        if (key := repr(model.config)) not in self._compiled:
+            chunks = count_chunks(self.rows, self.width, model.config.vocab_size)
+            self._compiled[key] = _compile(model, self.backend, self.precision, chunks)
+        return self._compiled[key]
 
     def precompile(self, model: LanguageModel) -> None:
-        self.backend.precompile(self._run, named(model), np.zeros((self.rows, self.width + 1), np.int32))
+        self.backend.precompile(self._run(model), named(model), np.zeros((self.rows, self.width + 1), np.int32))
 
     def last_target(self, tokens: Tokens, max_tokens: int | None = None) -> int:
         "How many targets of `tokens` are scored. The first token is never a target: nothing comes before it."
@@ -190,17 +185,27 @@ class Scorer:
         while (batch := list(itertools.islice(todo, self.rows))) or queued:
             if batch:
                 rows, new = _stack(tokens, batch, self.rows, self.width)
-                queued.append((rows, new, self._run(params, self.backend.put_batch(rows))))
+                queued.append((rows, new, self._run(model)(params, self.backend.put_batch(rows))))
             if len(queued) > 1 or not batch:
                 rows, new, result = queued.popleft()
                 nats, guesses = self.backend.numpy(result)
                 yield rows[:, :-1][new], rows[:, 1:][new], nats[new], guesses[new]
 
-    def score(self, model: LanguageModel, tokens: Tokens, max_tokens: int | None = None) -> Score:
+    def score(
+        self,
+        model: LanguageModel,
+        tokens: Tokens,
+        max_tokens: int | None = None,
+        each: Callable[..., Any] | None = None,
+    ) -> Score:
+        "The totals. `each` is shown every run of targets, with their losses and their bytes."
         total, last = Score(), self.last_target(tokens, max_tokens)
         with progress_bar(total=last, desc="scoring", unit="tok", unit_scale=True, delay=3, leave=False) as bar:
             for previous, targets, nats, guesses in self.targets(model, tokens, last):
-                spelt = int(_byte_counts(tokens, self.tokenizer, 1 + total.tokens, targets, previous).sum())
+                counts = _byte_counts(tokens, self.tokenizer, 1 + total.tokens, targets, previous)
+                if each:
+                    each(targets, nats, counts)
+                spelt = int(counts.sum())
                 total += Score(float(nats.sum(dtype=np.float64)), len(targets), spelt, int((guesses == targets).sum()))
                 bar.update(len(targets))
         return total

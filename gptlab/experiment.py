@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['run_layers', 'train', 'Setup', 'set_up', 'starting_point', 'configure']
 
-# %% ../nbs/internals/runs/experiment.ipynb #b2c78195
+# %% ../nbs/internals/runs/experiment.ipynb #21a8cac6
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -22,8 +22,10 @@ from .golf_env import GolfEnv, read_golf_env
 from .golf_outputs import golf_callbacks
 from .notices import gathering, noted
 from .opening import Run, open_run
+from .optimizers import name_for
 from .origins import remember
 from .own_text import overlap_of
+from .plugins import refresh
 from .reports import Report
 from .results import account_for, pack, publish, score_run
 from .run_callbacks import explaining_the_end, preparing_to_score, stopping_on_signals, trainer_for
@@ -94,6 +96,7 @@ def run_layers(
     env: GolfEnv | None = None,
 ) -> Report:
     "`train`, for settings that are already layers."
+    refresh()
     with gathering():
         layers = [
             type(layer)(layer | {key: from_pipe(str(layer[key])) for key in _PIPED if layer.get(key)})
@@ -123,11 +126,12 @@ def train(
     overwrite: bool = False,
     golf_env: bool = False,  # Take settings from parameter golf's environment variables
     callbacks: Sequence[Callback] = (),
+    optimizer: Any = None,  # A name; or on JAX an Optax optimizer, or a function from a rate to one
 ) -> Report:
     "Train a model, score it, and save it in a run folder."
     flags = {"data.source": data, "preset": preset, "train.steps": steps, "train.seconds": seconds, "note": note}
     flags |= {"train.until": until, "train.seed": seed, "train.backend": backend, "data.tokenizer": tokenizer}
-    flags |= {"init": init, "artifact.max_bytes": max_bytes}
+    flags |= {"init": init, "artifact.max_bytes": max_bytes, "optimizer.name": optimizer and name_for(optimizer)}
     env = read_golf_env(os.environ) if golf_env else None
     layers = [*([env.layer] if env else []), file_layer(config), as_layer(set), as_layer(specified(**flags))]
     return run_layers(layers, out, resume, overwrite, callbacks, env)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/internals/interop/exporting.ipynb #390cca58
+# %% ../nbs/internals/interop/exporting.ipynb #df55aeea
 from collections.abc import Callable, Mapping
 from dataclasses import fields
 from typing import Any

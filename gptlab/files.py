@@ -7,7 +7,7 @@ __all__ = ['PathLike', 'listener', 'InputError', 'did_you_mean', 'require', 'pri
            'write_bytes', 'to_json', 'write_json', 'check_version', 'reading', 'read_json', 'locked', 'checkout_dir',
            'cache_dir']
 
-# %% ../nbs/internals/core/files.ipynb #3f8d1628
+# %% ../nbs/internals/core/files.ipynb #20fc0cb7
 import difflib
 import errno
 import glob

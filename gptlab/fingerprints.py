@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/internals/data/fingerprints.ipynb #b96e98ef
+# %% ../nbs/internals/data/fingerprints.ipynb #c46a6586
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['safe_unpickle', 'check_same_tokenizer', 'open_foreign']
 
-# %% ../nbs/internals/interop/foreign_data.ipynb #297dd899
+# %% ../nbs/internals/interop/foreign_data.ipynb #9df159b6
 import io
 import pickle
 import pickletools

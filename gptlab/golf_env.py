@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['RENAMED', 'GolfEnv', 'read_golf_env']
 
-# %% ../nbs/internals/interop/golf_env.ipynb #3ba1f37d
+# %% ../nbs/internals/interop/golf_env.ipynb #f1594538
 import re
 import uuid
 from collections.abc import Mapping

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MAX_PTZ_UNPACKED', 'load_ptz', 'ptz_bytes', 'script_settings']
 
-# %% ../nbs/internals/interop/golf_files.ipynb #19e0757d
+# %% ../nbs/internals/interop/golf_files.ipynb #54351189
 import io
 import math
 import pickle

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['GPT2Config', 'GPT2Attention', 'GPT2MLP', 'GPT2Block', 'GPT2']
 
-# %% ../nbs/further/gpt2.ipynb #f27dd976
+# %% ../nbs/further/gpt2.ipynb #b5f30091
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
@@ -14,7 +14,18 @@ import equinox as eqx
 from . import ops
 from .backend import Array, namespace
 from .files import InputError
-from .layers import Embedding, Flow, LanguageModel, LayerNorm, Linear, ModelConfig, check_heads, split_heads
+from gptlab.layers import (
+    USUAL_PARTS,
+    Embedding,
+    Flow,
+    LanguageModel,
+    LayerNorm,
+    Linear,
+    ModelConfig,
+    Parts,
+    check_heads,
+    split_heads,
+)
 from .settings import setting
 from .tensors import Init
 
@@ -65,6 +76,11 @@ class GPT2Attention(eqx.Module):
         return self.c_proj(flow.attend(q, k, v, dropout=self.config.attn_dropout))
 
 
+def _attention(config: GPT2Config, init: Init) -> GPT2Attention:
+    mix = _linear(config, init, config.dim, config.dim, shrink=config.init == "nanogpt")
+    return GPT2Attention(_linear(config, init, config.dim, 3 * config.dim), mix, config)
+
+# %% ../nbs/further/gpt2.ipynb #2caf6367
 class GPT2MLP(eqx.Module):
     c_fc: Linear
     c_proj: Linear
@@ -72,6 +88,11 @@ class GPT2MLP(eqx.Module):
 
     def __call__(self, x: Array) -> Array:
         return self.c_proj(ops.gelu(self.c_fc(x), self.approximate))
+
+
+def _mlp(config: GPT2Config, init: Init) -> GPT2MLP:
+    narrow = _linear(config, init, 4 * config.dim, config.dim, shrink=True)
+    return GPT2MLP(_linear(config, init, config.dim, 4 * config.dim), narrow, config.gelu == "tanh")
 
 # %% ../nbs/further/gpt2.ipynb #fdb0879c
 class GPT2Block(eqx.Module):
@@ -81,13 +102,10 @@ class GPT2Block(eqx.Module):
     mlp: GPT2MLP
     dropout: float = eqx.field(static=True)
 
-    def __init__(self, config: GPT2Config, init: Init) -> None:
-        dim, self.dropout = config.dim, config.dropout
-        self.ln_1, self.ln_2 = _norm(config, init), _norm(config, init)
-        mix = _linear(config, init, dim, dim, shrink=config.init == "nanogpt")
-        self.attn = GPT2Attention(_linear(config, init, dim, 3 * dim), mix, config)
-        narrow = _linear(config, init, 4 * dim, dim, shrink=True)
-        self.mlp = GPT2MLP(_linear(config, init, dim, 4 * dim), narrow, config.gelu == "tanh")
+    def __init__(self, config: GPT2Config, init: Init, parts: Parts = USUAL_PARTS) -> None:
+        self.ln_1, self.ln_2 = ((parts.Norm or _norm)(config, init) for _ in range(2))
+        self.attn, self.mlp = (parts.Attention or _attention)(config, init), (parts.MLP or _mlp)(config, init)
+        self.dropout = config.dropout
 
     def __call__(self, x: Array, flow: Flow) -> Array:
         x = x + flow.dropout(self.attn(self.ln_1(x), flow), self.dropout)
@@ -108,13 +126,16 @@ class GPT2(LanguageModel):
         std = config.dim**-0.5 if config.init == "mlx" else 0.02
         self.wte = Embedding(init.normal(shape, std))
         self.wpe = Embedding(init.normal((config.positions or config.context, config.dim), std))
-        self.h = [GPT2Block(config, init) for _ in range(config.num_layers)]
-        self.ln_f = _norm(config, init)
+        parts = Parts.of(self)
+        self.h = [(parts.Block or GPT2Block)(config, init, parts) for _ in range(config.num_layers)]
+        self.ln_f = (parts.Norm or _norm)(config, init)
         self.lm_head = None if config.tie_embeddings else Linear(_linear(config, init, *shape[::-1]).weight)
 
+    def embed(self, tokens: Array, flow: Flow) -> Array:
+        return self.wte(tokens) + self.wpe(namespace(tokens).arange(tokens.shape[1]) + flow.position)
+
     def features(self, tokens: Array, flow: Flow) -> Array:
-        positions = namespace(tokens).arange(tokens.shape[1]) + flow.position
-        x = flow.dropout(self.wte(tokens) + self.wpe(positions), self.config.embed_dropout)
+        x = flow.dropout(self.embed(tokens, flow), self.config.embed_dropout)
         for block in self.h:
             x = flow.block(block, x)
         return self.ln_f(x)

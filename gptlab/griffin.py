@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['GriffinConfig', 'Hawk', 'LocalAttention', 'GatedMLP', 'GriffinBlock', 'Griffin']
 
-# %% ../nbs/further/griffin.ipynb #e3b9d37e
+# %% ../nbs/further/griffin.ipynb #4175a2fa
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -16,7 +16,7 @@ from . import ops
 from .attention import rope
 from .backend import Array, namespace
 from .files import InputError
-from .layers import Embedding, Flow, LanguageModel, Linear, ModelConfig, RMSNorm, split_heads
+from .layers import USUAL_PARTS, Embedding, Flow, LanguageModel, Linear, ModelConfig, Parts, RMSNorm, split_heads
 from .settings import setting
 from .tensors import Init
 
@@ -103,16 +103,18 @@ def _norm(config: GriffinConfig, init: Init) -> RMSNorm:
 
 class GriffinBlock(eqx.Module):
     norms: list[RMSNorm]
-    steps: list[LocalAttention | GatedMLP | Hawk]
+    steps: list[Any]
 
-    def __init__(self, config: GriffinConfig, init: Init) -> None:
-        kinds: list[Any] = [LocalAttention, GatedMLP, Hawk, GatedMLP] if config.head_dim else [Hawk, GatedMLP]
-        self.norms = [_norm(config, init) for _ in kinds]
+    def __init__(self, config: GriffinConfig, init: Init, parts: Parts = USUAL_PARTS) -> None:
+        mlp = parts.MLP or GatedMLP
+        kinds = [parts.Attention or LocalAttention, mlp, Hawk, mlp] if config.head_dim else [Hawk, mlp]
+        self.norms = [(parts.Norm or _norm)(config, init) for _ in kinds]
         self.steps = [kind(config, init) for kind in kinds]
 
     def __call__(self, x: Array, flow: Flow) -> Array:
-        for norm, step in zip(self.norms, self.steps):
-            x = x + step(norm(x), flow)
+        for i, (norm, step) in enumerate(zip(self.norms, self.steps)):
+            is_own_mlp = i % 2 and not isinstance(step, GatedMLP)  # which takes no flow, as in the other models
+            x = x + (step(norm(x)) if is_own_mlp else step(norm(x), flow))
         return x
 
 # %% ../nbs/further/griffin.ipynb #f890e88c
@@ -127,11 +129,15 @@ class Griffin(LanguageModel):
     def __init__(self, config: GriffinConfig, init: Init) -> None:
         self.config = config
         self.embedding = Embedding(init.normal((config.vocab_size, config.dim), config.dim**-0.5))
-        self.blocks = [GriffinBlock(config, init) for _ in range(config.num_layers)]
-        self.norm = _norm(config, init)
+        parts = Parts.of(self)
+        self.blocks = [(parts.Block or GriffinBlock)(config, init, parts) for _ in range(config.num_layers)]
+        self.norm = (parts.Norm or _norm)(config, init)
+
+    def embed(self, tokens: Array, flow: Flow) -> Array:
+        return self.embedding(tokens)
 
     def features(self, tokens: Array, flow: Flow) -> Array:
-        x = self.embedding(tokens)
+        x = self.embed(tokens, flow)
         for block in self.blocks:
             x = flow.block(block, x)
         return self.norm(x)

@@ -5,16 +5,27 @@
 # %% auto #0
 __all__ = ['GrugConfig', 'GrugBlock', 'Grug']
 
-# %% ../nbs/further/grug.ipynb #f5a32ce1
+# %% ../nbs/further/grug.ipynb #093e6112
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import equinox as eqx
 
 from . import ops
 from .attention import rope
 from .backend import Array
-from .layers import Embedding, Flow, LanguageModel, Linear, ModelConfig, RMSNorm, check_heads, split_heads
+from gptlab.layers import (
+    USUAL_PARTS,
+    Embedding,
+    Flow,
+    LanguageModel,
+    Linear,
+    ModelConfig,
+    Parts,
+    RMSNorm,
+    check_heads,
+    split_heads,
+)
 from .settings import setting
 from .tensors import Init
 
@@ -36,30 +47,47 @@ def _matrix(init: Init, rows: int, columns: int) -> Array:
     return init.normal((rows, columns), 0.02, truncate=3)
 
 
+def _norm(config: GrugConfig, init: Init) -> RMSNorm:
+    return RMSNorm(init.full((config.dim,), 1))
+
+# %% ../nbs/further/grug.ipynb #d5890e1c
 class GrugBlock(eqx.Module):
     attn_norm: RMSNorm
-    q: Linear
-    k: Linear
-    v: Linear
-    out: Linear
+    q: Any
+    k: Any
+    v: Any
+    out: Any
     mlp_norm: RMSNorm
-    up: Linear
-    down: Linear
+    up: Any
+    down: Any
     config: GrugConfig = eqx.field(static=True)
+    attn: Any = None
+    mlp: Any = None
 
-    def __init__(self, config: GrugConfig, init: Init) -> None:
+    def __init__(self, config: GrugConfig, init: Init, parts: Parts = USUAL_PARTS) -> None:
         self.config, dim, hidden = config, config.dim, max(1, round(config.mlp_mult * config.dim))
         kv_dim = dim // config.num_heads * (config.num_kv_heads or config.num_heads)
-        self.attn_norm, self.mlp_norm = RMSNorm(init.full((dim,), 1)), RMSNorm(init.full((dim,), 1))
-        self.q, self.k, self.v, self.out = (Linear(_matrix(init, n, dim)) for n in (dim, kv_dim, kv_dim, dim))
-        self.up, self.down = Linear(_matrix(init, hidden, dim)), Linear(_matrix(init, dim, hidden))
+        self.attn_norm, self.mlp_norm = ((parts.Norm or _norm)(config, init) for _ in range(2))
+        self.attn, self.mlp = (part and part(config, init) for part in (parts.Attention, parts.MLP))
+        self.q, self.k, self.v, self.out = (
+            None if self.attn else Linear(_matrix(init, n, dim)) for n in (dim, kv_dim, kv_dim, dim)
+        )
+        self.up, self.down = (
+            None if self.mlp else Linear(_matrix(init, *shape)) for shape in [(hidden, dim), (dim, hidden)]
+        )
+
+    def attend(self, x: Array, flow: Flow) -> Array:
+        q, k, v = (
+            split_heads(layer(x), self.config.dim // self.config.num_heads) for layer in (self.q, self.k, self.v)
+        )
+        q, k = (rope(y, flow.position, self.config.rope_base) for y in (q, k))
+        return self.out(flow.attend(q, k, v))
 
     def __call__(self, x: Array, documents: Array | None, flow: Flow) -> Array:
-        y, head_dim = self.attn_norm(x), self.config.dim // self.config.num_heads
-        q, k, v = (split_heads(layer(y), head_dim) for layer in (self.q, self.k, self.v))
-        q, k = (rope(y, flow.position, self.config.rope_base) for y in (q, k))
-        x = x + self.out(flow.attend(q, k, v, documents=documents))
-        return x + self.down(ops.relu(self.up(self.mlp_norm(x))))
+        flow.within = documents
+        x = x + (self.attn or self.attend)(self.attn_norm(x), flow)
+        y = self.mlp_norm(x)
+        return x + (self.mlp(y) if self.mlp else self.down(ops.relu(self.up(y))))
 
 # %% ../nbs/further/grug.ipynb #0f43dca1
 class Grug(LanguageModel):
@@ -73,13 +101,17 @@ class Grug(LanguageModel):
     def __init__(self, config: GrugConfig, init: Init) -> None:
         self.config = config
         self.embedding = Embedding(_matrix(init, config.vocab_size, config.dim))
-        self.blocks = [GrugBlock(config, init) for _ in range(config.num_layers)]
-        self.norm = RMSNorm(init.full((config.dim,), 1))
+        parts = Parts.of(self)
+        self.blocks = [(parts.Block or GrugBlock)(config, init, parts) for _ in range(config.num_layers)]
+        self.norm = (parts.Norm or _norm)(config, init)
         self.lm_head = Linear(_matrix(init, config.vocab_size, config.dim))
+
+    def embed(self, tokens: Array, flow: Flow) -> Array:
+        return self.embedding(tokens)
 
     def features(self, tokens: Array, flow: Flow) -> Array:
         documents = flow.documents(tokens, self.config.bos) if self.config.bos >= 0 else None
-        x = self.embedding(tokens)
+        x = self.embed(tokens, flow)
         for block in self.blocks:
             x = flow.block(block, x, documents)
         return self.norm(x)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['load_hf', 'save_hf']
 
-# %% ../nbs/internals/interop/huggingface.ipynb #3a43ab72
+# %% ../nbs/internals/interop/huggingface.ipynb #f43d19ac
 import json
 from pathlib import Path
 from typing import Any

@@ -13,7 +13,7 @@ from .config import Config, resolve
 from .data_config import note_idle_data
 from .layers import LanguageModel, roles
 from .notices import note_idle
-from .optimizers import assign_groups
+from .optimizers import USUAL_RATES, assign_groups, traits
 from .run_data import RunData
 
 # %% ../nbs/internals/runs/idle_settings.ipynb #ce295b93
@@ -23,13 +23,16 @@ def _idle(config: Config, model: LanguageModel, backend: Backend) -> list[tuple[
         config.schedule.shape,
         {g.optimizer for g in assign_groups(model, config.optimizer)},
     )
-    no_muon, evaluates = used <= {"adamw", "adamh"}, train.eval_every or train.evaluations > 1
+    is_optax = all(traits(name).is_optax for name in used)
+    no_muon, evaluates = is_optax or used <= {"adamw", "adamh"}, train.eval_every or train.evaluations > 1
     return [
         (no_muon, "optimizer", "momentum momentum_start newton_schulz_steps", "nothing is trained by Muon"),
+        (is_optax, "optimizer", "beta1 beta2 eps", "Optax's optimizers take theirs from optimizer.options"),
+        (used <= set(USUAL_RATES), "optimizer", "options", "that is for Optax's optimizers"),
         (no_muon, "schedule", "momentum_warmup", "nothing is trained by Muon"),
         (config.optimizer.name == "adamw" or "adamw" not in used, "optimizer", "adam_lr", "no tensor is left to Adam"),
         ("head" not in roles(model).values(), "optimizer", "head_lr", "the model has no head of its own"),
-        (shape != "wsd", "schedule", "warmdown", f"schedule.shape is {shape}"),
+        (shape in ("linear", "cosine", "constant"), "schedule", "warmdown", f"schedule.shape is {shape}"),
         (shape == "constant", "schedule", "floor", "schedule.shape is constant"),
         (train.eval_every, "train", "evaluations", "train.eval_every is set"),
         (not evaluates, "train", "stop_accuracy", "there is no evaluation before the end. Set train.eval_every"),

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/internals/core/kernels.ipynb #3fe7a308
+# %% ../nbs/internals/core/kernels.ipynb #4e6b73f6
 import functools
 from typing import Any
 

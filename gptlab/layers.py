@@ -4,12 +4,12 @@
 
 # %% auto #0
 __all__ = ['Linear', 'Embedding', 'RMSNorm', 'LayerNorm', 'split_heads', 'Flow', 'ModelConfig', 'check_heads', 'LanguageModel',
-           'roles']
+           'Parts', 'roles']
 
-# %% ../nbs/further/layers.ipynb #c3362081
+# %% ../nbs/further/layers.ipynb #969a1c7b
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import equinox as eqx
 
@@ -19,6 +19,7 @@ from .backend import Array, namespace
 from .files import InputError
 from .settings import setting
 from .tensors import named
+from .user_code import latest
 
 # %% ../nbs/further/layers.ipynb #cc68b5da
 class Linear(eqx.Module):
@@ -78,6 +79,7 @@ class Flow:
     ) -> None:
         self.seed, self.remat, self.memory, self.position, self.span = seed, remat, memory, position, span
         self.kept: list[Array] = []
+        self.within: Array | None = None  # document numbers, for every attention that names none
         self._draws = 0
 
     def _recall(self, like: Array, steps: int) -> Array:
@@ -111,6 +113,7 @@ class Flow:
         self, q: Array, k: Array, v: Array, window: int = 0, documents: Array | None = None, dropout: float = 0
     ) -> Array:
         "Causal attention, with the heads joined: `(batch, time, heads * head_dim)`."
+        documents = self.within if documents is None else documents
         if self.memory is None:
             drop = (lambda weights: self.dropout(weights, dropout)) if dropout and self.seed is not None else None
             return attention(q, k, v, window, documents, drop).reshape(*q.shape[:2], -1)
@@ -125,14 +128,14 @@ class Flow:
     def dropout(self, x: Array, rate: float) -> Array:
         return ops.dropout(x, rate, self._next_seed()) if rate and self.seed is not None else x
 
-    def block(self, block: Callable[..., Array], *inputs: Array | None) -> Array:
-        "`block(*inputs, flow)`, rematerialised if that was asked for."
+    def block(self, block: Callable[..., Array], *inputs: Array | None, **options: Any) -> Array:
+        "`block(*inputs, flow, **options)`, rematerialised if that was asked for. The options are not arrays."
         if self.memory is not None:
-            return block(*inputs, self)
+            return block(*inputs, self, **options)
         seed = self._next_seed()  # a flow of its own, so that a second pass drops the same elements
         if not self.remat:
-            return block(*inputs, Flow(seed))
-        return ops.remat(lambda block, inputs, seed: block(*inputs, Flow(seed)), block, inputs, seed)
+            return block(*inputs, Flow(seed), **options)
+        return ops.remat(lambda block, inputs, seed: block(*inputs, Flow(seed), **options), block, inputs, seed)
 
     def _next_seed(self) -> Array | None:
         self._draws += 1
@@ -166,6 +169,10 @@ class LanguageModel(eqx.Module):
     Config: ClassVar[type[ModelConfig]] = ModelConfig
     cacheable: ClassVar[bool] = False  # does it look back only through its `Flow`, and run on any kind of array?
     unbounded: ClassVar[bool] = False  # can it run on past its context?
+    Attention: ClassVar[Any] = None  # in a subclass of a built-in model, these four replace its parts
+    MLP: ClassVar[Any] = None
+    Norm: ClassVar[Any] = None
+    Block: ClassVar[Any] = None
     config: Any = eqx.field(static=True)
 
     def features(self, tokens: Array, flow: Flow) -> Array:
@@ -179,6 +186,14 @@ class LanguageModel(eqx.Module):
     def __call__(self, tokens: Array, flow: Flow | None = None) -> Array:
         "The logits of the token after each of `tokens`."
         return self.head(self.features(tokens, flow or Flow()))
+
+    def loss(self, logits: Array, targets: Array, nats: Array) -> Array:
+        "What training lowers, for each target. `nats` is its surprise, which is still what is logged and scored."
+        return nats
+
+    def settings_at(self, spent: float) -> dict[str, Any]:
+        "Settings that differ from `config` when this share of the budget is spent. They must not change any shape."
+        return {}
 
     def uses(self, name: str) -> float:
         "How many times a token passes through the tensor `name`."
@@ -195,6 +210,22 @@ class LanguageModel(eqx.Module):
     def lasting_settings(self) -> dict[str, Any]:
         "Settings that keep the shapes of these weights when they are trained on with another context."
         return {}
+
+# %% ../nbs/further/layers.ipynb #a355fdfa
+class Parts(NamedTuple):
+    "A model's replaced parts. None is the usual one."
+
+    Attention: Any = None
+    MLP: Any = None
+    Norm: Any = None
+    Block: Any = None  # built as `Block(config, init, parts)`
+
+    @classmethod
+    def of(cls, model: LanguageModel) -> "Parts":
+        return cls(*(latest(getattr(type(model), name)) for name in cls._fields))
+
+# %% ../nbs/further/layers.ipynb #d550b3d1
+USUAL_PARTS = Parts()
 
 # %% ../nbs/further/layers.ipynb #0c3cf2c3
 def roles(model: Any) -> dict[str, str]:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['load']
 
-# %% ../nbs/internals/runs/loading.ipynb #6a359206
+# %% ../nbs/internals/runs/loading.ipynb #885b8594
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -19,10 +19,12 @@ from .foreign_data import check_same_tokenizer
 from .golf_files import load_ptz
 from .huggingface import load_hf
 from .mirror import REPLACED
-from .notices import note
+from .notices import note, warn
 from .origins import recall
+from .plugins import refresh
 from .run_folder import ARTIFACT
 from .tokenizers import open_tokenizer
+from .user_code import Code
 
 # %% ../nbs/internals/runs/loading.ipynb #91d07c2d
 def _open_folder(folder: Path) -> SavedModel:
@@ -61,6 +63,8 @@ def _or_replaced(path: Path) -> Path:
 
 def _open_path(path: Path) -> SavedModel:
     saved = _open_folder(path) if path.is_dir() else _open_file(path)
+    if (then := saved.settings.get("code", {}).get("model")) and then["sha256"] != Code(type(saved.model)).sha256:
+        warn(f"The code of the model in {path} has changed since it was trained. Its run.json has the code as it was.")
     settings, seen = recall(saved.settings, path)
     return replace(saved, settings=settings, seen=seen)
 
@@ -78,6 +82,7 @@ def load(
     tokenizer: PathLike | None = None,  # For a model that does not carry its own
 ) -> SavedModel:
     "Open a model. A run folder gives its newest checkpoint, which is not quantized."
+    refresh()
     if isinstance(model, SavedModel):
         saved = model
     elif (path := _or_replaced(Path(model).expanduser())).exists():

@@ -5,13 +5,15 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/further/losses.ipynb #490bed17
+# %% ../nbs/further/losses.ipynb #a59c6d9f
 from . import ops
 from .backend import Array, namespace
 from .layers import Flow, LanguageModel
 
-# %% ../nbs/further/losses.ipynb #58ca0e99
-def token_losses(model: LanguageModel, rows: Array, flow: Flow, chunks: int = 1) -> tuple[Array, Array, Array]:
+# %% ../nbs/further/losses.ipynb #b4c03531
+def token_losses(
+    model: LanguageModel, rows: Array, flow: Flow, chunks: int = 1, training: bool = False
+) -> tuple[Array, Array, Array]:
     "For each target in `rows`: its loss, the logsumexp of its logits, and the model's best guess."
     xp = namespace(rows)
     rows = xp.maximum(rows, 0)  # padding is -1; the caller ignores its results
@@ -19,7 +21,10 @@ def token_losses(model: LanguageModel, rows: Array, flow: Flow, chunks: int = 1)
     def score(model: LanguageModel, x: Array, targets: Array) -> tuple[Array, Array, Array]:
         logits = ops.as_float32(model.head(x))
         total = ops.logsumexp(logits)
-        return total - ops.pick(logits, targets), total, ops.argmax(ops.stop_gradient(logits))
+        nats = total - ops.pick(logits, targets)
+        if training and (own := model.loss(logits, targets, nats)) is not nats:
+            nats = ops.stop_gradient(nats) + (own - ops.stop_gradient(own))  # its gradient, and the surprise's value
+        return nats, total, ops.argmax(ops.stop_gradient(logits))
 
     return ops.in_chunks(score, chunks, model, model.features(rows[:, :-1], flow), rows[:, 1:])
 

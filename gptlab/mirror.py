@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Mirror']
 
-# %% ../nbs/internals/runs/mirror.ipynb #4c0f971e
+# %% ../nbs/internals/runs/mirror.ipynb #11a74862
 import json
 import posixpath
 from collections.abc import Sequence

@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ['GolfConfig', 'GolfAttention', 'GolfMLP', 'GolfBlock', 'Bigram', 'Golf']
 
-# %% ../nbs/04_model.ipynb #57cc8e96
+# %% ../nbs/04_model.ipynb #42b54a3a
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import equinox as eqx
 
@@ -15,7 +15,17 @@ from . import ops
 from .attention import rope
 from .backend import Array, namespace
 from .files import InputError
-from .layers import Embedding, Flow, LanguageModel, Linear, ModelConfig, check_heads, split_heads
+from gptlab.layers import (
+    USUAL_PARTS,
+    Embedding,
+    Flow,
+    LanguageModel,
+    Linear,
+    ModelConfig,
+    Parts,
+    check_heads,
+    split_heads,
+)
 from .settings import setting
 from .tensors import Init
 
@@ -67,8 +77,16 @@ class GolfAttention(eqx.Module):
     def __call__(self, x: Array, flow: Flow) -> Array:
         head_dim = x.shape[-1] // self.q_gain.shape[0]
         q, k, v = (split_heads(layer(x), head_dim) for layer in (self.c_q, self.c_k, self.c_v))
-        q, k = (rope(ops.rms_norm(y), flow.position, self.rope_base) for y in (q, k))
-        return self.proj(flow.attend(q * self.q_gain[:, None], k, v))
+        q, k = (self.rotate(ops.rms_norm(y), flow) for y in (q, k))
+        return self.proj(self.mix(q * self.q_gain[:, None], k, v, x, flow))
+
+    def rotate(self, heads: Array, flow: Flow) -> Array:
+        "Tell queries or keys their positions."
+        return rope(heads, flow.position, self.rope_base)
+
+    def mix(self, q: Array, k: Array, v: Array, x: Array, flow: Flow) -> Array:
+        "Attend, and join the heads. `x` is what they were made from."
+        return flow.attend(q, k, v)
 
 # %% ../nbs/04_model.ipynb #de008949
 _ACTIVATIONS = {
@@ -96,6 +114,14 @@ class GolfMLP(eqx.Module):
         activation = _ACTIVATIONS[self.kind]
         return self.proj(activation(self.fc(x)) if self.gate is None else activation(self.gate(x)) * self.fc(x))
 
+# %% ../nbs/04_model.ipynb #e74c5b56
+class _Norm(eqx.Module):
+    def __init__(self, *config_and_init: Any) -> None:
+        pass
+
+    def __call__(self, x: Array) -> Array:
+        return ops.rms_norm(x)
+
 # %% ../nbs/04_model.ipynb #acc64073
 class GolfBlock(eqx.Module):
     attn: GolfAttention
@@ -104,16 +130,19 @@ class GolfBlock(eqx.Module):
     mlp_scale: Array
     resid_mix: Array
     dropout: float = eqx.field(static=True)
+    attn_norm: Any = _Norm()
+    mlp_norm: Any = _Norm()
 
-    def __init__(self, config: GolfConfig, init: Init) -> None:
-        self.attn, self.mlp = GolfAttention(config, init), GolfMLP(config, init)
+    def __init__(self, config: GolfConfig, init: Init, parts: Parts = USUAL_PARTS) -> None:
+        self.attn, self.mlp = (parts.Attention or GolfAttention)(config, init), (parts.MLP or GolfMLP)(config, init)
+        self.attn_norm, self.mlp_norm = ((parts.Norm or _Norm)(config, init) for _ in range(2))
         self.attn_scale, self.mlp_scale = init.full((config.dim,), 1), init.full((config.dim,), 1)
         self.resid_mix, self.dropout = init.full((2, config.dim), [[1], [0]]), config.dropout
 
     def __call__(self, x: Array, x0: Array, flow: Flow) -> Array:
         x = self.resid_mix[0] * x + self.resid_mix[1] * x0
-        x = x + self.attn_scale * flow.dropout(self.attn(ops.rms_norm(x), flow), self.dropout)
-        return x + self.mlp_scale * flow.dropout(self.mlp(ops.rms_norm(x)), self.dropout)
+        x = x + self.attn_scale * flow.dropout(self.attn(self.attn_norm(x), flow), self.dropout)
+        return x + self.mlp_scale * flow.dropout(self.mlp(self.mlp_norm(x)), self.dropout)
 
 # %% ../nbs/04_model.ipynb #db149d54
 class Bigram(eqx.Module):
@@ -140,19 +169,24 @@ class Golf(LanguageModel):
     blocks: list[GolfBlock]
     skip_weights: Array | None
     lm_head: Linear | None
+    norm: Any = _Norm()
 
     def __init__(self, config: GolfConfig, init: Init) -> None:
         self.config, shape, skips = config, (config.vocab_size, config.dim), config.num_layers // 2
         self.tok_emb = Embedding(init.normal(shape, config.embed_std if config.tie_embeddings else 1))
         self.bigram = Bigram(config, init) if config.bigram_rows else None
-        self.blocks = [GolfBlock(config, init) for _ in range(config.num_physical_layers or config.num_layers)]
+        parts, count = Parts.of(self), config.num_physical_layers or config.num_layers
+        self.blocks = [(parts.Block or GolfBlock)(config, init, parts) for _ in range(count)]
+        self.norm = (parts.Norm or _Norm)(config, init)
         self.skip_weights = init.full((skips, config.dim), 1) if skips else None
         self.lm_head = None if config.tie_embeddings else Linear(init.full(shape, 0))
 
-    def features(self, tokens: Array, flow: Flow) -> Array:
+    def embed(self, tokens: Array, flow: Flow) -> Array:
         x = self.tok_emb(tokens)
-        x = ops.rms_norm(x if self.bigram is None else x + self.bigram(tokens, flow))
-        x = x0 = flow.dropout(x, self.config.dropout)
+        return x if self.bigram is None else x + self.bigram(tokens, flow)
+
+    def features(self, tokens: Array, flow: Flow) -> Array:
+        x = x0 = flow.dropout(ops.rms_norm(self.embed(tokens, flow)), self.config.dropout)
         half = self.config.num_layers // 2
         saved: list[Array] = []
         for i in range(self.config.num_layers):
@@ -161,7 +195,7 @@ class Golf(LanguageModel):
             x = flow.block(self.blocks[i % len(self.blocks)], x, x0)
             if i < half:
                 saved.append(x)
-        return ops.rms_norm(x)
+        return self.norm(x)
 
     def head(self, x: Array) -> Array:
         logits, cap = (self.lm_head or Linear(self.tok_emb.weight))(x), self.config.logit_softcap

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/internals/core/notices.ipynb #9184ec85
+# %% ../nbs/internals/core/notices.ipynb #5be775cd
 import functools
 import typing
 from collections.abc import Callable, Iterator

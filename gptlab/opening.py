@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/internals/runs/opening.ipynb #0253ef17
+# %% ../nbs/internals/runs/opening.ipynb #69a79254
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
@@ -21,6 +21,7 @@ from .loading import load
 from .mirror import Mirror, ids_of
 from .notices import note, warn
 from .origins import recall
+from .plugins import needing
 from gptlab.run_folder import (
     ARTIFACT,
     check_resumable,
@@ -106,7 +107,12 @@ def _get_ready(layers: Sequence[Layer], checkpoint: Checkpoint | None) -> tuple[
     if weights and checkpoint and checkpoint.path:
         weights = replace(weights, seen=recall(weights.settings, checkpoint.path)[1])
     start = weights if strongest(layers, "init") else None
-    setup = set_up(configure(layers, start), start, resuming=checkpoint is not None)
+    then = checkpoint.notes.get("code", {}) if checkpoint else {}
+    with needing(then, "this run"):
+        setup = set_up(configure(layers, start), start, resuming=checkpoint is not None)
+    for kind in sorted(then.keys() & setup.code.keys()):
+        if then[kind]["sha256"] != setup.code[kind]["sha256"]:
+            warn(f"The code of the {kind} has changed since this run was saved. It goes on with the new code.")
     config = setup.config
     if checkpoint:
         check_resumable(checkpoint, config, setup.data_hashes)

@@ -7,7 +7,7 @@ __all__ = ['rms_norm', 'layer_norm', 'sigmoid', 'relu', 'gelu', 'logsumexp', 'pi
            'scramble', 'dropout', 'remat', 'in_chunks', 'rope', 'plain_attention', 'attention', 'as_float32',
            'stop_gradient']
 
-# %% ../nbs/internals/core/ops.ipynb #9255cd4a
+# %% ../nbs/internals/core/ops.ipynb #15a4819c
 import functools
 import math
 from collections.abc import Callable

@@ -6,10 +6,11 @@
 __all__ = ['Factory', 'OPTIMIZERS', 'USUAL_RATES', 'Transformation', 'GroupConfig', 'OptimizerConfig', 'adamw', 'orthogonalize',
            'muon', 'adamh', 'register_optimizer', 'optimizer_name', 'Group', 'assign_groups', 'global_norm', 'combine']
 
-# %% ../nbs/05_optimizers.ipynb #443f09a4
+# %% ../nbs/05_optimizers.ipynb #6b1efc4c
+import functools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
@@ -20,8 +21,11 @@ from . import ops
 from .backend import Array, namespace
 from .files import InputError, did_you_mean
 from .layers import LanguageModel, roles
+from .optax_bridge import from_function, from_transformation, optax_function, plain_state, update_with
+from .plugins import Unregistered, registered
 from .settings import setting
 from .tensors import Tensors
+from .user_code import latest
 
 # %% ../nbs/05_optimizers.ipynb #ef3ffcf6
 class Transformation(NamedTuple):
@@ -45,7 +49,7 @@ class GroupConfig:
 class OptimizerConfig:
     "How gradients become updates."
 
-    name: str = setting("muon", "adamw, muon, adamh, or a registered one. The last two leave some tensors to Adam")
+    name: str = setting("muon", "muon, adamh, adamw, one of your own, or Optax's, such as optax.lion")
     lr: float | None = setting(None, "Peak learning rate; by default, a usual one for the optimizer", low=0)
     adam_lr: float | None = setting(None, "Rate of the tensors that Muon or AdamH leave to Adam", low=0)
     embed_lr: float | None = setting(None, "Rate of the embeddings, if it differs", low=0)
@@ -60,6 +64,7 @@ class OptimizerConfig:
     momentum_start: float = setting(0.85, "Muon's momentum at the start of its warm-up", low=0, below=1)
     newton_schulz_steps: int = setting(5, "Iterations of Muon's orthogonalisation", low=1, below=100)
     groups: tuple[GroupConfig, ...] = setting((), "Exceptions, as a list of tables")
+    options: dict[str, float] = setting({}, "Arguments of an Optax optimizer, such as `b1`")
 
 # %% ../nbs/05_optimizers.ipynb #05208df4
 def _zeros(params: Tensors) -> Tensors:
@@ -86,22 +91,27 @@ def adamw(lr: Array, config: OptimizerConfig) -> Transformation:
 
     return Transformation(init, update)
 
-# %% ../nbs/05_optimizers.ipynb #6fde8e2e
-def orthogonalize(x: Array, steps: int = 5) -> Array:
+# %% ../nbs/05_optimizers.ipynb #23116625
+def orthogonalize(x: Array, steps: int = 5, coefficients: Sequence[Sequence[float]] = ()) -> Array:
     "Move the singular values of each matrix in a `(count, rows, columns)` stack toward 1."
     tall = x.shape[-2] > x.shape[-1]
     x = x.swapaxes(-1, -2) if tall else x
     x = x / ((x * x).sum(axis=(-2, -1), keepdims=True) ** 0.5 + 1e-7)
 
-    def iterate(x: Array) -> Array:
-        gram = x @ x.swapaxes(-1, -2)
-        return 3.4445 * x + (-4.7750 * gram + 2.0315 * (gram @ gram)) @ x
+    def iterate(x: Array, abc: Sequence[float] = (3.4445, -4.7750, 2.0315)) -> Array:
+        (a, b, c), gram = abc, x @ x.swapaxes(-1, -2)
+        return a * x + (b * gram + c * (gram @ gram)) @ x
 
-    x = ops.repeat(iterate, steps, x)
+    x = functools.reduce(iterate, coefficients, x) if coefficients else ops.repeat(iterate, steps, x)
     return x.swapaxes(-1, -2) if tall else x
 
-# %% ../nbs/05_optimizers.ipynb #b707803d
-def muon(lr: Array, config: OptimizerConfig) -> Transformation:
+# %% ../nbs/05_optimizers.ipynb #a439c7f7
+def muon(
+    lr: Array,
+    config: OptimizerConfig,
+    prepare: Callable[[Array], Array] | None = None,  # What to do to each matrix first
+    coefficients: Sequence[Sequence[float]] = (),  # Of each iteration's polynomial, in place of the usual ones
+) -> Transformation:
     "Nesterov momentum, orthogonalised. Weights are `(out, in)`."
     momentum = config.momentum
 
@@ -111,10 +121,11 @@ def muon(lr: Array, config: OptimizerConfig) -> Transformation:
         updates = {}
         for name, g in grads.items():
             ahead = g + momentum * state[name]
+            ahead = prepare(ahead) if prepare else ahead
             by_shape[min(g.shape), max(g.shape)][name] = ahead.T if g.shape[0] > g.shape[1] else ahead
         for same in by_shape.values():
             stack = namespace(next(iter(same.values()))).stack(list(same.values()))
-            directions = orthogonalize(stack, config.newton_schulz_steps)
+            directions = orthogonalize(stack, config.newton_schulz_steps, coefficients)
             for i, name in enumerate(same):
                 rows, columns = params[name].shape
                 direction = directions[i].T * math.sqrt(rows / columns) if rows > columns else directions[i]
@@ -165,6 +176,10 @@ class Traits(NamedTuple):
     matrices_only: bool = False  # not even a group may give it a vector
     copies: int = 2  # of the weights, in its state
     clipped_apart: bool = False  # its gradient is clipped separately from the others'
+    lr: float = 0.001  # its usual rate, if it is not in USUAL_RATES
+    Config: type[OptimizerConfig] = OptimizerConfig
+    is_optax: bool = False
+    one_group: bool = False  # it must see all the tensors at once
 
 
 _TRAITS = {"muon": Traits(("matrix",), True, copies=1), "adamh": Traits(("matrix", "head"), clipped_apart=True)}
@@ -173,23 +188,68 @@ _TRAITS = {"muon": Traits(("matrix",), True, copies=1), "adamh": Traits(("matrix
 def traits(name: str) -> Traits:
     return _TRAITS.get(name, Traits())
 
-# %% ../nbs/05_optimizers.ipynb #1f431757
-def register_optimizer(name: str) -> Callable[[Factory], Factory]:
+# %% ../nbs/05_optimizers.ipynb #a81b6b75
+def register_optimizer(
+    name: str,
+    Config: type[OptimizerConfig] = OptimizerConfig,  # A subclass, to give it settings of its own
+    *,
+    matrices_only: bool = False,  # Leave the embeddings, the head and the vectors to Adam, as Muon does
+    lr: float = 0.001,  # Its rate, where `optimizer.lr` gives none
+) -> Callable[[Factory], Factory]:
     "A decorator that makes `factory(lr, config)` available as `optimizer.name = name`."
     if name.lower() in USUAL_RATES:
         raise InputError(f"'{name}' is a built-in optimizer. Choose another name.")
 
     def register(factory: Factory) -> Factory:
+        own = Traits(lr=lr, Config=Config)
         OPTIMIZERS[name.lower()] = factory
+        _TRAITS[name.lower()] = own._replace(roles=("matrix",), matrices_only=True) if matrices_only else own
+        registered("optimizer", name.lower(), factory)
         return factory
 
     return register
 
-
+# %% ../nbs/05_optimizers.ipynb #9957cd8f
 def optimizer_name(name: str) -> str:
-    if name.lower() not in OPTIMIZERS:
-        raise InputError(f"unknown optimizer '{name}'. {did_you_mean(name, OPTIMIZERS)}")
-    return name.lower()
+    if (name := name.lower()) not in OPTIMIZERS:
+        if not (function := optax_function(name)):
+            advice = "Optax's are called like optax.lion, and one of your own is registered by a --plugin."
+            raise Unregistered(f"unknown optimizer '{name}'. {did_you_mean(name, OPTIMIZERS)} {advice}")
+        OPTIMIZERS[name], _TRAITS[name] = from_function(function), Traits(is_optax=True)
+    return name
+
+# %% ../nbs/05_optimizers.ipynb #f75e451f
+def name_for(optimizer: Any) -> str:
+    "The name of what `train` was given: a name, an Optax optimizer, or a function from a rate to one."
+    if isinstance(optimizer, str):
+        return optimizer
+    if not (callable(optimizer) or hasattr(optimizer, "update")):
+        raise InputError(f"optimizer must be a name, an Optax optimizer or a function, not {optimizer!r}.")
+    if callable(optimizer):
+        OPTIMIZERS["given"], _TRAITS["given"] = from_function(optimizer), Traits(is_optax=True)
+    else:
+        OPTIMIZERS["given"], _TRAITS["given"] = (
+            from_transformation(optimizer),
+            Traits(lr=1.0, is_optax=True, one_group=True),
+        )
+    registered("optimizer", "given", optimizer)
+    return "given"
+
+# %% ../nbs/05_optimizers.ipynb #6eb6f2ec
+@functools.cache
+def _joined(*classes: type) -> type:
+    return dataclass(frozen=True)(type("OptimizerConfig", classes, {}))
+
+
+def optimizer_settings(names: Iterable[str]) -> Any:
+    classes = {latest(traits(optimizer_name(name)).Config) for name in names}
+    classes = {cls for cls in classes if not any(other is not cls and issubclass(other, cls) for other in classes)}
+    return classes.pop() if len(classes) == 1 else _joined(*sorted(classes, key=repr))
+
+
+def usual_rates(name: str) -> tuple[float, float]:
+    "Its own, and that of the Adam beside it."
+    return USUAL_RATES.get(name, (traits(name).lr, 0.01 if traits(name).matrices_only else 0.001))
 
 # %% ../nbs/05_optimizers.ipynb #22e8c1f0
 @dataclass(frozen=True)
@@ -209,10 +269,10 @@ def _first(*values: float | None) -> float:
 def _rate_of(optimizer: str, main: str, config: OptimizerConfig) -> float:
     "`lr` is the rate of the `main` optimizer alone. Any other has its own."
     if optimizer == main:
-        return _first(config.lr, USUAL_RATES.get(main, (0.001, 0.001))[0])
+        return _first(config.lr, usual_rates(main)[0])
     if optimizer == "adamw":
-        return _first(config.adam_lr, USUAL_RATES.get(main, (0.001, 0.001))[1])
-    return USUAL_RATES.get(optimizer, (0.001, 0.001))[0]
+        return _first(config.adam_lr, usual_rates(main)[1])
+    return usual_rates(optimizer)[0]
 
 
 def _matches(patterns: Sequence[str], name: str, role: str) -> bool:
@@ -229,8 +289,10 @@ def _treatment(name: str, role: str, config: OptimizerConfig) -> tuple[str, str,
         raise InputError(f"optimizer.groups gives {name} to {optimizer}, which is for matrices only.")
     by_role = {"embedding": config.embed_lr, "head": config.head_lr}.get(role)
     lr = _first(rule.lr, by_role, _rate_of(optimizer, main, config))
-    decays = _matches(config.decay, name, role)
-    label = "-".join([*([label] if label else []), role, optimizer, *(["decay"] if decays else [])])
+    decays, kind = _matches(config.decay, name, role), role
+    if traits(optimizer).one_group:
+        decays, kind, lr = False, "all", _first(rule.lr, _rate_of(optimizer, main, config))
+    label = "-".join([*([label] if label else []), kind, optimizer, *(["decay"] if decays else [])])
     return label, optimizer, _first(rule.weight_decay, config.weight_decay * decays), lr
 
 # %% ../nbs/05_optimizers.ipynb #5b1a1661
@@ -269,15 +331,20 @@ def combine(groups: Sequence[Group], rates: Array, config: OptimizerConfig) -> T
     def pick(group: Group, tensors: Tensors) -> Tensors:
         return {name: tensors[name] for name in group.tensors}
 
-    def update(grads: Tensors, state: dict[str, Any], params: Tensors) -> tuple[Tensors, dict[str, Any]]:
+    def init(params: Tensors) -> dict[str, Any]:
+        return {group.label: plain_state(part.init(pick(group, params))) for group, part in parts.items()}
+
+    def update(grads: Tensors, state: dict[str, Any], params: Tensors, **extras: Any) -> tuple[Tensors, dict[str, Any]]:
         if config.clip:
             apart = {name for group in groups if traits(group.optimizer).clipped_apart for name in group.tensors}
             sides = [{name: g for name, g in grads.items() if (name in apart) == side} for side in (True, False)]
             grads = {name: g for side in sides if side for name, g in _clip(side, config.clip).items()}
         updates, after = {}, {}
         for group, part in parts.items():
-            changes, after[group.label] = part.update(pick(group, grads), state[group.label], pick(group, params))
+            changes, after[group.label] = update_with(
+                part, pick(group, grads), state[group.label], pick(group, params), **extras
+            )
             updates.update(changes)
         return updates, after
 
-    return Transformation(lambda params: {g.label: part.init(pick(g, params)) for g, part in parts.items()}, update)
+    return Transformation(init, update)

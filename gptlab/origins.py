@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/internals/data/origins.ipynb #db25b19c
+# %% ../nbs/internals/data/origins.ipynb #cf1a0cc7
 import hashlib
 import json
 import re

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/internals/runs/own_text.ipynb #cc3bdb5b
+# %% ../nbs/internals/runs/own_text.ipynb #d0f9b450
 import os
 from collections.abc import Mapping
 from contextlib import suppress

@@ -6,7 +6,7 @@
 __all__ = ['COLORS', 'LABELS', 'Records', 'new_figure', 'literal', 'save_plot', 'series', 'plot_loss', 'plot_runs', 'plot_sizes',
            'plot_layers', 'png', 'cell', 'text_table', 'html_table', 'Report']
 
-# %% ../nbs/internals/ui/plots.ipynb #738462a4
+# %% ../nbs/internals/ui/plots.ipynb #baac175c
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -66,7 +66,14 @@ def series(records: Records, key: str, x: str = "step") -> tuple[list[float], li
     return [record[x] for record in found], [record[key] for record in found]
 
 
-def _placed(records: Records, x: str, name: str) -> Records:
+def _subset_and_whole(records: Records) -> tuple[Records, Records]:
+    "Evaluations during a run may score only the start of the validation set. A line to the final score would mislead."
+    most = max((record.get("val_tokens", 0) for record in records), default=0)
+    subset = [record for record in records if record.get("val_tokens", most) < most]
+    return subset, [record for record in records if record.get("val_tokens", most) == most]
+
+# %% ../nbs/internals/ui/plots.ipynb #a7a92e42
+def placed(records: Records, x: str, name: str) -> Records:
     "A record that has no `x` takes it from those that do, by its step."
     steps, values = series(records, x)
     if records and not steps:
@@ -74,11 +81,10 @@ def _placed(records: Records, x: str, name: str) -> Records:
     return [{x: np.interp(record["step"], steps, values), **record} for record in records]
 
 
-def _subset_and_whole(records: Records) -> tuple[Records, Records]:
-    "Evaluations during a run may score only the start of the validation set. A line to the final score would mislead."
-    most = max((record.get("val_tokens", 0) for record in records), default=0)
-    subset = [record for record in records if record.get("val_tokens", most) < most]
-    return subset, [record for record in records if record.get("val_tokens", most) == most]
+def comparable(records: Records, key: str) -> Records:
+    "The records of one curve of `key`: those that scored the same tokens."
+    subset, whole = _subset_and_whole([record for record in records if record.get(key) is not None])
+    return subset or whole
 
 # %% ../nbs/internals/ui/plots.ipynb #e2c56757
 def plot_loss(records: Records, title: str = "") -> "Figure":
@@ -101,7 +107,7 @@ def plot_runs(
     figure, axes = new_figure(len(keys), size=(4.4, 3.2))
     for ax, key in zip(axes, keys):
         for name, records in runs.items():
-            scores, records = key.startswith("val_"), _placed(records, x, name)
+            scores, records = key.startswith("val_"), placed(records, x, name)
             subset, whole = _subset_and_whole(records) if scores else ([], records)
             (line,) = ax.plot(*series(whole, key, x), "o-" if scores else "-", markersize=4, label=literal(name))
             if subset:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PRESETS', 'Preset', 'get_preset']
 
-# %% ../nbs/internals/runs/presets.ipynb #a61ece9d
+# %% ../nbs/internals/runs/presets.ipynb #8f60e515
 import math
 from dataclasses import dataclass, field
 from typing import Any

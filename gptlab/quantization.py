@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Quantized', 'clips_to_try', 'round_to_nearest', 'input_moments', 'gptq', 'round_through']
 
-# %% ../nbs/09_quantization.ipynb #cf91c986
+# %% ../nbs/09_quantization.ipynb #5db2b487
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/internals/ui/reports.ipynb #4c90a081
+# %% ../nbs/internals/ui/reports.ipynb #dc033a61
 import base64
 import html
 import io
@@ -38,6 +38,12 @@ def html_table(rows: Sequence[Sequence[Any]], header: bool = False) -> str:
 
     lines = (line(row, "th" if header and not i else "td") for i, row in enumerate(rows))
     return f'<table class="tex2jax_ignore mathjax_ignore">{"".join(lines)}</table>'
+
+# %% ../nbs/internals/ui/reports.ipynb #b5fcbb2c
+def escape(text: str) -> str:
+    "Text that a notebook will show as it is: neither HTML nor, between dollar signs, TeX."
+    attributes = 'class="tex2jax_ignore mathjax_ignore" style="white-space: pre-wrap"'
+    return f"<span {attributes}>{html.escape(printable(text))}</span>"
 
 # %% ../nbs/internals/ui/reports.ipynb #f9c3e97e
 def png(figure: "Figure") -> bytes:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/internals/runs/results.ipynb #891ee90a
+# %% ../nbs/internals/runs/results.ipynb #6e3c4c7c
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -62,6 +62,7 @@ def account_for(run: Run, trainer: Trainer) -> dict[str, Any]:
         "train_loss": float(np.mean(progress.recent)) if progress.recent else None,
         "steps": progress.step,
         "train_tokens": progress.rows * trainer.batches.context,
+        "train_flops": trainer.place()["flops"],
         "train_time_ms": round(1000 * progress.seconds),
         "stop_reason": trainer.stop_reason or "budget",
         "resumed_from_step": run.checkpoint.notes["progress"]["step"] if run.checkpoint else None,
@@ -124,6 +125,7 @@ def publish(run: Run, figures: dict[str, Any]) -> Report:
     save_plot(figure := plot_loss(read_metrics(run.folder), run.folder.name), plot)
     places = {"run_dir": str(run.folder), "plot_path": str(plot)}
     result = {"format_version": 1, **figures, **places, "config": run.setup.config.to_dict(), "warnings": noted()}
+    result |= {"code": run.setup.code} if run.setup.code else {}
     write_json(run.folder / "result.json", result)
     for each in run.listeners:
         each.on_result(run, result)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/internals/data/rows.ipynb #54a4356e
+# %% ../nbs/internals/data/rows.ipynb #3860eb0f
 import re
 from collections.abc import Mapping
 from typing import Any

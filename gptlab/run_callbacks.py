@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/internals/runs/run_callbacks.ipynb #658a2b61
+# %% ../nbs/internals/runs/run_callbacks.ipynb #a85bb6ee
 import importlib
 import shlex
 import signal
@@ -94,7 +94,12 @@ def _rounding(model: LanguageModel, config: ArtifactConfig) -> Rounding:
 def trainer_for(run: Run, callbacks: Sequence[Callback]) -> Iterator[Trainer]:
     "The run's trainer, at its checkpoint if it has one. Its trackers are closed afterwards."
     setup, config, tokenizer = run.setup, run.setup.config, run.setup.data.tokenizer
-    notes = {"config": config.to_dict(), "data": setup.data_hashes, "origin": setup.saved(run.model).settings["origin"]}
+    notes = {
+        "config": config.to_dict(),
+        "data": setup.data_hashes,
+        "code": setup.code,
+        "origin": setup.saved(run.model).settings["origin"],
+    }
     callbacks = [
         *([DropReplaced(run.folder), *_trackers(config, run.folder)] if is_first_host() else []),
         Diagnostics(tokenizer, config.log.diagnostics_every),

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/internals/data/run_data.ipynb #eda49863
+# %% ../nbs/internals/data/run_data.ipynb #2cae994c
 import functools
 import operator
 from dataclasses import dataclass, replace

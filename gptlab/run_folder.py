@@ -6,7 +6,7 @@
 __all__ = ['ARTIFACT', 'next_folder', 'newest_folder', 'stored_layer', 'check_unused', 'clear', 'check_resumable',
            'describe_platform', 'record_start']
 
-# %% ../nbs/internals/runs/run_folder.ipynb #74ff1f43
+# %% ../nbs/internals/runs/run_folder.ipynb #daf2b472
 import datetime
 import importlib.metadata
 import inspect
@@ -34,8 +34,10 @@ from .layers import LanguageModel
 from .mirror import REPLACED, ids_of
 from .notices import note
 from .origins import ORIGIN
+from .plugins import REGISTERED
 from .tensors import named
 from .train_loop import Callback, Trainer
+from .user_code import Code
 
 # %% ../nbs/internals/runs/run_folder.ipynb #5cda547e
 ARTIFACT = "model.gptlab"
@@ -125,6 +127,20 @@ def check_resumable(checkpoint: Checkpoint, config: Config, data_hashes: dict[st
     if changed:
         note(f"Resuming with changes: {'; '.join(changed)}.")
 
+# %% ../nbs/internals/runs/run_folder.ipynb #a0d82102
+def users_code(config: Config) -> dict[str, list[Any]]:
+    "The classes and functions of the user's own that a run uses, by their kind."
+    optimizers = [config.optimizer.name, *(group.name.lower() for group in config.optimizer.groups)]
+    names = {
+        "model": [config.model["arch"]],
+        "optimizer": dict.fromkeys(optimizers),
+        "schedule": [config.schedule.shape],
+    }
+    found = {
+        kind: [REGISTERED[kind, name] for name in each if (kind, name) in REGISTERED] for kind, each in names.items()
+    }
+    return {kind: roots for kind, roots in found.items() if roots}
+
 # %% ../nbs/internals/runs/run_folder.ipynb #785f563c
 def _custom_source(model: LanguageModel) -> dict[str, str]:
     classes, parts = {}, [model]
@@ -167,12 +183,14 @@ def record_start(folder: Path, config: Config, model: LanguageModel, backend: Ba
         record = {"format_version": 1, "id": uuid.uuid4().hex[:12], "replaces": ids_of(folder), "starts": []}
     libraries = ["gptlab", "jax", "equinox", "numpy", "sentencepiece", *(["mlx"] if backend.name == "mlx" else [])]
     hardware = {"platform": describe_platform(backend), "cores": os.cpu_count(), "devices": backend.device_count}
-    start = {
+    start: dict[str, Any] = {
         "time": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
         "step": step,
         "command": shlex.join([Path(sys.argv[0]).name, *sys.argv[1:]]),
         "versions": {"python": platform.python_version()} | {name: _version(name) for name in libraries},
         "hardware": hardware | {"hosts": backend.host[1], "memory_bytes": backend.total_memory()},
     }
+    if roots := [root for each in users_code(config).values() for root in each]:
+        start["code"] = {"sha256": (code := Code(*roots)).sha256, "sources": code.sources()}
     record |= {"note": config.note, "starts": [*record["starts"], start], "model_source": _custom_source(model)}
     write_json(folder / "run.json", record)

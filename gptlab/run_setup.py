@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/internals/runs/run_setup.ipynb #34fb867c
+# %% ../nbs/internals/runs/run_setup.ipynb #31018820
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -23,9 +23,12 @@ from .idle_settings import note_idle_settings
 from .layers import LanguageModel
 from .loading import load
 from .notices import note
+from .optimizers import traits
 from .origins import origin_name
 from .own_text import seen_by
+from .plugins import record_of
 from .run_data import RunData, hashes_of, open_run_data, seen_in
+from .run_folder import users_code
 from .sampling import write_text
 from .settings import coerce
 from .shards import Tokens
@@ -56,6 +59,9 @@ class Setup:
     batches: Batches
     scorer: Scorer
     seen: Fingerprint = UNKNOWN  # what the model will have trained on, before this run too
+    code: dict[str, dict[str, str]] = field(
+        default_factory=dict
+    )  # a record of the user's model, optimizer and schedule
 
     @property
     def data_hashes(self) -> dict[str, Any]:
@@ -66,6 +72,7 @@ class Setup:
         stored = self.config.to_dict()
         settings = {"data": stored["data"], "eval": stored["eval"], "hashes": self.data_hashes}
         settings |= {"origin": origin_name(settings, self.seen)} | ({"fine_tuned": True} if self.config.init else {})
+        settings |= {"code": {"model": self.code["model"]}} if "model" in self.code else {}
         return SavedModel(model, self.data.tokenizer, settings, self.seen)
 
     def score(
@@ -108,7 +115,8 @@ def _scorer(config: Config, data: RunData, backend: Backend) -> Scorer:
 def set_up(config: Config, start: SavedModel | None = None, resuming: bool = False) -> Setup:
     "Open the data and make every check. Nothing is compiled, and nothing is written outside the cache."
     train, context = config.train, config.model["context"]
-    backend = get_backend(train.backend, train.compile)
+    needs_jax = train.backend == "auto" and traits(config.optimizer.name).is_optax
+    backend = get_backend("jax" if needs_jax else train.backend, train.compile)
     train.budget(context)
     data = open_run_data(config.data, start.tokenizer if start else None)
     config = with_accumulation(_fitted_to(config, data, resuming), backend)
@@ -124,4 +132,12 @@ def set_up(config: Config, start: SavedModel | None = None, resuming: bool = Fal
         )
     note_idle_settings(config, build_model(config.model), backend, data, inherited=bool(start and start.tokenizer))
     seen = seen_in(data) | seen_by(start) if start else seen_in(data)
-    return Setup(config, backend, data, batches, _scorer(config, data, backend), seen)
+    return Setup(
+        config,
+        backend,
+        data,
+        batches,
+        _scorer(config, data, backend),
+        seen,
+        {kind: record_of(*roots) for kind, roots in users_code(config).items()},
+    )

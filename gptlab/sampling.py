@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = ['next_token_odds', 'generate', 'write_text']
 
-# %% ../nbs/further/sampling.ipynb #d0e0db9d
+# %% ../nbs/further/sampling.ipynb #92235086
 import codecs
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -35,8 +35,8 @@ def next_token_odds(logits: Array, temperature: float = 1.0, top_k: int = 0, top
         odds[order[before >= top_p * odds.sum()]] = 0
     return odds / odds.sum()
 
-# %% ../nbs/further/sampling.ipynb #418d1350
-class _RememberingReader:
+# %% ../nbs/further/sampling.ipynb #39517ad6
+class RememberingReader:
     def __init__(self, model: LanguageModel, backend: Backend | None, span: int) -> None:
         def advance(params: Tensors, memory: list[Array], tokens: Array, position: Any) -> tuple[Array, Any]:
             flow, ready = Flow(memory=memory, position=position, span=span), model
@@ -103,9 +103,9 @@ def generate(
 ) -> Iterator[int]:
     "Draw `count` tokens that continue `prompt`."
     span = len(prompt) + count if model.unbounded else min(model.config.context, len(prompt) + count)
-    reader: _RememberingReader | _ForgetfulReader
+    reader: RememberingReader | _ForgetfulReader
     if cache and model.cacheable:
-        reader = _RememberingReader(model, None if (backend.name, backend.device) == ("jax", "cpu") else backend, span)
+        reader = RememberingReader(model, None if (backend.name, backend.device) == ("jax", "cpu") else backend, span)
     else:
         reader = _ForgetfulReader(model, backend, span)
     rng, window = np.random.default_rng(seed), list(prompt)[-span:]
@@ -131,3 +131,18 @@ def write_text(
     for previous, token in itertools.pairwise(itertools.chain(ids[-1:], drawn)):
         yield decoder.decode(b"\n\n" if token == tokenizer.bos else tokenizer.spell(np.array([token]), previous))
     yield decoder.decode(b"", final=True)
+
+# %% ../nbs/further/sampling.ipynb #493b4f46
+def until(pieces: Iterable[str], stops: Sequence[str]) -> Iterator[str]:
+    "`pieces`, up to the first of `stops`."
+    held, waiting = "", max(map(len, stops), default=1) - 1
+    for piece in pieces:
+        held += piece
+        if found := [held.index(stop) for stop in stops if stop in held]:
+            yield held[: min(found)]
+            return
+        ready = max(0, len(held) - waiting)
+        yield held[:ready]
+        held = held[ready:]
+    if held:
+        yield held

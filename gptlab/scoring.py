@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/internals/runs/scoring.ipynb #e902b1ae
+# %% ../nbs/internals/runs/scoring.ipynb #7fa175e0
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -17,6 +17,7 @@ from .data_config import DataConfig, Sources
 from .eval_bpb import EvalConfig, Scorer, summarize
 from .files import InputError, PathLike
 from .loading import Model, load
+from .loss_files import score_into
 from .notices import note, with_warnings
 from .own_text import data_config, open_own, overlap_of, seen_by
 from .reports import Report
@@ -107,6 +108,7 @@ def evaluate(
     encoding: str | None = None,
     backend: str = "auto",
     set: Settings | None = None,  # Any other `data` or `eval` settings
+    losses: PathLike | None = None,  # Also write the losses, by document and by token, to this JSON Lines file
 ) -> Report:
     "Score a model in bits per byte."
     split = coerce(split, Literal["val", "test", "all"], "--split")
@@ -119,6 +121,9 @@ def evaluate(
         note(f"Only the {split} split of {config.source} is scored, not all of it. For all of it, add --split all.")
     opened = held_out(saved, config, is_own, split)
     scorer = Scorer(saved.model, opened.tokenizer, get_backend(backend), protocol, max(map(len, opened.val.values())))
-    figures = summarize({name: scorer.score(saved.model, tokens) for name, tokens in opened.val.items()})
+    if losses:
+        figures = summarize(score_into(losses, scorer, saved.model, opened.val))
+    else:
+        figures = summarize({name: scorer.score(saved.model, tokens) for name, tokens in opened.val.items()})
     figures["val_overlap"] = overlap_of(seen_by(saved, None if data is None else config), scorer, opened.val)
     return _report(figures, scorer.protocol(opened.val, opened.lossless) | {"split": split})

@@ -5,8 +5,7 @@
 # %% auto #0
 __all__ = ['Session', 'continue_text', 'token_costs', 'look_inside', 'shrink']
 
-# %% ../nbs/internals/ui/session.ipynb #d972fe8d
-import codecs
+# %% ../nbs/internals/ui/session.ipynb #d6ce751b
 import queue
 import threading
 import time
@@ -15,17 +14,14 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from .artifact import SavedModel
 from .diagnostics import Diagnostics
-from .eval_bpb import EvalConfig, Scorer
 from .experiment import train
 from .files import InputError, listener
+from .inspecting import costs
 from .opening import Run
 from .reports import Report
 from .sampling import write_text
-from .shards import Tokens
 from .shrinking import quantize
 from .tokenizers import Tokenizer
 from .tracking import RunCallback
@@ -149,19 +145,8 @@ def continue_text(session: Session, prompt: str, temperature: float, seed: int, 
 def token_costs(session: Session, text: str) -> list[tuple[str, float]]:
     "`text` in pieces, each with the bits that it cost. The tokens of one character make one piece."
     trainer, saved = session.current()
-    tokenizer, protocol = _tokenizer(saved), EvalConfig(stride=-(-saved.model.config.context // 2), batch_size=1)
-    tokens, scorer = (
-        Tokens([np.array([tokenizer.start, *tokenizer.encode(text)])]),
-        Scorer(saved.model, tokenizer, trainer.backend, protocol),
-    )
-    decoder, pieces, bits = codecs.getincrementaldecoder("utf-8")("replace"), [], 0.0
-    for before, targets, nats, _ in scorer.targets(saved.model, tokens, scorer.last_target(tokens)):
-        for i, previous in enumerate(before.tolist()):
-            bits += float(nats[i]) / np.log(2).item()
-            if piece := decoder.decode(tokenizer.spell(targets[i : i + 1], previous)):
-                pieces.append((piece, bits))
-                bits = 0.0
-    return pieces
+    _tokenizer(saved)
+    return costs(saved, text, trainer.backend.name).pieces
 
 # %% ../nbs/internals/ui/session.ipynb #f41c7a11
 def look_inside(session: Session) -> dict[str, Any]:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['T', 'MAX_CONFIG_BYTES', 'MAX_CONFIG_DEPTH', 'setting', 'coerce', 'build', 'read_settings']
 
-# %% ../nbs/internals/core/settings.ipynb #449052da
+# %% ../nbs/internals/core/settings.ipynb #fcb18670
 import dataclasses
 import json
 import math

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Shard', 'write_shard', 'open_shard', 'Tokens', 'Dataset']
 
-# %% ../nbs/internals/data/shards.ipynb #b1f00c69
+# %% ../nbs/internals/data/shards.ipynb #3e6352ee
 import functools
 import hashlib
 from collections.abc import Iterator, Sequence

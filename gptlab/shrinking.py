@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/internals/runs/shrinking.ipynb #41e14b41
+# %% ../nbs/internals/runs/shrinking.ipynb #a78c9fc4
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path

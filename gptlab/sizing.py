@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['memory_bytes', 'with_accumulation', 'sizes', 'check_fits']
 
-# %% ../nbs/internals/runs/sizing.ipynb #d1cb3246
+# %% ../nbs/internals/runs/sizing.ipynb #1304d7c3
 from dataclasses import replace
 from typing import Any
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Corpus', 'DataConfig']
 
-# %% ../nbs/internals/data/splits.ipynb #44c6d43f
+# %% ../nbs/internals/data/splits.ipynb #781397a3
 import array
 import hashlib
 import itertools

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/internals/runs/study_files.ipynb #217a926a
+# %% ../nbs/internals/runs/study_files.ipynb #e66fb0d5
 import csv
 import io
 import itertools
@@ -20,8 +20,10 @@ from typing import TYPE_CHECKING, Any
 from .config import differences
 from .files import InputError, atomic, check_version, read_json, reading, require, write_json
 from .plots import literal, new_figure, save_plot
-from .reports import Report
+from .reports import Report, text_table
 from .sweep_file import Plan
+from .tracking import read_metrics
+from .verdicts import judge, plot_verdicts, verdict_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -50,6 +52,7 @@ def open_study(plan: Plan, folder: Path, direction: str) -> Any:
         study = optuna.load_study(study_name="sweep", storage=_storage(path))
         stored = study.user_attrs["gptlab"]
     check_version(stored["format_version"], 1, path)
+    stored["identity"].setdefault("seeds", 1)
     known = {key: value for key, value in identity.items() if key in stored["identity"] or key.startswith("space.")}
     for each in (stored["identity"], known):  # the tokens say it all, and version 0.1.0 hashed a tokenizer otherwise
         each["the data's hashes"] = each["the data's hashes"] | {"tokenizer": None}
@@ -58,8 +61,9 @@ def open_study(plan: Plan, folder: Path, direction: str) -> Any:
     return study
 
 
-def trial_folder(folder: Path, number: int) -> Path:
-    return folder / "trials" / f"{number:04}"
+def trial_folder(folder: Path, number: int, seed: int = 0) -> Path:
+    "`seed` counts a trial's runs from 0."
+    return folder / "trials" / (f"{number:04}" + f"-seed{seed}" * bool(seed))
 
 # %% ../nbs/internals/runs/study_files.ipynb #68c743d8
 def trials_csv(rows: list[dict[str, Any]]) -> bytes:
@@ -100,6 +104,18 @@ def plot_settings(rows: list[dict[str, Any]], space: Mapping[str, Any], metric: 
     axes[0].set_ylabel(literal(metric))
     return figure
 
+# %% ../nbs/internals/runs/study_files.ipynb #977b3fd9
+def _against_the_best(plan: Plan, ranked: list[dict[str, Any]], folder: Path) -> tuple[list[dict[str, Any]], "Figure"]:
+    numbers, seeds = [row["trial"] for row in ranked if row["state"] == "complete"], range(plan.config.seeds)
+    runs = {f"trial {number}": [trial_folder(folder, number, seed) for seed in seeds] for number in numbers}
+    results = {name: dict(enumerate(read_json(run / "result.json") for run in each)) for name, each in runs.items()}
+    rows = judge(results, plan.config.metric, plan.config.sign)
+    figure = plot_verdicts(
+        rows, {name: list(map(read_metrics, each)) for name, each in runs.items()}, plan.config.metric
+    )
+    save_plot(figure, folder / "seeds.png")
+    return rows, figure
+
 # %% ../nbs/internals/runs/study_files.ipynb #340effe2
 def write_summary(plan: Plan, rows: list[dict[str, Any]], best: dict[str, Any] | None, folder: Path) -> Report:
     sign = plan.config.sign
@@ -119,4 +135,7 @@ def write_summary(plan: Plan, rows: list[dict[str, Any]], best: dict[str, Any] |
     advice = f"No trial finished. The last reason: {rows[-1]['reason']}"
     if best:
         advice = f"Train the best again with: gptlab train --config {shlex.quote(summary['config_path'])}"
+    if best and plan.config.seeds > 1:
+        summary["verdicts"], figure = _against_the_best(plan, ranked[:10], folder)
+        advice = f"{text_table(verdict_table(summary['verdicts'], plan.config.metric))}\n\n{advice}"
     return Report(summary | {"trials": rows}, table=table, text=advice, figure=figure)

@@ -5,22 +5,25 @@
 # %% auto #0
 __all__ = ['METRICS', 'SweepConfig', 'Range', 'all_values', 'Plan', 'make_plan']
 
-# %% ../nbs/internals/runs/sweep_file.ipynb #fa581a32
+# %% ../nbs/internals/runs/sweep_file.ipynb #2b7ee8b8
 import importlib.util
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from .architectures import BUILT_IN
 from .artifact import SavedModel
 from .config import Layer, as_layer, file_layer, resolve, with_absolute_paths
 from .files import InputError, PathLike, did_you_mean, require
 from .notices import warn
 from .own_text import overlap_of
+from .plugins import how_to_import, plugin, refresh
+from .run_folder import users_code
 from .run_setup import Setup, configure, set_up, starting_point
 from .settings import build, coerce, read_settings, setting
+from .user_code import PLUGINS, Code, is_users
 
 # %% ../nbs/internals/runs/sweep_file.ipynb #227183c2
 @dataclass(frozen=True)
@@ -40,6 +43,10 @@ class SweepConfig:
     seed: int = setting(0, "Seed of the suggestions", low=0, below=1 << 31)
     early_stopping: bool = setting(False, "Stop a trial that is behind the median of finished ones")
     mirror: str = setting("", "An fsspec URL to which the study and its runs are copied")
+    plugins: tuple[str, ...] = setting((), "Python files or modules to import, here and in every worker")
+    seeds: int = setting(
+        1, "Runs of each trial, with the same seeds for all. A trial is judged by their mean", low=1, below=1000
+    )
 
     @property
     def sign(self) -> int:
@@ -94,6 +101,7 @@ class Plan:
     space: dict[str, Any] = field(repr=False)  # Optuna's distributions
     identity: dict[str, Any] = field(repr=False)  # what must not change when the study is continued
     total: int = 0
+    plugins: tuple[tuple[str, str], ...] = ()  # what a worker must import, each with the folder to look in
 
 # %% ../nbs/internals/runs/sweep_file.ipynb #4256a400
 _PATHS = ("data.", "init", "artifact.extra_files")
@@ -130,8 +138,8 @@ METRICS += ["macro_loss", "micro_loss", "macro_bpb", "artifact_val_bpb", "artifa
 METRICS += ["raw_val_bpb", "raw_val_loss", "train_loss", "train_time_ms", "n_params", "steps", "train_tokens"]
 METRICS += ["peak_memory_bytes"]
 
-
-def _check_metric(metric: str, setup: Setup) -> None:
+# %% ../nbs/internals/runs/sweep_file.ipynb #e0323234
+def check_metric(metric: str, setup: Setup) -> None:
     data = setup.data
     known = [name for name in METRICS if not name.startswith(("test_", "raw_"))]
     known += [name for name in METRICS if name.startswith("test_") and data.test]
@@ -156,6 +164,24 @@ def _check_space(space: dict[str, Any], layers: list[Layer], start: SavedModel |
         for value in values:
             if all(errors := [error(company | {name: value}) for company in companies]):
                 raise InputError(f"in the sweep's space: {errors[0]}")
+
+# %% ../nbs/internals/runs/sweep_file.ipynb #55462ef8
+def _code(space: dict[str, Any], layers: list[Layer], start: SavedModel | None) -> tuple[dict[str, str], Any]:
+    "The hashes of the user's code that any trial may use, and the plug-ins that bring it."
+    points = [{}, *({name: x} for name, each in space.items() for x in getattr(each, "choices", ()))]
+    roots = []
+    for point in points:
+        with suppress(InputError):
+            roots += [root for each in users_code(configure([*layers, point], start)).values() for root in each]
+    modules = dict.fromkeys(
+        [*PLUGINS, *(root.__module__ for root in roots if is_users(getattr(root, "__module__", None)))]
+    )
+    if "__main__" in modules:
+        raise InputError(
+            "trials cannot see code in a notebook or a script. Put it in a file, and name that in `plugins`."
+        )
+    hashes = {"the user's code": Code(*dict.fromkeys(roots)).sha256[:8]} if roots else {}
+    return hashes, tuple(map(how_to_import, modules))
 
 # %% ../nbs/internals/runs/sweep_file.ipynb #9bf3de7f
 def _count_trials(config: SweepConfig, space: dict[str, Any], has_rounds: bool) -> int:
@@ -186,7 +212,12 @@ def _identity(config: SweepConfig, space: dict[str, Any], setup: Setup) -> dict[
     base = as_layer(setup.config.to_dict())
     identity = {key: value for key, value in base.items() if not key.startswith(ignored) and key not in space}
     identity |= {f"space.{name}": repr(distribution) for name, distribution in space.items()}
-    return identity | {"metric": config.metric, "mode": config.mode, "the data's hashes": setup.data_hashes}
+    return identity | {
+        "metric": config.metric,
+        "mode": config.mode,
+        "seeds": config.seeds,
+        "the data's hashes": setup.data_hashes,
+    }
 
 # %% ../nbs/internals/runs/sweep_file.ipynb #ba167246
 def make_plan(file: PathLike | Mapping[str, Any], backend: str | None = None) -> Plan:
@@ -197,16 +228,28 @@ def make_plan(file: PathLike | Mapping[str, Any], backend: str | None = None) ->
         raise InputError('the sweep has nothing to search. Add a [space] table, such as "optimizer.lr" = [0.01, 0.03].')
     if config.sampler == "gp" and not importlib.util.find_spec("torch"):
         raise InputError("the gp sampler needs PyTorch: pip install torch. The default, tpe, does not.")
+    for name in config.plugins:
+        beside = _beside(name if name.endswith(".py") else f"{name}.py", folder)
+        plugin(beside if Path(beside).is_file() else name)
+    refresh()
     layers = _layers(config, folder, backend)
     start = starting_point(layers)
     setup = set_up(configure(layers, start), start)
-    if setup.config.model["arch"] not in BUILT_IN:
-        raise InputError("trials run in processes of their own, which know only the built-in architectures.")
-    _check_metric(config.metric, setup)
+    check_metric(config.metric, setup)
     overlap_of(setup.seen, setup.scorer, setup.data.val, "validation text")  # for its warning
     base, space = as_layer(setup.config.to_dict()), {}
     for name, values in as_layer(config.space).items():
         is_whole = type(base.get(name)) is int and not name.startswith("schedule.")
         space[name] = _distribution(name, values, is_whole or name in ("train.steps", "train.tokens"))
     _check_space(space, layers, start)
-    return Plan(config, layers, space, _identity(config, space, setup), _count_trials(config, space, "rounds" in table))
+    if config.seeds > 1 and "train.seed" in space:
+        raise InputError("with `seeds`, every trial has the same seeds, so train.seed cannot be in the space.")
+    code, plugins = _code(space, layers, start)
+    return Plan(
+        config,
+        layers,
+        space,
+        _identity(config, space, setup) | code,
+        _count_trials(config, space, "rounds" in table),
+        plugins,
+    )

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Study', 'sweep', 'plot_progress', 'plot_settings']
 
-# %% ../nbs/10_sweep.ipynb #fff369ea
+# %% ../nbs/10_sweep.ipynb #e4e5f610
 import itertools
 import math
 import statistics
@@ -16,11 +16,12 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from .config import resolve
+from .config import Layer, resolve
 from .files import InputError, MachineFault, PathLike, locked, require, say, write_bytes
 from .mirror import Mirror, ids_of
 from .notices import warn, with_warnings
 from .reports import Report, cell
+from .settings import coerce
 from .study_files import open_study, plot_settings, trial_folder, trials_csv, write_summary
 from .sweep_file import Plan, SweepConfig, all_values, make_plan
 from .tracking import Guarded, read_metrics
@@ -96,7 +97,7 @@ class Study:
     def finish(self, number: int, outcome: dict[str, Any]) -> None:
         "Record what became of a trial."
         states, metric, result = self.optuna.trial.TrialState, self.plan.config.metric, outcome.get("result", {})
-        state, value, reason = states.FAIL, lookup(result, metric), outcome.get("reason")
+        state, value, reason = states.FAIL, outcome.get("mean", lookup(result, metric)), outcome.get("reason")
         if result.get("stop_reason") == "pruned":
             state, reason = states.PRUNED, f"behind the median at step {result['steps']}"
         elif result.get("artifact_fits") is False:
@@ -118,38 +119,54 @@ def _bars(study: Study, folder: Path, watched: str) -> dict[str, float]:
                 seen[str(record["evaluation"])].append(value)
     return {evaluation: statistics.median(values) for evaluation, values in seen.items() if len(values) >= 3}
 
-# %% ../nbs/10_sweep.ipynb #dfbc7091
-def _job(study: Study, folder: Path, row: dict[str, Any]) -> Job:
+# %% ../nbs/10_sweep.ipynb #76582f05
+def _job(study: Study, folder: Path, row: dict[str, Any], seed: int) -> Job:
     plan, config, number = study.plan, study.plan.config, row["trial"]
     params = {name: row[name] for name in plan.space}
     log = resolve(*({key: layer[key] for key in layer if key.startswith("log.")} for layer in plan.layers)).log
-    own = {"log.name": f"{folder.name}-{number:04}", "log.group": log.group or folder.name}
-    own |= {"log.mirror": config.mirror and f"{config.mirror.rstrip('/')}/trials/{number:04}"}
+    run, first = trial_folder(folder, number, seed), coerce(plan.identity.get("train.seed", 0), int, "train.seed")
+    own: Layer = {"log.name": f"{folder.name}-{run.name}", "log.group": log.group or folder.name}
+    own |= {"log.mirror": config.mirror and f"{config.mirror.rstrip('/')}/trials/{run.name}"}
+    own |= {"train.seed": first + seed} if seed else {}
     tags = {"log.tags": [*log.tags, *(f"{name}={cell(value)}" for name, value in params.items())]}
     is_periodic = config.metric.startswith(("val_", "macro_", "micro_"))
     watched, sign = (config.metric, study.sign) if is_periodic else ("val_loss", 1)
     return {
-        "folder": str(trial_folder(folder, number)),
+        "folder": str(run),
+        "plugins": plan.plugins,
         "layers": [{"train.evaluations": 5} if config.early_stopping else {}, *plan.layers, params | own | tags],
         "bars": _bars(study, folder, watched) if config.early_stopping else {},
         "watched": watched,
         "sign": sign,
     }
 
+# %% ../nbs/10_sweep.ipynb #c0c52aad
+def _together(outcomes: list[dict[str, Any]], metric: str) -> dict[str, Any]:
+    "One outcome for all of a trial's seeds: the first that went wrong, or else their mean."
+    for outcome in outcomes:
+        result = outcome.get("result", {})
+        if lookup(result, metric) is None or result["stop_reason"] == "pruned" or result["artifact_fits"] is False:
+            return outcome
+    return outcomes[0] | {"mean": statistics.mean(lookup(each["result"], metric) or 0.0 for each in outcomes)}
+
 # %% ../nbs/10_sweep.ipynb #0eaf2df6
 def _run_round(study: Study, folder: Path, waiting: list[dict[str, Any]], pool: Any, save: Callable[[], None]) -> None:
+    seeds, heard = study.plan.config.seeds, defaultdict(list)
+    jobs = {row["trial"] * seeds + i: _job(study, folder.resolve(), row, i) for row in waiting for i in range(seeds)}
     save()
-    with closing(pool.run({row["trial"]: _job(study, folder.resolve(), row) for row in waiting})) as outcomes:
-        for number, outcome in outcomes:
+    with closing(pool.run(jobs)) as outcomes:
+        for key, outcome in outcomes:
+            heard[number := key // seeds].append(outcome)
             if outcome.get("interrupted"):
                 raise KeyboardInterrupt
             if outcome.get("fault"):
                 raise MachineFault(
                     f"trial {number}: {outcome['reason']} Mend that, and the same command tries it again."
                 )
-            study.finish(number, outcome)
-            save()
-            say("  ".join(f"{key} {cell(x)}" for key, x in study.rows()[number].items() if x not in ("", None)))
+            if len(heard[number]) == seeds:
+                study.finish(number, _together(heard[number], study.plan.config.metric))
+                save()
+                say("  ".join(f"{key} {cell(x)}" for key, x in study.rows()[number].items() if x not in ("", None)))
 
 # %% ../nbs/10_sweep.ipynb #e7902d0c
 def _run_rounds(study: Study, folder: Path, pool: Any, save: Callable[[], None]) -> None:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/internals/data/tables.ipynb #575c033e
+# %% ../nbs/internals/data/tables.ipynb #d368ae9c
 import csv
 import itertools
 import json

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['T', 'Tensors', 'dotted', 'named', 'with_tensors', 'load_tensors', 'count_params', 'Init']
 
-# %% ../nbs/internals/core/tensors.ipynb #7777698e
+# %% ../nbs/internals/core/tensors.ipynb #cbee582e
 import math
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar

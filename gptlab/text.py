@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['find_files', 'read_documents', 'MAX_LINE']
 
-# %% ../nbs/internals/data/text.ipynb #9acebb4e
+# %% ../nbs/internals/data/text.ipynb #af1275f5
 import glob
 import io
 import itertools

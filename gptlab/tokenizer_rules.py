@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/internals/data/tokenizer_rules.ipynb #e085db61
+# %% ../nbs/internals/data/tokenizer_rules.ipynb #d770f58a
 import hashlib
 import json
 from typing import Any

@@ -6,7 +6,7 @@
 __all__ = ['Tokenizer', 'ByteTokenizer', 'CharTokenizer', 'SentencePieceTokenizer', 'train_bpe', 'byte_alphabet',
            'ByteLevelTokenizer', 'load_tokenizer', 'open_tokenizer', 'hub_file']
 
-# %% ../nbs/01_tokenizers.ipynb #7c2afc8b
+# %% ../nbs/01_tokenizers.ipynb #21f49a8d
 import hashlib
 import io
 import json

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['LogConfig', 'read_metrics', 'describe', 'RunFiles', 'ProgressBar', 'TensorBoard', 'WandB', 'Guarded']
 
-# %% ../nbs/internals/runs/tracking.ipynb #7904c7f3
+# %% ../nbs/internals/runs/tracking.ipynb #3f673a3e
 import json
 import sys
 from collections.abc import Iterator

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/internals/runs/train_config.ipynb #95432f33
+# %% ../nbs/internals/runs/train_config.ipynb #551b5f6b
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -14,7 +14,7 @@ from .batches import Batches
 from .files import InputError
 from .layers import LanguageModel
 from .losses import count_chunks
-from .optimizers import OPTIMIZERS, OptimizerConfig, assign_groups
+from .optimizers import OptimizerConfig, assign_groups, traits
 from .schedules import Budget
 from .settings import setting
 from .tensors import hollow
@@ -79,10 +79,12 @@ def make_recipe(
     rounding: Rounding = (),
 ) -> Recipe:
     groups, rows = tuple(assign_groups(model, optimizer)), config.batch_size // (config.accumulation or 1)
+    if backend.name != "jax" and any(traits(group.optimizer).is_optax for group in groups):
+        raise InputError("Optax's optimizers run only on JAX. Add --backend jax.")
     return Recipe(
         backend,
         hollow(model),
-        identity=(type(model), model.config, *(OPTIMIZERS[group.optimizer] for group in groups)),
+        identity=(type(model), model.config),
         groups=groups,
         optimizer=replace(optimizer, lr=None, adam_lr=None, embed_lr=None, head_lr=None, groups=()),
         precision=choose_precision(config.precision, backend),

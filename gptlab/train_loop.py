@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Progress', 'Callback', 'Diverged', 'Trainer', 'choose_precision', 'TrainConfig']
 
-# %% ../nbs/07_train_loop.ipynb #1c3e24d2
+# %% ../nbs/07_train_loop.ipynb #776b25e1
 import math
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -23,7 +23,7 @@ from .files import InputError
 from .layers import LanguageModel
 from .optimizers import OptimizerConfig, assign_groups
 from .schedules import ScheduleConfig, momentum_progress, rate_at
-from .tensors import Tensors, is_hollow, named, with_tensors
+from .tensors import Init, Tensors, is_hollow, load_tensors, named, with_tensors
 from .train_config import TrainConfig, make_recipe, micro_batches
 from .train_step import PATIENCE, Knobs, Outcome, Rounding, compile_step, initial_state
 
@@ -38,7 +38,7 @@ class Progress:
     recent: list[float] = field(default_factory=list)  # the last few losses
     best: float | None = None  # the lowest validation loss so far
 
-# %% ../nbs/07_train_loop.ipynb #96536b19
+# %% ../nbs/07_train_loop.ipynb #35bbcac6
 class Stepper:
     "A model in training on a device, and how to update it once."
 
@@ -58,6 +58,7 @@ class Stepper:
         self.budget, self.groups = config.budget(batches.context), assign_groups(model, optimizer)
         self._flops, self._is_hollow = flops_per_token(model), is_hollow(model)
         self.recipe = make_recipe(model, self.backend, config, optimizer, batches.context, rounding)
+        self._planned = self.recipe.model
         params = {name: np.asarray(w, config.weights) for name, w in named(model).items()}
         self.state = self.backend.put(initial_state(self.recipe, params))
 
@@ -141,6 +142,7 @@ def _loop(trainer: "Trainer") -> None:
     _begin(trainer)
     trainer.clock.run(True)
     while not _is_over(trainer):
+        _follow_the_plan(trainer)
         progress, config = trainer.progress, trainer.config
         rate = rate_at(trainer.schedule, progress.step, trainer.horizon)
         trainer.queued.append((progress.step + 1, rate, trainer.update()))
@@ -159,6 +161,7 @@ def _begin(trainer: "Trainer") -> None:
         raise InputError("this model is hollow: it has shapes but no weights. Build it with build_model(..., seed=0).")
     if config.tokens is not None:
         trainer.budget = config.budget(trainer.batches.context, progress.step, progress.rows)
+    _change_stage(trainer)
     _tell(trainer, "on_start")
     if not _is_over(trainer):
         trainer.backend.sync(trainer.update(live=False))
@@ -168,6 +171,22 @@ def _begin(trainer: "Trainer") -> None:
 def _tell(trainer: "Trainer", event: str, *details: Any) -> None:
     for callback in trainer.callbacks:
         getattr(callback, event)(trainer, *details)
+
+# %% ../nbs/07_train_loop.ipynb #97a94356
+def _change_stage(run: Stepper) -> bool:
+    planned, changes = run._planned, run._planned.settings_at(run.spent)
+    config = replace(planned.config, **changes) if changes else planned.config
+    if config == run.recipe.model.config:
+        return False
+    staged = load_tensors(type(planned)(config, Init(None)), named(planned), "the model's next stage")  # type: ignore[call-arg]
+    run.recipe = replace(run.recipe, model=staged)
+    return True
+
+
+def _follow_the_plan(trainer: "Trainer") -> None:
+    if _change_stage(trainer):
+        with trainer.paused():
+            trainer.backend.sync(trainer.update(live=False))
 
 # %% ../nbs/07_train_loop.ipynb #ca173ac4
 def _hear(trainer: "Trainer", leave: int) -> None:

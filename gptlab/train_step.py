@@ -6,7 +6,7 @@
 __all__ = ['Rounding', 'PATIENCE', 'Recipe', 'Knobs', 'State', 'initial_state', 'compile_step', 'cast', 'clips_to_try',
            'round_through', 'token_losses', 'count_chunks']
 
-# %% ../nbs/further/train_step.ipynb #77ad7b13
+# %% ../nbs/further/train_step.ipynb #5a5cd68d
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -31,7 +31,7 @@ Rounding = tuple[tuple[str, tuple[int, int, bool]], ...]  # for each tensor: bit
 class Recipe:
     backend: Backend
     model: LanguageModel = field(compare=False)  # for its structure; its weights are not used
-    identity: Any  # what tells one model structure and set of optimizers from another
+    identity: Any  # for the caller, to tell recipes apart
     groups: tuple[Group, ...]
     optimizer: OptimizerConfig
     precision: str = "float32"
@@ -40,6 +40,10 @@ class Recipe:
     remat: bool = False
     chunks: int = 1
     rounding: Rounding = ()
+
+    @functools.cached_property
+    def _compiled(self) -> tuple[Callable[..., Any], Callable[..., Any]]:
+        return _compile(self)
 
 # %% ../nbs/further/train_step.ipynb #13223c57
 class Knobs(NamedTuple):
@@ -87,22 +91,20 @@ def initial_state(recipe: Recipe, params: Tensors) -> State:
     return State(params, jax.tree.map(np.asarray, optimizer), wide if recipe.average else {}, guard)
 
 # %% ../nbs/further/train_step.ipynb #932cea17
+def _loss(recipe: Recipe, rows: Array, knobs: Knobs, params: Tensors) -> Array:
+    rounded = {name: round_through(params[name], knobs.rounding, *how) for name, how in recipe.rounding}
+    model = with_tensors(recipe.model, cast(params | rounded, recipe.precision))
+    flow = Flow(knobs.seed.reshape(1).astype(namespace(rows).uint32), recipe.remat)
+    nats, totals, _ = token_losses(model, rows, flow, recipe.chunks, training=True)
+    if recipe.z_loss:
+        penalty = recipe.z_loss * totals * totals
+        nats = nats + (penalty - ops.stop_gradient(penalty))  # in the gradient, but not in the value
+    return (nats * ((rows[:, 1:] >= 0) * knobs.weight)).sum()
+
+
 def _gradient(recipe: Recipe, state: State, rows: Array, knobs: Knobs) -> tuple[Array, Tensors]:
-    xp = namespace(rows)
     scale = Guard(*state.guard).loss_scale if recipe.precision == "float16" else 1.0
-    weights = (rows[:, 1:] >= 0) * knobs.weight
-
-    def objective(params: Tensors) -> Array:
-        rounded = {name: round_through(params[name], knobs.rounding, *how) for name, how in recipe.rounding}
-        model = with_tensors(recipe.model, cast(params | rounded, recipe.precision))
-        flow = Flow(knobs.seed.reshape(1).astype(xp.uint32), recipe.remat)
-        nats, totals, _ = token_losses(model, rows, flow, recipe.chunks)
-        if recipe.z_loss:
-            penalty = recipe.z_loss * totals * totals
-            nats = nats + (penalty - ops.stop_gradient(penalty))  # in the gradient, but not in the value
-        return (nats * weights).sum() * scale
-
-    loss, grads = recipe.backend.value_and_grad(objective)(state.params)
+    loss, grads = recipe.backend.value_and_grad(lambda params: _loss(recipe, rows, knobs, params) * scale)(state.params)
     return loss / scale, {name: ops.as_float32(g) / scale for name, g in grads.items()}
 
 # %% ../nbs/further/train_step.ipynb #5670b05c
@@ -134,14 +136,22 @@ def _stored(x: Array, like: Array, number: int, updates: Array) -> Array:
     noise = ops.scramble(xp.arange(x.size, dtype=xp.uint32) + seed).reshape(x.shape) >> 16
     return ((x.view(xp.uint32) + noise) >> 16 << 16).view(xp.float32).astype(like.dtype)  # bfloat16 is the top half
 
-# %% ../nbs/further/train_step.ipynb #d18f182b
-def _update(recipe: Recipe, state: State, loss: Array, grads: Tensors, knobs: Knobs) -> tuple[State, Array]:
+# %% ../nbs/further/train_step.ipynb #a08af384
+def _update(
+    recipe: Recipe, state: State, loss: Array, grads: Tensors, rows: Array, knobs: Knobs
+) -> tuple[State, Array]:
     xp, norm, guard = namespace(loss), global_norm(grads), Guard(*state.guard)
     loss = loss + 0 * global_norm(state.params)  # a norm layer turns overflowing weights into a finite loss
     live, finite = (knobs.live > 0) & (guard.bad_steps < PATIENCE), xp.isfinite(loss + norm)
 
     optimizer = combine(recipe.groups, knobs.rates, replace(recipe.optimizer, momentum=knobs.momentum))
-    changes, inner = optimizer.update(grads, state.optimizer, state.params)
+    changes, inner = optimizer.update(
+        grads,
+        state.optimizer,
+        state.params,
+        value=loss,
+        value_fn=lambda some: _loss(recipe, rows, knobs, state.params | some),
+    )
     ordered = enumerate(sorted(state.params.items()))
     params = {name: _stored(ops.as_float32(w) + changes[name], w, i, guard.updates) for i, (name, w) in ordered}
     share = (1 - recipe.average) / (1 - recipe.average ** (guard.updates + 1)) if recipe.average else 0
@@ -152,17 +162,19 @@ def _update(recipe: Recipe, state: State, loss: Array, grads: Tensors, knobs: Kn
     kept = kept._replace(guard=xp.where(live, _next_guard(guard, finite, recipe.precision == "float16"), state.guard))
     return recipe.backend.pin(kept), xp.stack(list(Outcome(loss, norm, Guard(*kept.guard).bad_steps)))
 
-# %% ../nbs/further/train_step.ipynb #2d156dfc
-@functools.lru_cache(maxsize=8)
+# %% ../nbs/further/train_step.ipynb #53e2a6d9
 def compile_step(recipe: Recipe) -> tuple[Callable[..., Any], Callable[..., Any]]:
     "The functions `accumulate` and `step`. Both take (state, total or None, rows, packed knobs)."
+    return recipe._compiled
 
+
+def _compile(recipe: Recipe) -> tuple[Callable[..., Any], Callable[..., Any]]:
     def accumulate(state: State, total: Any, rows: Array, knobs: Array) -> tuple[Array, Tensors]:
         new = _gradient(recipe, state, rows, Knobs.unpack(knobs))
         return recipe.backend.pin(new if total is None else jax.tree.map(lambda a, b: a + b, total, new))
 
     def step(state: State, total: Any, rows: Array, knobs: Array) -> tuple[State, Array]:
-        return _update(recipe, state, *accumulate(state, total, rows, knobs), Knobs.unpack(knobs))
+        return _update(recipe, state, *accumulate(state, total, rows, knobs), rows, Knobs.unpack(knobs))
 
     return recipe.backend.jit(accumulate, donate=(1,)), recipe.backend.jit(step, donate=(0,))
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Job', 'lookup', 'trial_main', 'run_trial', 'share_out', 'LocalWorkers', 'DaskWorkers']
 
-# %% ../nbs/internals/runs/trials.ipynb #9a64011d
+# %% ../nbs/internals/runs/trials.ipynb #3b73eae8
 import json
 import os
 import queue
@@ -22,6 +22,7 @@ from typing import Any
 
 from .files import InputError, MachineFault, locked, read_json, require, write_json
 from .notices import gathering
+from .plugins import plugin
 
 # %% ../nbs/internals/runs/trials.ipynb #3b9b70d2
 Job = dict[str, Any]
@@ -49,6 +50,12 @@ def _train(job: Job) -> None:
                 trainer.stop("pruned")
 
     tune()
+    for name, place in job.get("plugins", []):
+        sys.path.append(place)
+        try:
+            plugin(name)
+        except InputError as error:  # which is no verdict on the trial's settings
+            raise MachineFault(f"a worker cannot load a plug-in: {error}") from error
     with locked(job["folder"], wait=True):  # an earlier attempt may still be dying
         pass
     folder = Path(job["folder"])

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/further/watching.ipynb #679b175c
+# %% ../nbs/further/watching.ipynb #2c1d3f55
 from collections.abc import Callable
 from typing import Any
 

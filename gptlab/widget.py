@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['DataChooser', 'SettingsChooser', 'Questions', 'Lab']
 
-# %% ../nbs/internals/ui/widget.ipynb #ae2b2bfa
+# %% ../nbs/internals/ui/widget.ipynb #41a806e6
 import hashlib
 import re
 import shlex
@@ -22,11 +22,12 @@ from .catalogue import catalogue
 from .config import as_layer
 from .describing import info
 from .files import InputError, write_bytes
-from .live_plots import Curves, color_by_cost, draw, escape
-from .optimizers import OPTIMIZERS, USUAL_RATES
+from .live_plots import Curves, color_by_cost, draw
+from .optimizers import OPTIMIZERS, usual_rates
 from .plots import plot_layers
 from .presets import PRESETS
-from .reports import Report, cell
+from .reports import Report, cell, escape
+from .schedules import SCHEDULES
 from .session import Session, continue_text, look_inside, shrink, token_costs
 from .train_loop import Diverged
 
@@ -90,7 +91,9 @@ class SettingsChooser(w.VBox):
             "model.num_layers": _field(w.BoundedIntText, "Layers", min=1, max=96),
             "optimizer.name": _field(w.Dropdown, "Optimizer", options=list(OPTIMIZERS)),
             "optimizer.lr": _field(w.FloatText, "Rate"),
-            "schedule.shape": _field(w.Dropdown, "Schedule", options=["wsd", "linear", "cosine", "constant"]),
+            "schedule.shape": _field(
+                w.Dropdown, "Schedule", options=["wsd", "linear", "cosine", "constant", *SCHEDULES]
+            ),
             "train.backend": _field(w.Dropdown, "Back end", options=["auto", "jax", "mlx"]),
         }
         self.amount, self.unit = (
@@ -133,7 +136,7 @@ class SettingsChooser(w.VBox):
             return
         layer, self._filling = as_layer(found["config"]), True
         if layer["optimizer.lr"] is None:
-            layer["optimizer.lr"] = USUAL_RATES.get(layer["optimizer.name"], (0.001,))[0]
+            layer["optimizer.lr"] = usual_rates(layer["optimizer.name"])[0]
         for key, control in self.controls.items():
             control.value = layer[key]
         self.unit.value = "steps" if layer["train.seconds"] is None else "seconds"

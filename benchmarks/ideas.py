@@ -1,0 +1,37 @@
+"""Paired ablations: what each part of the record's plug-in is worth at a small size."""
+
+import gptlab
+
+from common import HERE, Figures, text
+
+
+def _figures(report: Figures) -> Figures:
+    return {
+        row["name"]: {key: row[key] for key in ("mean", "difference", "interval", "time", "verdict")}
+        for row in report["variants"]
+    }
+
+
+def record() -> Figures:
+    """Each part alone, added to parameter golf's baseline, and then all of them."""
+    gptlab.plugin(HERE.parent / "examples/record.py")
+    parts: dict[str, Figures] = {
+        "XSA": {"model.xsa": True},
+        "partial RoPE": {"model.rope_share": 0.25},
+        "attention gate": {"model.attention_gate": True},
+        "smear gate": {"model.smear_gate": True},
+        "skip gates": {"model.skip_gates": True},
+        "depth scale": {"model.depth_scale": True},
+        "parallel residuals": {"model.parallel_from": 0.73},
+        "partial loop": {"model.passes": 3},
+        "MuonEq-R": {"optimizer.equalize_rows": True},
+        "Polar Express": {"optimizer.polar_express": True},
+    }
+    everything = {key: value for part in parts.values() for key, value in part.items()}
+    base: Figures = {key: False if value is True else 1 for key, value in everything.items()}
+    base |= {"model.arch": "record", "model.dim": 64, "model.num_heads": 2, "model.num_layers": 4, "model.context": 128}
+    base |= {"optimizer.name": "record", "optimizer.lr": 0.02, "optimizer.adam_lr": 0.02, "optimizer.embed_lr": 0.03}
+    base |= {"optimizer.weight_decay": 0.05, "train.batch_size": 8, "train.evaluations": 2, "data.vocab_size": 1024}
+    base |= {"data.val_fraction": 0.02, "eval.periodic_tokens": 2048}
+    variants = parts | {"all of them": everything}
+    return _figures(gptlab.ablate(variants, text("python-10mb"), set=base, steps=400, seeds=4, backend="jax"))
