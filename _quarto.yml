@@ -47,10 +47,13 @@ website:
           - further/gpt2.ipynb
           - further/grug.ipynb
           - further/griffin.ipynb
+          - further/echo.ipynb
           - further/losses.ipynb
           - further/train_step.ipynb
           - further/sampling.ipynb
           - further/watching.ipynb
+          - further/baselines.ipynb
+          - further/adapting.ipynb
           - further/diagnostics.ipynb
           - further/byte_budget.ipynb
           - further/comparing.ipynb
@@ -92,6 +95,7 @@ website:
               - internals/core/user_code.ipynb
               - internals/core/plugins.ipynb
               - internals/core/kernels.ipynb
+              - internals/core/sharing.ipynb
               - internals/core/ops.ipynb
               - internals/core/tensors.ipynb
               - internals/core/architectures.ipynb
@@ -115,9 +119,11 @@ website:
           - section: Runs
             contents:
               - internals/runs/presets.ipynb
+              - internals/runs/suiting.ipynb
               - internals/runs/config.ipynb
               - internals/runs/train_config.ipynb
               - internals/runs/clock.ipynb
+              - internals/runs/sparse_rows.ipynb
               - internals/runs/idle_settings.ipynb
               - internals/runs/sizing.ipynb
               - internals/runs/checkpoints.ipynb

@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from typing import Any, TypeVar
 
+from .echo import Echo
 from .files import InputError, did_you_mean
 from .gpt2 import GPT2
 from .griffin import Griffin
@@ -25,12 +26,14 @@ from .tensors import Init, named
 # %% ../nbs/internals/core/architectures.ipynb #88f058e8
 M = TypeVar("M", bound=type[LanguageModel])
 ARCHITECTURES: dict[str, Any] = {"golf": Golf, "gpt2": GPT2, "grug": Grug, "griffin": Griffin}
+_RESERVED = tuple(ARCHITECTURES)  # the later names may be in use for models of the user's own
+ARCHITECTURES |= {"echo": Echo}
 BUILT_IN = tuple(ARCHITECTURES)
 
 
 def register_model(name: str) -> Callable[[M], M]:
     "A class decorator that makes a `LanguageModel` available as `model.arch = name`."
-    if name.lower() in BUILT_IN:
+    if name.lower() in _RESERVED:
         raise InputError(f"'{name}' is a built-in architecture. Choose another name.")
 
     def register(cls: M) -> M:

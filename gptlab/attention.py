@@ -9,10 +9,11 @@ __all__ = ['plain_attention', 'attention', 'rope']
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import numpy as np
 
 from .backend import Array, as_float32, namespace, stop_gradient
-from .kernels import fused_attention, fused_rope
+from .kernels import causal_in_blocks, fused_attention, fused_rope
 
 # %% ../nbs/03_attention.ipynb #3e616468
 def plain_attention(q: Array, k: Array, v: Array, mask: Array, drop: Callable[..., Array] | None = None) -> Array:
@@ -34,6 +35,8 @@ def _attend(q: Array, k: Array, v: Array, mask: Array | None, drop: Callable[...
     "One attention, by a fused kernel if there is one. No mask means the causal one."
     if drop is None and (mixed := fused_attention(q, k, v, mask)) is not None:
         return mixed
+    if mask is None and drop is None and isinstance(q, jax.Array):
+        return causal_in_blocks(q, k, v)
     if mask is None:
         positions = namespace(q).arange(q.shape[1])
         mask = positions[None, :, None] >= positions

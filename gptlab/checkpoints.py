@@ -68,9 +68,11 @@ class Checkpoint:
 
     def saved_model(self) -> SavedModel:
         "The model in it: the weight average, if the run keeps one."
-        prefix = "average." if any(name.startswith("average.") for name in self.tensors) else "params."
         found = {
-            name[len(prefix) :]: x.astype(np.float32) for name, x in self.tensors.items() if name.startswith(prefix)
+            name.removeprefix(prefix): x.astype(np.float32)
+            for prefix in ("params.", "average.")
+            for name, x in self.tensors.items()
+            if name.startswith(prefix)
         }
         settings = {key: value for key, value in self.notes.get("config", {}).items() if key in ("data", "eval")}
         about = {"hashes": self.notes.get("data"), "origin": self.notes.get("origin")}

@@ -254,6 +254,7 @@ def _evaluate(
     text_field: _Field = None,
     encoding: _Encoding = None,
     separator: _Separator = None,
+    adapt: Annotated[bool, _flag("Go on learning from the text once it has been scored.", "--adapt")] = False,
     losses: Annotated[
         str | None, _flag("Write the losses by document and by token, as JSON Lines.", metavar="FILE")
     ] = None,
@@ -264,7 +265,9 @@ def _evaluate(
 ) -> None:
     "Score a model in bits per byte."
     options = specified(split=split, tokenizer=tokenizer, context=context, stride=stride, documents=documents)
-    options |= specified(drop_tail=drop_tail, max_tokens=max_tokens, batch_size=batch_size, backend=backend)
+    options |= specified(
+        drop_tail=drop_tail, max_tokens=max_tokens, batch_size=batch_size, backend=backend, adapt=adapt
+    )
     options["set"] = [*(settings or []), *([f"data.separator={separator}"] if separator else [])]
     _run(
         lambda: gptlab.evaluate(model, data, text_field=text_field, encoding=encoding, losses=losses, **options),

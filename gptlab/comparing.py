@@ -69,6 +69,8 @@ def doubts(results: Mapping[str, dict[str, Any]], metric: str) -> list[str]:
     tokenizers_differ = all(varies(r["protocol"][key] for r in finished) for key in ("tokenizer_sha256", "data_sha256"))
     if varies(r["val_bytes"] if tokenizers_differ else sorted(r["protocol"]["data_sha256"].values()) for r in finished):
         found.append("these scores come from different data, and cannot be compared.")
+    if varies(bool(result["protocol"].get("adapt")) for result in finished):
+        raise InputError("some of these scores adapted and some are plain, so they cannot be compared.")
     keys = ("context", "stride", "documents", "drop_tail", "max_tokens")
     if differing := [key for key in keys if varies(result["protocol"][key] for result in finished)]:
         found.append(f"these scores come from different protocols: they differ in {', '.join(differing)}.")

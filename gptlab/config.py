@@ -10,7 +10,7 @@ __all__ = ['SECTIONS', 'Layer', 'Settings', 'Config', 'as_layer', 'setting_names
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, get_origin, get_type_hints
 
@@ -21,9 +21,10 @@ from .data_config import DataConfig
 from .eval_bpb import EvalConfig
 from .files import InputError, PathLike, check_version, did_you_mean
 from .optimizers import OptimizerConfig, optimizer_name, optimizer_settings
-from .presets import get_preset
+from .presets import SUITED, get_preset
 from .schedules import ScheduleConfig
 from .settings import build, coerce, read_settings
+from .suiting import UNIT, Job, rule
 from .tracking import LogConfig
 from .train_config import TrainConfig
 
@@ -43,13 +44,17 @@ class Config:
     eval: EvalConfig
     artifact: ArtifactConfig
     log: LogConfig
+    _open: frozenset[str] = field(default=frozenset(), repr=False, compare=False)  # left to the preset's rule
 
     def to_dict(self) -> dict[str, Any]:
         "What `config.json` holds. `until` belongs to one invocation, so it is left out."
-        return {"format_version": 1, **asdict(replace(self, train=replace(self.train, until=None)))}
+        stored = asdict(replace(self, train=replace(self.train, until=None)))
+        return {"format_version": 1} | {key: value for key, value in stored.items() if key != "_open"}
 
 
-SECTIONS: dict[str, Any] = {name: kind for name, kind in get_type_hints(Config).items() if kind is not str}
+SECTIONS: dict[str, Any] = {
+    name: kind for name, kind in get_type_hints(Config).items() if kind is not str and name != "_open"
+}
 _TEXT = ("preset", "note", "init")
 
 # %% ../nbs/internals/runs/config.ipynb #d79d1371
@@ -197,10 +202,18 @@ def resolve(*layers: Layer, start_model: Mapping[str, Any] | None = None) -> Con
     given = _merge(layers)
     name = coerce(given.get("preset") or ("finetune" if given.get("init") else "laptop"), str, "preset").lower()
     preset = as_layer(get_preset(name, coerce(given.get("train.seconds"), float | None, "train.seconds")).settings)
+    if any(map(_is_stored, layers)):  # it has every setting of its day, and must not take in newer ones
+        preset = {}
     if start_model:  # the shape comes from the model, and the preset gives only the recipe
         preset = {key: value for key, value in preset.items() if not key.startswith("model.")}
         preset |= as_layer({"model": start_model})
-    merged = _merge([ReadyMade(preset), *layers])
+    own = as_layer({"model": start_model or {}}) | given
+    own.setdefault("model.arch", preset.get("model.arch"))
+    usual = Job(operations=(coerce(given.get("train.seconds"), float | None, "train.seconds") or 60) / 60 * UNIT)
+    ruled = (
+        {key: x for key, x in rule(usual, own).items() if key in preset and key not in own} if name in SUITED else {}
+    )
+    merged = _merge([ReadyMade(preset | ruled), *layers])
     classes = SECTIONS | {"optimizer": _optimizer_class(merged)}
     sections = {key: build(cls, _section(merged, key), key) for key, cls in classes.items() if key != "model"}
     optimizer, model = sections.pop("optimizer"), _section(merged, "model")
@@ -210,6 +223,7 @@ def resolve(*layers: Layer, start_model: Mapping[str, Any] | None = None) -> Con
         init=coerce(merged.get("init", ""), str, "init"),
         model={"arch": str(model.get("arch", "golf")).lower(), **asdict(model_config(model))},
         optimizer=replace(optimizer, name=optimizer_name(optimizer.name)),
+        _open=frozenset(ruled.keys() & merged.keys()),
         **sections,
     )
 

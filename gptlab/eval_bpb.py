@@ -174,13 +174,18 @@ class Scorer:
             raise InputError(f"too little text to score: {len(tokens)} token(s), at a context of {self.context}.")
         return count
 
+    def spans(self, tokens: Tokens, last: int) -> Iterable[tuple[int, int]]:
+        "The stretches that no window crosses."
+        if self.config.documents and self.tokenizer and self.tokenizer.bos is not None:
+            return _documents(tokens, last, self.tokenizer.bos)
+        return [(0, last)]
+
     def targets(self, model: LanguageModel, tokens: Tokens, last: int) -> Iterator[tuple[Array, Array, Array, Array]]:
         "For runs of consecutive targets: the tokens before them, the targets, their losses, and the best guesses."
         params = self.backend.put(named(model))
-        spans: Iterable[tuple[int, int]] = [(0, last)]
-        if self.config.documents and self.tokenizer and self.tokenizer.bos is not None:
-            spans = _documents(tokens, last, self.tokenizer.bos)
-        todo = (window for span in spans for window in windows(*span, self.context, self.config.stride))
+        todo = (
+            window for span in self.spans(tokens, last) for window in windows(*span, self.context, self.config.stride)
+        )
         queued: deque[tuple[Array, Array, Any]] = deque()
         while (batch := list(itertools.islice(todo, self.rows))) or queued:
             if batch:
@@ -218,6 +223,7 @@ class Scorer:
             "stride": config.stride or self.context,
             "documents": config.documents,
             "drop_tail": config.drop_tail,
+            "adapt": False,
             "subset": any(0 < config.max_tokens < len(tokens) - 1 for tokens in sets.values()),
             "max_tokens": config.max_tokens,
             "bos": "its loss counts, and it has no bytes",

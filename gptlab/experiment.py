@@ -27,7 +27,7 @@ from .origins import remember
 from .own_text import overlap_of
 from .plugins import refresh
 from .reports import Report
-from .results import account_for, pack, publish, score_run
+from .results import account_for, pack, publish, score_run, weights_to_keep
 from .run_callbacks import explaining_the_end, preparing_to_score, stopping_on_signals, trainer_for
 from .run_folder import describe_platform, record_start
 from .run_setup import Setup, configure, starting_point
@@ -49,12 +49,12 @@ def run_in(
             _begin(run, trainer)
             with preparing_to_score(run), stopping_on_signals(trainer):
                 trainer.fit()
-            model, raw = trainer.model(), trainer.model(averaged=False) if trainer.config.average else None
+            model, kept_step = weights_to_keep(run, trainer)
+            raw = trainer.model(averaged=False) if trainer.config.average and not kept_step else None
             report = Report({"steps": trainer.progress.step})
             if is_first_host():
-                report = publish(
-                    run, score_run(run, trainer, model, raw) | account_for(run, trainer) | pack(run, model)
-                )
+                figures = score_run(run, trainer, model, raw) | account_for(run, trainer) | {"kept_step": kept_step}
+                report = publish(run, figures | pack(run, model))
             trainer.backend.agree(np.zeros(1))  # the other hosts must not leave while the first is still writing
             return report
 

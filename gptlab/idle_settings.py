@@ -8,6 +8,8 @@ __all__ = []
 # %% ../nbs/internals/runs/idle_settings.ipynb #b55a58d7
 from typing import Any
 
+import numpy as np
+
 from .backend import Backend
 from .config import Config, resolve
 from .data_config import note_idle_data
@@ -31,6 +33,13 @@ def _idle(config: Config, model: LanguageModel, backend: Backend) -> list[tuple[
         (used <= set(USUAL_RATES), "optimizer", "options", "that is for Optax's optimizers"),
         (no_muon, "schedule", "momentum_warmup", "nothing is trained by Muon"),
         (config.optimizer.name == "adamw" or "adamw" not in used, "optimizer", "adam_lr", "no tensor is left to Adam"),
+        (
+            not model.rows_used(np.zeros((1, 1), np.int32)),
+            "optimizer",
+            "lazy_rows",
+            "the model has no table of n-grams",
+        ),
+        (not evaluates, "train", "keep_best", "there is no evaluation before the end. Set train.evaluations"),
         ("head" not in roles(model).values(), "optimizer", "head_lr", "the model has no head of its own"),
         (shape in ("linear", "cosine", "constant"), "schedule", "warmdown", f"schedule.shape is {shape}"),
         (shape == "constant", "schedule", "floor", "schedule.shape is constant"),

@@ -11,7 +11,7 @@ from typing import Any
 
 import jax
 
-from .backend import Array, is_mlx, namespace
+from .backend import Array, as_float32, is_mlx, namespace, stop_gradient
 from .notices import note
 
 # %% ../nbs/internals/core/kernels.ipynb #b888a292
@@ -41,6 +41,22 @@ def fused_attention(q: Array, k: Array, v: Array, mask: Array | None) -> Array |
         full = None if mask is None else xp.broadcast_to(mask[:, None], (q.shape[0], 1, time, k.shape[1]))
         return jax.nn.dot_product_attention(q, k, v, mask=full, is_causal=mask is None, implementation="cudnn")
     return None
+
+# %% ../nbs/internals/core/kernels.ipynb #ffa02014
+def causal_in_blocks(q: Array, k: Array, v: Array, size: int = 128) -> Array:
+    "Causal attention that skips most of the masked half."
+    xp, (batch, time, heads, width), kv_heads = namespace(q), q.shape, k.shape[2]
+    q, k, v = (q * width**-0.5).swapaxes(1, 2), k.swapaxes(1, 2), v.swapaxes(1, 2)
+    size, parts = max(size, -(-time // 8)), []  # more blocks would only take longer to compile
+    for start in range(0, time, size):
+        stop = min(start + size, time)
+        hidden = xp.where(xp.tile(xp.arange(start, stop), heads // kv_heads)[:, None] < xp.arange(stop), -1e30, 0)
+        queries = q[:, :, start:stop].reshape(batch, kv_heads, -1, width)
+        scores = as_float32(queries @ k[:, :, :stop].swapaxes(2, 3)) + hidden
+        weights = xp.exp(scores - stop_gradient(scores.max(-1, keepdims=True)))
+        mixed = (weights.astype(v.dtype) @ v[:, :, :stop]) * (1 / weights.sum(-1, keepdims=True))
+        parts.append(mixed.astype(v.dtype).reshape(batch, heads, -1, width))
+    return xp.concatenate(parts, axis=2).swapaxes(1, 2)
 
 # %% ../nbs/internals/core/kernels.ipynb #63c3675b
 def fused_rope(x: Array, start: Any, base: float) -> Array | None:

@@ -195,6 +195,10 @@ class LanguageModel(eqx.Module):
         "Settings that differ from `config` when this share of the budget is spent. They must not change any shape."
         return {}
 
+    def rows_used(self, tokens: Array) -> dict[str, Array]:
+        "For each `Embedding` that a batch hardly touches, by the name of its weight: the rows that `tokens` look up."
+        return {}
+
     def uses(self, name: str) -> float:
         "How many times a token passes through the tensor `name`."
         return 1

@@ -14,7 +14,7 @@ from typing import TypeAlias
 from .artifact import SavedModel, is_artifact, load_artifact
 from .checkpoints import latest_checkpoint, load_checkpoint
 from .containers import decompressor
-from .files import InputError, PathLike
+from .files import InputError, PathLike, read_json
 from .foreign_data import check_same_tokenizer
 from .golf_files import load_ptz
 from .huggingface import load_hf
@@ -28,6 +28,9 @@ from .user_code import Code
 
 # %% ../nbs/internals/runs/loading.ipynb #91d07c2d
 def _open_folder(folder: Path) -> SavedModel:
+    best, result = folder / "checkpoints/best.safetensors", folder / "result.json"
+    if best.exists() and result.exists() and read_json(result).get("kept_step"):  # the run overfitted
+        return load_checkpoint(best).saved_model()
     if checkpoint := latest_checkpoint(folder / "checkpoints") or latest_checkpoint(folder):
         return checkpoint.saved_model()
     if (folder / ARTIFACT).exists():
@@ -81,7 +84,7 @@ def load(
     model: PathLike | SavedModel,  # A run folder, a checkpoint, an artifact, a .ptz, or a Hugging Face GPT-2
     tokenizer: PathLike | None = None,  # For a model that does not carry its own
 ) -> SavedModel:
-    "Open a model. A run folder gives its newest checkpoint, which is not quantized."
+    "Open a model. A run folder gives the weights that it scored, or else its newest; neither is quantized."
     refresh()
     if isinstance(model, SavedModel):
         saved = model

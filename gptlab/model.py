@@ -148,16 +148,21 @@ class GolfBlock(eqx.Module):
 class Bigram(eqx.Module):
     table: Embedding
     proj: Linear | None
+    size: int = eqx.field(static=True)
 
     def __init__(self, config: GolfConfig, init: Init) -> None:
         self.table = Embedding(init.full((config.bigram_rows, config.bigram_dim or config.dim), 0))
         self.proj = _linear(init, config.bigram_dim, config.dim) if config.bigram_dim else None
+        self.size = config.bigram_rows
 
-    def __call__(self, tokens: Array, flow: Flow) -> Array:
+    def rows(self, tokens: Array, flow: Flow) -> Array:
         xp = namespace(tokens)
         ids = flow.history(tokens, 1).astype(xp.uint32)
         pair = ops.scramble(ops.scramble(ids[:, :-1] + 1) + ids[:, 1:])
-        x = self.table((pair % self.table.weight.shape[0]).astype(xp.int32))
+        return (pair % self.size).astype(xp.int32)
+
+    def __call__(self, tokens: Array, flow: Flow) -> Array:
+        x = self.table(self.rows(tokens, flow))
         return x if self.proj is None else self.proj(x)
 
 # %% ../nbs/04_model.ipynb #a85164f2
@@ -186,7 +191,11 @@ class Golf(LanguageModel):
         return x if self.bigram is None else x + self.bigram(tokens, flow)
 
     def features(self, tokens: Array, flow: Flow) -> Array:
-        x = x0 = flow.dropout(ops.rms_norm(self.embed(tokens, flow)), self.config.dropout)
+        return self.stack(ops.rms_norm(self.embed(tokens, flow)), flow)
+
+    def stack(self, x: Array, flow: Flow) -> Array:
+        "Embedded tokens, taken through the blocks."
+        x = x0 = flow.dropout(x, self.config.dropout)
         half = self.config.num_layers // 2
         saved: list[Array] = []
         for i in range(self.config.num_layers):
@@ -200,6 +209,9 @@ class Golf(LanguageModel):
     def head(self, x: Array) -> Array:
         logits, cap = (self.lm_head or Linear(self.tok_emb.weight))(x), self.config.logit_softcap
         return cap * namespace(x).tanh(ops.as_float32(logits) * (1 / cap)) if cap else logits
+
+    def rows_used(self, tokens: Array) -> dict[str, Array]:
+        return {"bigram.table.weight": self.bigram.rows(tokens, Flow())} if self.bigram else {}
 
     def uses(self, name: str) -> float:
         return self.config.num_layers / len(self.blocks) if name.startswith("blocks.") else 1

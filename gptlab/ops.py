@@ -16,6 +16,7 @@ import jax
 import numpy as np
 
 from .backend import Array, Tree, as_float32, flat_call, is_mlx, namespace, stop_gradient
+from .sharing import element_numbers
 
 # %% ../nbs/internals/core/ops.ipynb #7f7c3fd2
 def rms_norm(x: Array, eps: float = 1e-6) -> Array:
@@ -110,7 +111,7 @@ def scramble(x: Array) -> Array:
 def dropout(x: Array, rate: float, seed: Array) -> Array:
     "Zero a share `rate` of `x` and scale the rest to keep the mean. `seed` is a uint32 array of one element."
     xp = namespace(x)
-    bits = scramble(xp.arange(x.size, dtype=xp.uint32) + scramble(seed)).reshape(x.shape)
+    bits = scramble(element_numbers(x) + scramble(seed)).reshape(x.shape)
     return x * (bits >= xp.asarray(int(rate * 2**32), dtype=xp.uint32)).astype(x.dtype) * (1 / (1 - rate))
 
 # %% ../nbs/internals/core/ops.ipynb #a195f445

@@ -24,6 +24,7 @@ from .layers import LanguageModel, roles
 from .optax_bridge import from_function, from_transformation, optax_function, plain_state, update_with
 from .plugins import Unregistered, registered
 from .settings import setting
+from .sharing import divided
 from .tensors import Tensors
 from .user_code import latest
 
@@ -65,6 +66,7 @@ class OptimizerConfig:
     newton_schulz_steps: int = setting(5, "Iterations of Muon's orthogonalisation", low=1, below=100)
     groups: tuple[GroupConfig, ...] = setting((), "Exceptions, as a list of tables")
     options: dict[str, float] = setting({}, "Arguments of an Optax optimizer, such as `b1`")
+    lazy_rows: bool = setting(False, "AdamW leaves alone the rows of a table of n-grams that a batch does not use")
 
 # %% ../nbs/05_optimizers.ipynb #05208df4
 def _zeros(params: Tensors) -> Tensors:
@@ -125,7 +127,7 @@ def muon(
             by_shape[min(g.shape), max(g.shape)][name] = ahead.T if g.shape[0] > g.shape[1] else ahead
         for same in by_shape.values():
             stack = namespace(next(iter(same.values()))).stack(list(same.values()))
-            directions = orthogonalize(stack, config.newton_schulz_steps, coefficients)
+            directions = divided(lambda x: orthogonalize(x, config.newton_schulz_steps, coefficients), stack)
             for i, name in enumerate(same):
                 rows, columns = params[name].shape
                 direction = directions[i].T * math.sqrt(rows / columns) if rows > columns else directions[i]

@@ -95,6 +95,10 @@ def plot_loss(records: Records, title: str = "") -> "Figure":
     if subset:
         ax.plot(*series(subset, "val_loss"), "o-", label=f"validation, first {subset[0]['val_tokens']:,} tokens")
     ax.plot(*series(whole, "val_loss"), "o-", label="validation, in full" if subset else "validation")
+    for record in (record for record in whole[-1:] if record.get("baselines")):
+        for (name, score), style in zip(record["baselines"].items(), (":", "--")):
+            label = f"{name.replace('ppm', 'PPM')}, which learns as it reads"
+            ax.axhline(score * record["val_loss"] / record["val_bpb"], color="grey", linestyle=style, label=label)
     ax.set(xlabel="step", ylabel="loss (nats a token)", title=literal(title))
     ax.legend(frameon=False)
     return figure

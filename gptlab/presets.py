@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .files import InputError, did_you_mean
+from .suiting import UNIT, Job, rule
 
 # %% ../nbs/internals/runs/presets.ipynb #3311cbb4
 @dataclass(frozen=True)
@@ -42,22 +43,25 @@ _QUICK = Preset(
 )
 
 # %% ../nbs/internals/runs/presets.ipynb #7981ac4e
-def _laptop(seconds: float) -> Preset:
-    scale = max(seconds, 1) / 60
-    dim = 32 * max(2, min(24, round(3 * scale**0.2)))
-    return Preset(
-        "The default: a model sized to --seconds (60)",
-        1024,
-        {
-            "data": {"max_vocab_size": 1024 * max(1, round(scale**0.4))},
-            "model": {"dim": dim, "num_layers": max(1, round(3 * scale**0.15)), "num_heads": dim // 32}
-            | {"context": 128 if seconds >= 30 else 64, "embed_std": 0.05},
-            "optimizer": {"lr": 0.02, "adam_lr": 0.02, "embed_lr": 0.01, "beta2": 0.99, "weight_decay": 0.25},
-            "schedule": {"warmdown": 0.7},
-            "train": {"seconds": 60.0, "batch_size": 16, "evaluations": 6},
-            "eval": {"periodic_tokens": 16384},
-        },
-    )
+SUITED = {
+    "laptop": ("The default: sized to the text, the budget (60 s) and the machine", "golf"),
+    "best": ("The best score for the time, sized like the default", "echo"),
+}
+
+
+def _suited(name: str, seconds: float = 60) -> Preset:
+    (about, arch), scale = SUITED[name], max(seconds, 1) / 60
+    settings: dict[str, dict[str, Any]] = {
+        "data": {"max_vocab_size": 1024 * max(1, round(scale**0.4))},
+        "model": {"arch": arch, "embed_std": 0.05, "qk_gain": 2.5},
+        "optimizer": {"lr": 0.02, "adam_lr": 0.02, "beta2": 0.99, "lazy_rows": True},
+        "schedule": {"warmdown": 0.7},
+        "train": {"seconds": 60.0, "evaluations": 6, "keep_best": True},
+        "eval": {"periodic_tokens": 16384},
+    }
+    for key, value in rule(Job(operations=scale * UNIT), {"model.arch": arch}).items():
+        settings[key.partition(".")[0]][key.partition(".")[2]] = value
+    return Preset(about, 1024, settings)
 
 # %% ../nbs/internals/runs/presets.ipynb #68f78f38
 _FINETUNE = Preset(
@@ -160,7 +164,7 @@ def _tiny(full: Preset, name: str, model: dict[str, Any], **optimizer: float) ->
 
 # %% ../nbs/internals/runs/presets.ipynb #49608b64
 PRESETS = {
-    "laptop": _laptop(60),
+    **{name: _suited(name) for name in SUITED},
     "quick": _QUICK,
     "finetune": _FINETUNE,
     "golf": _GOLF,
@@ -182,4 +186,6 @@ def get_preset(name: str, seconds: float | None = None) -> Preset:
     "The preset called `name`, for a run of so many seconds if that is known."
     if name not in PRESETS:
         raise InputError(f"unknown preset '{name}'. {did_you_mean(name, PRESETS)}")
-    return _laptop(seconds) if name == "laptop" and seconds is not None and math.isfinite(seconds) else PRESETS[name]
+    return (
+        _suited(name, seconds) if name in SUITED and seconds is not None and math.isfinite(seconds) else PRESETS[name]
+    )

@@ -13,7 +13,10 @@ from typing import Any
 import numpy as np
 
 from .artifact import load_artifact
+from .backend import is_first_host
+from .baselines import in_words, yardstick
 from .byte_budget import Compressor, OverBudget, write_artifact
+from .checkpoints import load_checkpoint
 from .files import write_json
 from .fingerprints import LARGE_OVERLAP
 from .layers import LanguageModel
@@ -28,10 +31,29 @@ from .tracking import read_metrics
 from .train_loop import Trainer
 
 # %% ../nbs/internals/runs/results.ipynb #6615d31c
+def weights_to_keep(run: Run, trainer: Trainer) -> tuple[LanguageModel, int | None]:
+    "The run's model; and its step, if the run overfitted and those are not the last weights."
+    model, setup, best = trainer.model(), run.setup, run.folder / "checkpoints/best.safetensors"
+    if trainer.spent < 1 or trainer.progress.best is None or not (is_first_host() and best.exists()):
+        return model, None
+    if setup.score(model, limit=setup.periodic_limit)["val_loss"] < 1.005 * trainer.progress.best:
+        return model, None
+    earlier = load_checkpoint(best)
+    step, kept = earlier.notes["progress"]["step"], earlier.saved_model().model
+    last, then = (setup.score(each)["val_loss"] for each in (model, kept))
+    said = f"This run overfitted: its validation loss was {then:.3f} at step {step:,}, and {last:.3f} at the end."
+    if then < last and trainer.config.keep_best:
+        warn(f"{said} The earlier weights are kept. Validation text chose them, so their score is a little too good.")
+        return kept, step
+    if then < last:
+        warn(f"{said} The earlier weights are in checkpoints/best.safetensors, and train.keep_best would use them.")
+    return model, None
+
+
 def score_run(run: Run, trainer: Trainer, model: LanguageModel, raw: LanguageModel | None) -> dict[str, Any]:
     "The final scores and a sample, which are also logged."
     setup, data = run.setup, run.setup.data
-    figures = setup.score(model) | setup.sample(model)
+    figures = setup.score(model) | yardstick(data, setup.scorer) | setup.sample(model)
     trainer.log(figures | trainer.place() | {"final": True})
     if raw:
         figures |= {f"raw_{key}": value for key, value in setup.score(raw).items() if key in ("val_bpb", "val_loss")}
@@ -115,6 +137,7 @@ def _report(result: dict[str, Any], figure: Any) -> Report:
     what = "held-out text" if share is None else "unseen text" if share < LARGE_OVERLAP else "text"
     text = f"The score is {result['val_bpb']:.3f} bits per byte of {what}. Lower is better."
     text += f" But {share:.0%} of that text was seen in training, so the score is too good." if what == "text" else ""
+    text += in_words(result)
     text += f" A sample:\n\n{result['sample']}" if "sample" in result else ""
     return Report(result, _SHOWN, text=text, figure=figure)
 

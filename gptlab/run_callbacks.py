@@ -43,13 +43,13 @@ class _Evaluate(Callback):
         self.done = int(trainer.spent * trainer.config.evaluations)
 
     def on_step(self, trainer: Trainer) -> None:
-        config, limits = trainer.config, (self.setup.config.eval.periodic_tokens, self.setup.config.eval.max_tokens)
+        config = trainer.config
         spent = float(trainer.backend.agree(np.array(trainer.spent)))
         done, self.done = self.done, int(spent * config.evaluations + 1e-9)
         if spent < 1 and (trainer.progress.step % config.eval_every == 0 if config.eval_every else self.done > done):
             with trainer.paused():
                 model = trainer.model()
-                figures = self.setup.score(model, limit=min(filter(None, limits), default=0))
+                figures = self.setup.score(model, limit=self.setup.periodic_limit)
                 number = trainer.progress.step // config.eval_every if config.eval_every else self.done
                 trainer.log(figures | trainer.place() | {"evaluation": number} | self.setup.sample(model))
             if config.stop_accuracy is not None and figures["val_accuracy"] >= config.stop_accuracy:

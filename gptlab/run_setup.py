@@ -6,16 +6,19 @@
 __all__ = []
 
 # %% ../nbs/internals/runs/run_setup.ipynb #31018820
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import jax
+
 from .architectures import build_model, model_settings
 from .artifact import SavedModel
 from .backend import Backend, get_backend
 from .batches import Batches
-from .config import Config, Layer, resolve, strongest, with_absolute_paths
+from .config import Config, Layer, as_layer, resolve, strongest, with_absolute_paths
 from .eval_bpb import Scorer, summarize
 from .files import InputError
 from .fingerprints import UNKNOWN, Fingerprint
@@ -30,9 +33,10 @@ from .plugins import record_of
 from .run_data import RunData, hashes_of, open_run_data, seen_in
 from .run_folder import users_code
 from .sampling import write_text
-from .settings import coerce
+from .settings import coerce, specified
 from .shards import Tokens
 from .sizing import check_fits, with_accumulation
+from .suiting import Job, machine_speed, rule
 
 # %% ../nbs/internals/runs/run_setup.ipynb #c20b301f
 def starting_point(layers: Sequence[Layer]) -> SavedModel | None:
@@ -66,6 +70,11 @@ class Setup:
     @property
     def data_hashes(self) -> dict[str, Any]:
         return hashes_of(self.data)
+
+    @property
+    def periodic_limit(self) -> int:
+        "How many targets an evaluation during the run scores; 0 is all."
+        return min(filter(None, (self.config.eval.periodic_tokens, self.config.eval.max_tokens)), default=0)
 
     def saved(self, model: LanguageModel) -> SavedModel:
         "`model`, with what is known of its training."
@@ -103,6 +112,26 @@ def _fitted_to(config: Config, data: RunData, resuming: bool) -> Config:
     return replace(config, model=config.model | {"vocab_size": rows, "bos": bos})
 
 
+def _suited_to(config: Config, text: int, backend: Backend) -> Config:
+    "`config` with what its preset's rule chooses for so many tokens of text, on this machine."
+    if not config._open:
+        return config
+    train, settings = config.train, as_layer(config.to_dict())
+    limits = specified(steps=train.steps, tokens=train.tokens)
+    if train.seconds is not None:  # and no step takes less than a few milliseconds
+        limits |= {"operations": train.seconds * machine_speed(backend)}
+        limits["steps"] = min(limits.get("steps", math.inf), train.seconds / 0.004)
+    given = {key: x for key, x in settings.items() if key not in config._open and (x or key != "model.num_kv_heads")}
+    chosen = rule(Job(text, config.model["vocab_size"], **limits), given)
+    chosen = {key: x for key, x in chosen.items() if key in config._open}
+    if "train.batch_size" in chosen:  # it must divide into micro-batches, and among the hosts
+        chosen["train.batch_size"] += -chosen["train.batch_size"] % ((train.accumulation or 1) * jax.process_count())
+    listed = ", ".join(f"{key}={x}" for key, x in chosen.items())
+    note(f"For {text:,} tokens of text and this budget, the {config.preset} preset chose {listed}.")
+    found = resolve(settings | chosen)
+    return replace(config, model=found.model, optimizer=found.optimizer, train=replace(found.train, until=train.until))
+
+
 def _scorer(config: Config, data: RunData, backend: Backend) -> Scorer:
     held_out = [*data.val.values(), *data.test.values()]
     precision = "float32" if config.train.precision == "float32" else "auto"
@@ -119,7 +148,9 @@ def set_up(config: Config, start: SavedModel | None = None, resuming: bool = Fal
     backend = get_backend("jax" if needs_jax else train.backend, train.compile)
     train.budget(context)
     data = open_run_data(config.data, start.tokenizer if start else None)
-    config = with_accumulation(_fitted_to(config, data, resuming), backend)
+    config = _fitted_to(config, data, resuming)
+    config = with_accumulation(_suited_to(config, sum(map(len, data.train)), backend), backend)
+    train, context = replace(config.train, accumulation=train.accumulation), config.model["context"]
     check_fits(config, backend)
     batches = Batches(data.train, context, config.data.order, train.seed, data.weights, train.batch_size)
     if data.tokenizer:

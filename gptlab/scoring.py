@@ -9,8 +9,10 @@ __all__ = []
 from dataclasses import replace
 from typing import Any, Literal
 
+from .adapting import AdaptingScorer
 from .artifact import SavedModel
 from .backend import get_backend
+from .baselines import in_words, yardstick
 from .config import Settings, as_layer
 from .data import open_dataset, open_tokens
 from .data_config import DataConfig, Sources
@@ -70,6 +72,14 @@ def protocol_for(saved: SavedModel, chosen: dict[str, Any]) -> EvalConfig:
     return build(EvalConfig, {key: value for key, value in stored.items() if key not in clashing} | chosen, "eval")
 
 
+def _sliding(saved: SavedModel, chosen: dict[str, Any]) -> EvalConfig:
+    "The protocol for adapting."
+    if (asked := build(EvalConfig, chosen, "eval")).drop_tail or asked.batch_size:
+        raise InputError("--adapt slides one window at a time, so it cannot go with --drop-tail or --batch-size.")
+    context = protocol_for(saved, chosen).context or saved.model.config.context
+    return protocol_for(saved, chosen | {"stride": asked.stride or -(-context // 2)})
+
+
 def sections(settings: Settings | None, *names: str) -> list[dict[str, Any]]:
     "The values in `settings` for each of these sections. Any other is refused."
     layer = as_layer(settings)
@@ -88,6 +98,8 @@ def _report(figures: dict[str, Any], about: dict[str, Any]) -> Report:
     text = (
         f"Split {about['split']}{', a subset' * about['subset']}; context {about['context']}, stride {about['stride']}."
     )
+    text += " The model adapted as it read, so compare this only with other adapted scores." * about["adapt"]
+    text += in_words(figures)
     return Report(figures | {"protocol": about}, shown, table, text)
 
 # %% ../nbs/internals/runs/scoring.ipynb #cebe1b2c
@@ -109,21 +121,23 @@ def evaluate(
     backend: str = "auto",
     set: Settings | None = None,  # Any other `data` or `eval` settings
     losses: PathLike | None = None,  # Also write the losses, by document and by token, to this JSON Lines file
+    adapt: bool = False,  # Go on learning from the text once it has been scored
 ) -> Report:
     "Score a model in bits per byte."
     split = coerce(split, Literal["val", "test", "all"], "--split")
     chosen = specified(context=context, stride=stride, documents=documents, drop_tail=drop_tail)
     chosen |= specified(max_tokens=max_tokens, batch_size=batch_size)
     saved, (reading, more) = load(model, tokenizer), sections(set, "data", "eval")
-    protocol = protocol_for(saved, more | chosen)
+    protocol = (_sliding if adapt else protocol_for)(saved, more | chosen)
     config, is_own = data_config(saved, data, **reading | specified(text_field=text_field, encoding=encoding))
     if split != "all" and not is_own:
         note(f"Only the {split} split of {config.source} is scored, not all of it. For all of it, add --split all.")
     opened = held_out(saved, config, is_own, split)
-    scorer = Scorer(saved.model, opened.tokenizer, get_backend(backend), protocol, max(map(len, opened.val.values())))
+    kind = AdaptingScorer if adapt else Scorer
+    scorer = kind(saved.model, opened.tokenizer, get_backend(backend), protocol, max(map(len, opened.val.values())))
     if losses:
         figures = summarize(score_into(losses, scorer, saved.model, opened.val))
     else:
         figures = summarize({name: scorer.score(saved.model, tokens) for name, tokens in opened.val.items()})
     figures["val_overlap"] = overlap_of(seen_by(saved, None if data is None else config), scorer, opened.val)
-    return _report(figures, scorer.protocol(opened.val, opened.lossless) | {"split": split})
+    return _report(figures | yardstick(opened, scorer), scorer.protocol(opened.val, opened.lossless) | {"split": split})

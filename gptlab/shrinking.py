@@ -13,6 +13,7 @@ from typing import Any
 
 from .artifact import SavedModel, is_artifact, load_artifact, parse_artifact
 from .backend import Backend, get_backend
+from .baselines import yardstick
 from .byte_budget import ArtifactConfig, Compressor, write_artifact
 from .config import Settings
 from .data_config import Sources
@@ -67,7 +68,11 @@ class _Judge:
         before, after = self.score(model), self.score(load_artifact(path).model)
         figures = {key: before[key] for key in ("val_bpb", "val_loss", "val_tokens", "val_bytes")}
         figures |= {f"artifact_{key}": after[key] for key in ("val_bpb", "val_loss")}
-        return figures | {"protocol": self.scorer.protocol(self.data.val, self.data.lossless)}
+        return (
+            figures
+            | yardstick(self.data, self.scorer)
+            | {"protocol": self.scorer.protocol(self.data.val, self.data.lossless)}
+        )
 
 # %% ../nbs/internals/runs/shrinking.ipynb #e2960edc
 def _score_curve(compressor: Compressor, score: Callable[[LanguageModel], dict[str, Any]]) -> list[dict[str, Any]]:

@@ -53,6 +53,7 @@ class TrainConfig:
     evaluations: int = setting(1, "Evaluations spread evenly over the budget, the final one included", low=1)
     checkpoint_every: int = setting(0, "Steps between checkpoints; 0 is every five minutes", low=0)
     keep_checkpoints: int = setting(2, "How many of the newest checkpoints to keep, besides the best", low=1)
+    keep_best: bool = setting(False, "If the run overfits, its model is the one of its best periodic evaluation")
 
     def __post_init__(self) -> None:
         if self.batch_size % (self.accumulation or 1):

@@ -76,7 +76,7 @@ class Stepper:
 
     def model(self, averaged: bool = True) -> LanguageModel:
         "The model as it is now, with float32 NumPy weights."
-        weights = self.backend.numpy((averaged and self.state.average) or self.state.params)
+        weights = self.backend.numpy(self.state.params | (self.state.average if averaged else {}))
         return with_tensors(self.recipe.model, {name: np.asarray(w, np.float32) for name, w in weights.items()})
 
     def gradients(self, rows: Array) -> Tensors:

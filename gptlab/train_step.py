@@ -21,6 +21,8 @@ from .layers import Flow, LanguageModel
 from .losses import token_losses
 from .optimizers import Group, OptimizerConfig, combine, global_norm
 from .quantization import round_through
+from .sharing import sharing, summed
+from .sparse_rows import Narrowing, lazy_tables, redirected, where_used
 from .tensors import Tensors, cast, with_tensors
 
 # %% ../nbs/further/train_step.ipynb #8091e7a7
@@ -40,6 +42,10 @@ class Recipe:
     remat: bool = False
     chunks: int = 1
     rounding: Rounding = ()
+
+    @functools.cached_property
+    def _lazy(self) -> list[str]:
+        return lazy_tables(self.model, self.groups, self.optimizer)
 
     @functools.cached_property
     def _compiled(self) -> tuple[Callable[..., Any], Callable[..., Any]]:
@@ -88,12 +94,13 @@ def initial_state(recipe: Recipe, params: Tensors) -> State:
     wide = {name: np.asarray(w, np.float32) for name, w in params.items()}
     optimizer = combine(recipe.groups, [0.0] * len(recipe.groups), recipe.optimizer).init(wide)
     guard = np.array(Guard(loss_scale=2**15 if recipe.precision == "float16" else 1), np.float32)
-    return State(params, jax.tree.map(np.asarray, optimizer), wide if recipe.average else {}, guard)
+    averaged = {name: w for name, w in wide.items() if recipe.average and name not in recipe._lazy}
+    return State(params, jax.tree.map(np.asarray, optimizer), averaged, guard)
 
 # %% ../nbs/further/train_step.ipynb #932cea17
-def _loss(recipe: Recipe, rows: Array, knobs: Knobs, params: Tensors) -> Array:
+def _loss(recipe: Recipe, rows: Array, knobs: Knobs, params: Tensors, slots: Tensors) -> Array:
     rounded = {name: round_through(params[name], knobs.rounding, *how) for name, how in recipe.rounding}
-    model = with_tensors(recipe.model, cast(params | rounded, recipe.precision))
+    model = redirected(with_tensors(recipe.model, cast(params | rounded, recipe.precision)), slots)
     flow = Flow(knobs.seed.reshape(1).astype(namespace(rows).uint32), recipe.remat)
     nats, totals, _ = token_losses(model, rows, flow, recipe.chunks, training=True)
     if recipe.z_loss:
@@ -102,10 +109,13 @@ def _loss(recipe: Recipe, rows: Array, knobs: Knobs, params: Tensors) -> Array:
     return (nats * ((rows[:, 1:] >= 0) * knobs.weight)).sum()
 
 
-def _gradient(recipe: Recipe, state: State, rows: Array, knobs: Knobs) -> tuple[Array, Tensors]:
-    scale = Guard(*state.guard).loss_scale if recipe.precision == "float16" else 1.0
-    loss, grads = recipe.backend.value_and_grad(lambda params: _loss(recipe, rows, knobs, params) * scale)(state.params)
-    return loss / scale, {name: ops.as_float32(g) / scale for name, g in grads.items()}
+def _gradient(recipe: Recipe, state: State, rows: Array, knobs: Knobs, slots: Tensors) -> tuple[Array, Tensors]:
+    def of_rows(rows: Array, params: Tensors, knobs: Knobs, slots: Tensors, guard: Array) -> tuple[Array, Tensors]:
+        scale = Guard(*guard).loss_scale if recipe.precision == "float16" else 1.0
+        loss, grads = recipe.backend.value_and_grad(lambda p: _loss(recipe, rows, knobs, p, slots) * scale)(params)
+        return loss / scale, {name: ops.as_float32(g) / scale for name, g in grads.items()}
+
+    return summed(of_rows, rows, state.params, knobs, slots, state.guard)
 
 # %% ../nbs/further/train_step.ipynb #5670b05c
 PATIENCE = 5  # bad steps in a row, after which training has diverged
@@ -138,7 +148,7 @@ def _stored(x: Array, like: Array, number: int, updates: Array) -> Array:
 
 # %% ../nbs/further/train_step.ipynb #a08af384
 def _update(
-    recipe: Recipe, state: State, loss: Array, grads: Tensors, rows: Array, knobs: Knobs
+    recipe: Recipe, state: State, loss: Array, grads: Tensors, rows: Array, knobs: Knobs, slots: Tensors
 ) -> tuple[State, Array]:
     xp, norm, guard = namespace(loss), global_norm(grads), Guard(*state.guard)
     loss = loss + 0 * global_norm(state.params)  # a norm layer turns overflowing weights into a finite loss
@@ -150,7 +160,7 @@ def _update(
         state.optimizer,
         state.params,
         value=loss,
-        value_fn=lambda some: _loss(recipe, rows, knobs, state.params | some),
+        value_fn=lambda some: _loss(recipe, rows, knobs, state.params | some, slots),
     )
     ordered = enumerate(sorted(state.params.items()))
     params = {name: _stored(ops.as_float32(w) + changes[name], w, i, guard.updates) for i, (name, w) in ordered}
@@ -158,9 +168,10 @@ def _update(
     average = {name: mean + share * (params[name] - mean) for name, mean in state.average.items()}
 
     good, moved = live & finite, State(params, inner, average, guard=None)
+    moved = where_used(moved, state._replace(guard=None), {name: grads[name] for name in recipe._lazy})
     kept = jax.tree.map(lambda new, old: xp.where(good, new, old), moved, state._replace(guard=None))
     kept = kept._replace(guard=xp.where(live, _next_guard(guard, finite, recipe.precision == "float16"), state.guard))
-    return recipe.backend.pin(kept), xp.stack(list(Outcome(loss, norm, Guard(*kept.guard).bad_steps)))
+    return kept, xp.stack(list(Outcome(loss, norm, Guard(*kept.guard).bad_steps)))
 
 # %% ../nbs/further/train_step.ipynb #53e2a6d9
 def compile_step(recipe: Recipe) -> tuple[Callable[..., Any], Callable[..., Any]]:
@@ -169,12 +180,21 @@ def compile_step(recipe: Recipe) -> tuple[Callable[..., Any], Callable[..., Any]
 
 
 def _compile(recipe: Recipe) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    def accumulate(state: State, total: Any, rows: Array, knobs: Array) -> tuple[Array, Tensors]:
-        new = _gradient(recipe, state, rows, Knobs.unpack(knobs))
+    def add(state: State, total: Any, rows: Array, knobs: Knobs, slots: Tensors) -> tuple[Array, Tensors]:
+        new = _gradient(recipe, state, rows, knobs, slots)
         return recipe.backend.pin(new if total is None else jax.tree.map(lambda a, b: a + b, total, new))
 
-    def step(state: State, total: Any, rows: Array, knobs: Array) -> tuple[State, Array]:
-        return _update(recipe, state, *accumulate(state, total, rows, knobs), rows, Knobs.unpack(knobs))
+    def accumulate(state: State, total: Any, rows: Array, knobs: Array) -> tuple[Array, Tensors]:
+        with sharing(recipe.backend):
+            return add(state, total, rows, Knobs.unpack(knobs), {})
+
+    def step(state: State, total: Any, rows: Array, packed: Array) -> tuple[State, Array]:
+        can_narrow = total is None and recipe.backend.name == "jax" and not recipe.rounding
+        tables = Narrowing(recipe.model, recipe._lazy if can_narrow else [], namespace(rows).maximum(rows[:, :-1], 0))
+        small, given = tables.narrow(state), (rows, Knobs.unpack(packed), tables.slots)
+        with sharing(recipe.backend):
+            small, outcome = _update(recipe, small, *add(small, total, *given), *given)
+        return recipe.backend.pin(tables.widen(state, small)), outcome
 
     return recipe.backend.jit(accumulate, donate=(1,)), recipe.backend.jit(step, donate=(0,))
 
