@@ -3,7 +3,7 @@ BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$(PATH)
 
 # Each target installs what it needs, once. `.venv/.for-NAME` is the mark that the extras in EXTRAS_NAME are there.
-FEATURES := mlx,lab,hf,sweep,cluster,track
+FEATURES := mlx,lab,hf,gguf,sweep,cluster,track
 EXTRAS_train :=
 EXTRAS_lab := [lab]
 EXTRAS_check := [notebooks,check]

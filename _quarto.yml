@@ -45,12 +45,14 @@ website:
         contents:
           - further/layers.ipynb
           - further/gpt2.ipynb
+          - further/llama.ipynb
           - further/grug.ipynb
           - further/griffin.ipynb
           - further/echo.ipynb
           - further/losses.ipynb
           - further/train_step.ipynb
           - further/sampling.ipynb
+          - further/lora.ipynb
           - further/watching.ipynb
           - further/baselines.ipynb
           - further/adapting.ipynb
@@ -69,7 +71,8 @@ website:
           - howto/own_loop.ipynb
           - howto/record.ipynb
           - howto/parameter_golf.ipynb
-          - howto/finetune_gpt2.ipynb
+          - howto/finetune.ipynb
+          - howto/llama_cpp.ipynb
           - howto/sweeps.ipynb
           - howto/several_machines.ipynb
           - howto/extending.ipynb
@@ -114,6 +117,7 @@ website:
               - internals/data/fingerprints.ipynb
               - internals/data/dataset_files.ipynb
               - internals/data/preparing.ipynb
+              - internals/data/conversations.ipynb
               - internals/data/run_data.ipynb
               - internals/data/origins.ipynb
           - section: Runs
@@ -154,6 +158,9 @@ website:
               - internals/interop/golf_env.ipynb
               - internals/interop/golf_outputs.ipynb
               - internals/interop/huggingface.ipynb
+              - internals/interop/hf_configs.ipynb
+              - internals/interop/hf_tokenizers.ipynb
+              - internals/interop/gguf_files.ipynb
               - internals/interop/optax_bridge.ipynb
               - internals/interop/own_loop.ipynb
           - section: Ways in

@@ -14,7 +14,7 @@ from typing import Any
 
 HERE = Path(__file__).resolve().parent
 COMMAND = Path(sys.executable).with_name("gptlab")
-TEXTS = ("tinyshakespeare", "python-docs", "python-code")
+TEXTS = ("tinyshakespeare-100kb", "tinyshakespeare", "python-10mb", "python-docs")
 Figures = dict[str, Any]
 
 
@@ -26,9 +26,6 @@ def text(name: str) -> Path:
     if not path.exists():
         if name == "python-docs":
             content = "\n".join(python_docs()).encode()
-        elif name == "python-code":
-            modules = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
-            content = "".join(file.read_text("utf-8") for file in modules[::3])[:1_100_000].encode()
         elif name == "python-10mb":  # the standard library, without its tests and tables
             library, left_out = Path(sysconfig.get_path("stdlib")), {"test", "tests", "idle_test", "site-packages"}
             left_out |= {"encodings", "pydoc_data"}

@@ -35,3 +35,11 @@ def record() -> Figures:
     base |= {"data.val_fraction": 0.02, "eval.periodic_tokens": 2048}
     variants = parts | {"all of them": everything}
     return _figures(gptlab.ablate(variants, text("python-10mb"), set=base, steps=400, seeds=4, backend="jax"))
+
+
+def tricks() -> Figures:
+    """`best` without each of its tricks in turn, at equal seconds."""
+    off: Figures = {"hint": 0, "key_offset": False, "token_shift": False, "xsa": False, "bigram_rows": 0}
+    variants = {name: {f"model.{name}": value} for name, value in off.items()}
+    base: Figures = {"data.val_fraction": 0.01, "train.evaluations": 2, "eval.periodic_tokens": 2048}
+    return _figures(gptlab.ablate(variants, text("python-10mb"), preset="best", set=base, seconds=8, seeds=3))

@@ -106,3 +106,31 @@ def peak_share() -> Figures:
 
     speeds = {arch: functools.partial(speed, arch) for arch in ("golf", "gpt2", "grug", "griffin")}
     return interleave({"peak": peak} | speeds, rounds=7)
+
+
+def step_costs() -> Figures:
+    """Milliseconds a step of the default, at 2,048 tokens, with one thing changed at a time."""
+    usual = {"model.dim": 96, "model.num_layers": 3, "model.context": 128, "train.batch_size": 16}
+    changes: dict[str, Figures] = {
+        "default": {},
+        "context 512": {"model.context": 512, "train.batch_size": 4},
+        "65,536 bigram rows": {"model.bigram_rows": 65_536},
+        "width 256, Muon": {"model.dim": 256},
+        "width 256, AdamW": {"model.dim": 256, "optimizer.name": "adamw"},
+    }
+
+    def timer(change: Figures) -> Callable[[], float]:
+        config = resolve({"model.vocab_size": 1024, "train.steps": 1000} | usual | change)
+        batches = Batches([Tokens([np.random.default_rng(0).integers(0, 1024, 100_000)])], config.model["context"])
+        recipe = config.train, config.optimizer, config.schedule
+        trainer = Trainer(build_model(config.model, 0), batches, get_backend("jax"), *recipe)
+        trainer.backend.sync(trainer.update())
+
+        def milliseconds() -> float:
+            start = time.perf_counter()
+            trainer.backend.sync([trainer.update() for _ in range(5)])
+            return (time.perf_counter() - start) / 5 * 1e3
+
+        return milliseconds
+
+    return interleave({name: timer(change) for name, change in changes.items()}, rounds=7)

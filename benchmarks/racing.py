@@ -1,7 +1,6 @@
-"""Against nanoGPT's CPU recipe: the time of a step, the time to its score, and the score after three minutes."""
+"""Scores after a minute, against nanoGPT's recipe and the compressors; and a step against PyTorch's."""
 
 import functools
-import statistics
 import tempfile
 
 from gptlab import read_metrics
@@ -13,10 +12,9 @@ def _train(name: str, *flags: object, **environment: str) -> Figures:
     return gptlab("train", "--data", text(name), "--backend", "jax", *flags, **environment)
 
 
-@functools.cache
 def step() -> Figures:
     """Milliseconds a step of the same model and batch."""
-    data, steps = text("tinyshakespeare"), 250
+    data, steps = text("tinyshakespeare"), 100
 
     def ours() -> float:
         flags = ["--set", "eval.max_tokens=64", "--set", "log.sample_tokens=0", "--until", steps]
@@ -28,34 +26,15 @@ def step() -> Figures:
     return interleave({"gptlab": ours} | {mode: functools.partial(theirs, mode) for mode in ("eager", "compiled")})
 
 
-def race(name: str) -> Figures:
-    """The whole `quick` process, with empty and with warm caches, against the baseline's steps alone."""
-    mode = min(("eager", "compiled"), key=step().__getitem__)
-    runs: dict[str, list[Figures]] = {"baseline": [], "cold": [], "warm": []}
-    for seed in range(3):
-        flags = ["--text", text(name), "--mode", mode, "--seed", seed, "--evaluations", 1 if seed else 5]
-        runs["baseline"].append(baseline(*flags))
-        with tempfile.TemporaryDirectory() as cache:
-            for caches in ("cold", "warm"):
-                runs[caches].append(_train(name, "--preset", "quick", "--seed", seed, GPTLAB_CACHE=cache))
-    losses = [run["val_loss"] for run in runs["baseline"]]
-    if name == "tinyshakespeare" and not 1.86 <= statistics.median(losses) <= 1.92:
-        raise RuntimeError(f"the baseline is not nanoGPT's recipe: its losses are {losses}")
-    return {
-        "mode": mode,
-        "seconds": {who: [run["seconds" if who == "baseline" else "wall"] for run in runs[who]] for who in runs},
-        "bpb": {who: [run["val_bpb"] for run in runs[who]] for who in ("baseline", "cold")},
-        "losses": losses,
-        "curve": runs["baseline"][0]["curve"],
-    }
-
-
-def three_minutes(name: str) -> Figures:
-    """The default preset for 180 seconds, with three seeds."""
-    runs = [_train(name, "--seconds", 180, "--seed", seed, "--set", "eval.periodic_tokens=0") for seed in range(3)]
-    records = [record for record in read_metrics(runs[0]["run_dir"]) if "val_bpb" in record]
-    return {
-        "curve": [(record["seconds"], record["val_bpb"]) for record in records],
-        "context": runs[0]["protocol"]["context"],
-        **{key: [run[key] for run in runs] for key in ("val_bpb", "steps", "n_params")},
-    }
+def minute(name: str, preset: str) -> Figures:
+    """One run of 60 seconds, through the command line and with empty caches. Ours are then also scored adapting."""
+    flags = ["--preset", preset, "--seconds", 60, "--set", "train.evaluations=6"]
+    flags += ["--set", "data.val_fraction=0.02"] * (name == "python-10mb")
+    with tempfile.TemporaryDirectory() as cache:
+        run = _train(name, *flags, GPTLAB_CACHE=cache)
+        figures = {key: run[key] for key in ("val_bpb", "steps", "n_params", "baselines", "kept_step")}
+        if preset != "nanogpt-cpu":
+            adapted = gptlab("eval", run["run_dir"], "--adapt", "--backend", "jax", GPTLAB_CACHE=cache)
+            figures |= {"adapted": adapted["val_bpb"], "bytes_a_second": adapted["val_bytes"] / adapted["seconds"]}
+    curve = [(each["seconds"], each["val_bpb"]) for each in read_metrics(run["run_dir"]) if "evaluation" in each]
+    return figures | {"curve": curve}

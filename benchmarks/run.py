@@ -22,18 +22,22 @@ from gptlab.files import write_json
 from artifacts import compression
 from common import HERE, TEXTS, Figures
 from gpu import gpu
-from ideas import record
-from kernels import griffin, mlx_step, peak_share, sampling
-from racing import race, step, three_minutes
+from ideas import record, tricks
+from kernels import griffin, mlx_step, peak_share, sampling, step_costs
+from racing import minute, step
 from scaling import preparing, scaling
 from search import search
 from widget_cost import widget
 
 PARTS: dict[str, Callable[[], Figures]] = {
     "step": step,
-    **{f"{part.__name__}:{name}": functools.partial(part, name) for part in (race, three_minutes) for name in TEXTS},
-    **{part.__name__: part for part in (mlx_step, sampling, griffin, peak_share, scaling, preparing)},
-    **{part.__name__: part for part in (compression, record, search, widget, gpu)},
+    **{
+        f"minute:{name}:{preset}": functools.partial(minute, name, preset)
+        for name in TEXTS
+        for preset in ("laptop", "best", "nanogpt-cpu")
+    },
+    **{part.__name__: part for part in (step_costs, mlx_step, sampling, griffin, peak_share, scaling, preparing)},
+    **{part.__name__: part for part in (compression, record, tricks, search, widget, gpu)},
 }
 
 

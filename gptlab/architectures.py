@@ -18,6 +18,7 @@ from .gpt2 import GPT2
 from .griffin import Griffin
 from .grug import Grug
 from .layers import LanguageModel, ModelConfig, roles
+from .llama import Llama
 from .model import Golf
 from .plugins import Unregistered, registered
 from .settings import build
@@ -27,7 +28,7 @@ from .tensors import Init, named
 M = TypeVar("M", bound=type[LanguageModel])
 ARCHITECTURES: dict[str, Any] = {"golf": Golf, "gpt2": GPT2, "grug": Grug, "griffin": Griffin}
 _RESERVED = tuple(ARCHITECTURES)  # the later names may be in use for models of the user's own
-ARCHITECTURES |= {"echo": Echo}
+ARCHITECTURES |= {"echo": Echo, "llama": Llama}
 BUILT_IN = tuple(ARCHITECTURES)
 
 

@@ -286,7 +286,7 @@ class MlxBackend(Backend):
     throttle = sync
 
     def peak_memory(self) -> int:
-        return _mlx().get_peak_memory()
+        return super().peak_memory() if self.device == "cpu" else _mlx().get_peak_memory()
 
 # %% ../nbs/internals/core/backend.ipynb #06935d5c
 def get_backend(name: str = "auto", compile: str = "auto") -> Backend:

@@ -40,7 +40,8 @@ SCORED = 1_000_000
 
 def _spelt(tokens: Tokens, tokenizer: Tokenizer, start: int, stop: int) -> bytes:
     ids = tokens.read(start, stop)
-    ids = ids[ids < tokenizer.vocab_size]
+    counted = True if tokens.answers is None else np.append(True, tokens.answers[start + 1 : stop])
+    ids = ids[(ids < tokenizer.vocab_size) & counted]
     parts = np.array_split(ids[1:], 1 + len(ids) // 65536)
     return b"".join(tokenizer.spell(part, before[-1]) for before, part in zip([ids[:1], *parts], parts))
 

@@ -8,6 +8,7 @@ __all__ = ['Batches', 'RunData', 'open_held_out', 'open_run_data']
 # %% ../nbs/02_data.ipynb #277e314f
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,22 @@ def _random(seed: int, numbers: np.ndarray) -> np.ndarray:
     x = (x ^ (x >> 27)) * 0x94D049BB133111EB
     return x ^ (x >> 31)
 
+# %% ../nbs/02_data.ipynb #fa4dee22
+def _conversation_row(tokens: Tokens, context: int, number: int) -> np.ndarray:
+    "A row that begins with a conversation, or with a part of a long one. What is no answer is stored as -2 - id."
+    assert tokens.starts is not None and tokens.answers is not None
+    number, which = divmod(number, len(tokens.starts))
+    start, stop = [*tokens.starts[which : which + 2].tolist(), len(tokens)][:2]
+    start += context * (number % -(-(stop - start - 1) // context))
+    row = tokens.read(start, start + context + 1)
+    return np.where(tokens.answers[start : start + len(row)], row, -2 - row)
+
+
+def visible(rows: Any) -> Any:
+    "The tokens that a model reads in `rows`. Padding, which is -1, becomes 0."
+    xp = rows.__array_namespace__()
+    return xp.maximum(rows, xp.maximum(-2 - rows, 0))
+
 # %% ../nbs/02_data.ipynb #e860a145
 class Batches:
     "An endless, numbered supply of training rows."
@@ -39,7 +56,7 @@ class Batches:
         tapes: int = 1,  # Rows in a batch, which only `tapes` needs to know
     ) -> None:
         self.sources, self.context, self.order, self.seed, self.tapes = sources, context, order, seed, tapes
-        needed = max(context, tapes if order == "tapes" else 0) + 1
+        needed = max(context, tapes if order == "tapes" else 0) + 1 if any(x.answers is None for x in sources) else 2
         if (shortest := min(map(len, sources))) < needed:
             raise InputError(
                 f"too little training data: {shortest:,} tokens, and one batch needs {needed:,}. "
@@ -59,6 +76,8 @@ class Batches:
 
     def _row(self, tokens: Tokens, index: int, chance: int) -> np.ndarray:
         length, context = len(tokens), self.context
+        if tokens.answers is not None:
+            return _conversation_row(tokens, context, chance if self.order == "random" else index)
         if self.order == "random":
             start = chance % (length - context)
             return tokens.read(start, start + context + 1)

@@ -18,7 +18,7 @@ import numpy as np
 from . import ops
 from .artifact import SavedModel, Stored, assemble, store, store_tokenizer
 from .backend import Array, Backend, namespace
-from .batches import Batches
+from .batches import Batches, visible
 from .eval_bpb import EvalConfig, Scorer
 from .files import InputError, progress_bar, write_bytes
 from .layers import LanguageModel, roles
@@ -143,7 +143,9 @@ class Compressor:
         sources = self.training or []
         context = min(self.saved.model.config.context, 512, *(len(tokens) - 1 for tokens in sources))
         supply, rows = Batches(sources, context, seed=1, weights=[1] * len(sources)), max(1, 1024 // context)
-        return [supply.rows(i * rows, rows) for i in range(-(-self.config.calibration_tokens // (rows * context)))]
+        return [
+            visible(supply.rows(i * rows, rows)) for i in range(-(-self.config.calibration_tokens // (rows * context)))
+        ]
 
     @functools.cached_property
     def _moments(self) -> dict[str, Array]:

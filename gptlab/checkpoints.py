@@ -13,14 +13,14 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 import safetensors
 import safetensors.numpy
 
 from .architectures import build_model, model_settings
 from .artifact import SavedModel
-from .files import InputError, NewerFormat, PathLike, check_version, reading, to_json, write_bytes
+from .files import InputError, MachineFault, NewerFormat, PathLike, atomic, check_version, reading, to_json
+from .lora import merged
 from .notices import note, warn
 from .plugins import needing
 from .settings import specified
@@ -29,17 +29,10 @@ from .tokenizers import Tokenizer, load_tokenizer
 from .train_loop import Callback, Progress, Trainer
 
 # %% ../nbs/internals/runs/checkpoints.ipynb #e028dc20
-_DTYPES = {"F32": "<f4", "F16": "<f2", "BF16": ml_dtypes.bfloat16, "F64": "<f8", "BOOL": "?", "U8": "u1", "I8": "i1"}
-_DTYPES |= {"I32": "<i4", "I64": "<i8", "U32": "<u4"}
-
-
 def read_safetensors(path: PathLike) -> tuple[Tensors, dict[str, str]]:
     "The arrays and the metadata of a safetensors file, bfloat16 included."
-    with reading(path, "a safetensors file"):
-        content = Path(path).read_bytes()
-        found = safetensors.deserialize(content)
-        tensors = {name: np.frombuffer(t["data"], _DTYPES[t["dtype"]]).reshape(t["shape"]) for name, t in found}
-        return tensors, json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")]).get("__metadata__") or {}
+    with reading(path, "a safetensors file"), open(path, "rb"), safetensors.safe_open(path, "numpy") as file:
+        return {name: file.get_tensor(name) for name in file.keys()}, file.metadata() or {}
 
 
 def _checksum(tensors: Tensors, notes: str) -> str:
@@ -48,6 +41,20 @@ def _checksum(tensors: Tensors, notes: str) -> str:
         digest.update(f"{name} {x.dtype} {x.shape}".encode())
         digest.update(x.tobytes())
     return digest.hexdigest()
+
+# %% ../nbs/internals/runs/checkpoints.ipynb #9172e32d
+def write_safetensors(path: Path, tensors: Tensors, metadata: dict[str, str]) -> None:
+    "Write them with no second copy in memory."
+    with atomic(path) as partial:
+        partial.touch()
+        mode = partial.stat().st_mode
+        try:
+            safetensors.numpy.save_file(
+                {name: np.asarray(x, order="C") for name, x in tensors.items()}, partial, metadata
+            )
+        except safetensors.SafetensorError as error:
+            raise MachineFault(f"cannot write {path}: {error}") from error
+        partial.chmod(mode)
 
 # %% ../nbs/internals/runs/checkpoints.ipynb #19ecea79
 @dataclass(frozen=True)
@@ -64,7 +71,7 @@ class Checkpoint:
         if self.tokenizer:
             tensors["tokenizer"] = np.frombuffer(self.tokenizer.serialize(), np.uint8)
         notes = to_json({**self.notes, "format_version": 1, "tokenizer": self.tokenizer and self.tokenizer.kind})
-        write_bytes(path, safetensors.numpy.save(tensors, {"gptlab": notes, "sha256": _checksum(tensors, notes)}))
+        write_safetensors(path, tensors, {"gptlab": notes, "sha256": _checksum(tensors, notes)})
 
     def saved_model(self) -> SavedModel:
         "The model in it: the weight average, if the run keeps one."
@@ -81,7 +88,7 @@ class Checkpoint:
         settings |= {"code": {"model": code["model"]}} if "model" in code else {}
         with needing(code, self.path):
             model = build_model(self.notes["model"])
-        return SavedModel(load_tensors(model, found, self.path), self.tokenizer, settings)
+        return SavedModel(load_tensors(model, merged(found), self.path), self.tokenizer, settings)
 
     def restore(self, trainer: Trainer) -> None:
         "Put a trainer where this checkpoint's was. If it has only weights, the trainer must have been given those."

@@ -8,6 +8,7 @@ __all__ = ['app', 'main']
 # %% ../nbs/internals/ui/cli.ipynb #53acccf0
 import atexit
 import contextlib
+import functools
 import gc
 import os
 import re
@@ -98,7 +99,7 @@ def _remember(names: list[str] | None) -> None:
 
 
 _Model = Annotated[
-    str, Argument(metavar="MODEL", help="A run folder, checkpoint, artifact, .ptz, or Hugging Face GPT-2.")
+    str, Argument(metavar="MODEL", help="A run folder, checkpoint, artifact, .ptz, or Hugging Face model.")
 ]
 _Data = Annotated[
     str | None,
@@ -275,6 +276,17 @@ def _evaluate(
     )
 
 # %% ../nbs/internals/ui/cli.ipynb #24572c1e
+def _converse(answer: Callable[..., list[str]], turns: list[Any], stream: Callable[[str], Any] | None) -> list[str]:
+    "Answer each line of standard input, and remember what was said."
+    while print("> ", end="", file=sys.stderr, flush=True) or (line := sys.stdin.readline()):  # type: ignore[func-returns-value]
+        if line := line.strip():
+            said = answer(line, chat=turns)[0]
+            turns = [*turns, {"role": "user", "content": line}, {"role": "assistant", "content": said}]
+            if stream:
+                stream("\n")
+    return [turn["content"] for turn in turns if turn["role"] == "assistant"]
+
+
 @app.command("sample")
 def _sample(
     model: _Model,
@@ -288,6 +300,8 @@ def _sample(
     stop: Annotated[
         list[str] | None, _flag(r"End before this text; \n is a line end. Repeatable.", metavar="TEXT")
     ] = None,
+    chat: Annotated[bool, _flag("Answer --prompt; or without one, each line that is typed.", "--chat")] = False,
+    system: Annotated[str, _flag("With --chat, the system message.", metavar="TEXT")] = "",
     tokenizer: _OwnTokenizer = None,
     backend: _Backend = "auto",
     plugin: _Plugin = None,
@@ -302,8 +316,15 @@ def _sample(
 
     def work() -> Any:
         stops = [text.replace("\\n", "\n") for text in stop or []]
-        texts = gptlab.sample(model, prompt, backend=backend, stream=stream, count=count, stop=stops, **options)
-        return {"text": texts[0], "texts": texts, "warnings": noted()}
+        if system and not chat:
+            raise InputError("--system is for a conversation. Add --chat.")
+        turns = [{"role": "system", "content": system}] if system else []
+        write = functools.partial(gptlab.sample, backend=backend, stream=stream, count=count, stop=stops, **options)
+        if chat and not prompt:
+            texts = _converse(functools.partial(write, gptlab.load(model, tokenizer)), turns, stream)
+        else:
+            texts = write(model, prompt, chat=turns if chat else False)
+        return {"text": texts[0] if texts else "", "texts": texts, "warnings": noted()}
 
     _run(work, as_json, lambda _: "")
 
@@ -343,7 +364,9 @@ def _quantize(
 @app.command("convert")
 def _convert(
     model: _Model,
-    to: Annotated[str, _flag("hf, a folder for transformers; or ptz, a file for parameter golf.", metavar="FORMAT")],
+    to: Annotated[
+        str, _flag("hf for transformers and mlx-lm, gguf for llama.cpp, ptz for parameter golf.", metavar="FORMAT")
+    ],
     out: Annotated[str, _flag("What to write.", metavar="PATH")],
     tokenizer: _OwnTokenizer = None,
     overwrite: _Overwrite = False,

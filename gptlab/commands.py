@@ -12,14 +12,16 @@ from typing import Any, Literal
 
 from .artifact import SavedModel
 from .backend import get_backend
+from .conversations import Turns
 from .describing import info
 from .files import InputError, PathLike, write_bytes
+from .gguf_files import save_gguf
 from .golf_files import ptz_bytes, script_settings
 from .huggingface import save_hf
 from .loading import Model, load
 from .notices import with_warnings
 from .reports import Report
-from .sampling import until, write_text
+from .sampling import until, write_answer, write_text
 from .scoring import evaluate
 from .settings import coerce
 from .tokenizers import SentencePieceTokenizer
@@ -48,6 +50,7 @@ def sample(
     stream: Callable[[str], Any] | None = None,  # Called with each piece of text as it is made
     count: int | None = None,  # Return a list of so many samples, with seeds from `seed` up
     stop: str | Sequence[str] = (),  # End before this text, or before any of these
+    chat: bool | Turns = False,  # Return only the answer to `prompt`. A list is the turns before it
 ) -> Any:
     "The prompt, and the model's continuation of it."
     saved, stops = load(model, tokenizer), [stop] if isinstance(stop, str) else list(stop)
@@ -58,9 +61,11 @@ def sample(
     if (count is not None and count < 1) or "" in stops:
         raise InputError("--count must be at least 1, and --stop cannot be empty.")
     texts, options = [], {"temperature": temperature, "top_k": top_k, "top_p": top_p}
+    turns = [*([] if isinstance(chat, bool) else chat), {"role": "user", "content": prompt}]
     for i in range(count or 1):
-        drawn = write_text(saved.model, saved.tokenizer, get_backend(backend), prompt, tokens, seed=seed + i, **options)
-        texts.append(_shown(prompt, until(drawn, stops), stream, "\n\n---\n\n" * bool(i)))
+        write, given = (write_text, prompt) if chat is False else (write_answer, turns)
+        drawn = write(saved.model, saved.tokenizer, get_backend(backend), given, tokens, seed=seed + i, **options)  # type: ignore[operator]
+        texts.append(_shown(prompt if chat is False else "", until(drawn, stops), stream, "\n\n---\n\n" * bool(i)))
     return texts[0] if count is None else texts
 
 # %% ../nbs/internals/runs/commands.ipynb #6b845816
@@ -85,8 +90,8 @@ def _to_ptz(saved: SavedModel, path: Path) -> Report:
 def convert(
     model: Model, to: str, out: PathLike, *, tokenizer: PathLike | None = None, overwrite: bool = False
 ) -> Report:
-    "Write a model for another program: `hf` is a folder for `transformers`, and `ptz` a file for parameter golf."
-    kind, path = coerce(to, Literal["hf", "ptz"], "--to"), Path(out)
+    "Write a model for another program: `hf` for transformers and mlx-lm, `gguf` for llama.cpp, or `ptz`."
+    kind, path = coerce(to, Literal["hf", "gguf", "ptz"], "--to"), Path(out)
     inside = ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json")
     written = [path, Path(f"{path}.model")] if kind == "ptz" else [path, *(path / name for name in inside)]
     if not overwrite and (taken := [each for each in written if each.is_file()]):
@@ -94,8 +99,8 @@ def convert(
     if (path / "run.json").exists():
         raise InputError(f"{out} is a run folder. Use another --out.")
     saved = load(model, tokenizer)
-    if kind == "hf":
-        save_hf(saved, path)
+    if kind != "ptz":
+        (save_hf if kind == "hf" else save_gguf)(saved, path)
         return Report({"format": kind, "path": str(path)}, ("format", "path"))
     return _to_ptz(saved, path)
 

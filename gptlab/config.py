@@ -207,6 +207,8 @@ def resolve(*layers: Layer, start_model: Mapping[str, Any] | None = None) -> Con
     if start_model:  # the shape comes from the model, and the preset gives only the recipe
         preset = {key: value for key, value in preset.items() if not key.startswith("model.")}
         preset |= as_layer({"model": start_model})
+        if start_model["arch"] == "llama" and start_model["context"] > 1024:  # published ones have thousands
+            preset |= {"model.context": 512} | ({"train.batch_size": 2} if name in ("finetune", "lora") else {})
     own = as_layer({"model": start_model or {}}) | given
     own.setdefault("model.arch", preset.get("model.arch"))
     usual = Job(operations=(coerce(given.get("train.seconds"), float | None, "train.seconds") or 60) / 60 * UNIT)

@@ -19,6 +19,7 @@ import numpy as np
 
 from .catalogue import catalogue, fetch
 from .containers import from_pipe
+from .conversations import open_conversations
 from .data_config import DataConfig, Sources, as_settings, note_idle_data
 from .dataset_files import UNFINISHED, is_prepared, open_prepared, replace_dataset, write_dataset
 from .files import InputError, PathLike, cache_dir, did_you_mean, locked, read_json, reading, say
@@ -126,7 +127,9 @@ def open_dataset(config: DataConfig, tokenizer: Tokenizer | None = None) -> Data
     if dataset := open_tokens(config, tokenizer):
         return dataset
     paths, config = locate(config)
-    files, tokenizer = find_files(paths), tokenizer or _ready_made(config)
+    files, own, tokenizer = find_files(paths), tokenizer, tokenizer or _ready_made(config)
+    if own and own.kind == "hf" and (dataset := open_conversations(files, config, own)):
+        return dataset
     fitted, recipe = _recipes(files, config, None, tokenizer)
     if tokenizer:  # if it was fitted to this very text, the tokens are there already
         with suppress(InputError):

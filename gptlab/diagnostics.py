@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from .backend import Array, Backend, to_numpy
+from .batches import visible
 from .files import say
 from .layers import LanguageModel
 from .notices import note
@@ -35,7 +36,7 @@ def diagnose(
     gradients: Tensors | None = None,
 ) -> dict[str, Any]:
     "Statistics of each module's output, each weight and each gradient, and predictions beside targets."
-    rows, activations = np.maximum(rows[:4], 0), {}
+    rows, activations = visible(rows[:4]), {}
     logits = watch(model, rows[:, :-1], backend, lambda name, _, y: activations.update({name: _statistics(y)}))
     weights = {name: _statistics(w) for name, w in named(model).items()}
     for name, w in named(model).items():
@@ -66,7 +67,7 @@ def first_fault(trainer: Trainer, rows: Array) -> str:
 
     for name, w in named(model).items():
         check(f"the weights of {name}", w)
-    tokens, precision = np.maximum(rows[:, :-1], 0), trainer.recipe.precision
+    tokens, precision = visible(rows[:, :-1]), trainer.recipe.precision
     watch(model, tokens, trainer.backend, lambda name, _, y: check(f"the output of {name}", y), precision)
     if not faults:
         for name, g in reversed(trainer.gradients(rows).items()):

@@ -8,6 +8,7 @@ __all__ = []
 # %% ../nbs/internals/core/downloads.ipynb #cc2714ee
 import hashlib
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 
 from .files import InputError, atomic, listener, require
@@ -49,3 +50,16 @@ def hub_file(repo: str, name: str) -> Path:
     except Exception as error:
         reason = str(error).strip().splitlines()[0][:160]
         raise InputError(f"cannot get {name} of '{repo}' from Hugging Face: {reason}") from error
+
+# %% ../nbs/internals/core/downloads.ipynb #ed8903c3
+def hub_folder(repo: str, patterns: list[str]) -> Path:
+    "A folder with those files of a Hugging Face model that match. Offline, it is what was fetched before."
+    hub = require("huggingface_hub", "hf")
+    try:
+        return Path(hub.snapshot_download(repo, allow_patterns=patterns))
+    except Exception as error:
+        with suppress(Exception):
+            return Path(hub.hf_hub_download(repo, "config.json", local_files_only=True)).parent
+        raise InputError(
+            f"cannot get '{repo}' from Hugging Face: {str(error).strip().splitlines()[0][:160]}"
+        ) from error

@@ -9,6 +9,7 @@ __all__ = ['EchoConfig', 'Echo']
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import equinox as eqx
 import numpy as np
 
 from . import ops
@@ -29,6 +30,7 @@ class EchoConfig(GolfConfig):
     )
     key_offset: bool = setting(True, "Half of each key is not rotated, and comes from the position before")
     token_shift: bool = setting(True, "Each branch also reads a learnt share of the position before")
+    xsa: bool = setting(True, "Remove from each head's output its own position's value")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -51,24 +53,31 @@ def hints(tokens: Array, flow: Flow, longest: int) -> tuple[Array, Array]:
     after = xp.minimum(best % size + 1, places[past:])
     return xp.take_along_axis(padded[:, longest:], after, axis=1) - 1, best // size
 
-# %% ../nbs/further/echo.ipynb #70cd4e54
+# %% ../nbs/further/echo.ipynb #de0e869e
 class _Attention(GolfAttention):
+    config: EchoConfig = eqx.field(static=True)
+
+    def __init__(self, config: EchoConfig, init: Init) -> None:
+        super().__init__(config, init)
+        self.config = config
+
     def rotate(self, heads: Array, flow: Flow) -> Array:
-        half = heads.shape[-1] // 2
-        return namespace(heads).concatenate([super().rotate(heads[..., :half], flow), heads[..., half:]], axis=-1)
+        turned = heads.shape[-1] // (2 if self.config.key_offset else 1)
+        return namespace(heads).concatenate([super().rotate(heads[..., :turned], flow), heads[..., turned:]], axis=-1)
 
     def mix(self, q: Array, k: Array, v: Array, x: Array, flow: Flow) -> Array:
-        half = k.shape[-1] // 2
-        before = flow.history(k[..., half:], 1)[:, :-1]
-        return flow.attend(q, namespace(k).concatenate([k[..., :half], before], axis=-1), v)
+        if self.config.key_offset:
+            half = k.shape[-1] // 2
+            k = namespace(k).concatenate([k[..., :half], flow.history(k[..., half:], 1)[:, :-1]], axis=-1)
+        y, own = flow.attend(q, k, v).reshape(*v.shape[:3], -1, v.shape[3]), ops.rms_norm(v)[:, :, :, None]
+        return (y - (y * own).mean(-1, keepdims=True) * own if self.config.xsa else y).reshape(x.shape)
 
-
+# %% ../nbs/further/echo.ipynb #032ac8ea
 class _Block(GolfBlock):
     shift: Array | None = None  # for attention, and for the MLP
 
     def __init__(self, config: EchoConfig, init: Init, parts: Parts) -> None:
-        usual = _Attention if config.key_offset else GolfAttention
-        super().__init__(config, init, parts._replace(Attention=parts.Attention or usual))
+        super().__init__(config, init, parts._replace(Attention=parts.Attention or _Attention))
         self.shift = init.full((2, config.dim), 0) if config.token_shift else None
 
     def __call__(self, x: Array, x0: Array, flow: Flow) -> Array:

@@ -21,6 +21,7 @@ from .layers import Flow, LanguageModel
 from .losses import count_chunks, token_losses
 from .settings import setting
 from .shards import Tokens
+from .sharing import spread_for
 from .tensors import Tensors, cast, hollow, named, with_tensors
 from .tokenizers import Tokenizer
 
@@ -127,10 +128,13 @@ def _stack(tokens: Tokens, batch: list[tuple[int, int, int]], count: int, width:
     rows, new = np.full((count, width + 1), -1, np.int32), np.zeros((count, width), bool)
     for i, (start, first, end) in enumerate(batch):
         rows[i, : end - start + 1] = tokens.read(start, end + 1)
-        new[i, first - start - 1 : end - start] = True
+        new[i, first - start - 1 : end - start] = True if tokens.answers is None else tokens.answers[first : end + 1]
     return rows, new
 
 # %% ../nbs/08_eval_bpb.ipynb #33fd20da
+_ANSWERS_ONLY = "only the bytes of the answers, and the cost of ending each"
+
+
 def _byte_counts(tokens: Tokens, tokenizer: Tokenizer | None, first: int, targets: Array, previous: Array) -> Array:
     if tokens.byte_counts is not None:
         return tokens.byte_counts.read(first, first + len(targets))
@@ -154,7 +158,8 @@ class Scorer:
         self.width = max(1, min(self.context, longest - 1))
         needed = 8 if config.documents else -(-longest // (config.stride or self.context))
         self.rows = config.batch_size or max(1, min((2048 if backend.device == "cpu" else 32768) // self.width, needed))
-        self.backend, self.precision = backend.spread(self.rows, local=True), choose_precision(precision, backend)
+        self.backend = spread_for(model, backend, self.rows, local=True)
+        self.precision = choose_precision(precision, backend)
         self._compiled: dict[Any, Callable[..., Any]] = {}
 
     def _run(self, model: LanguageModel) -> Callable[..., Any]:
@@ -176,6 +181,9 @@ class Scorer:
 
     def spans(self, tokens: Tokens, last: int) -> Iterable[tuple[int, int]]:
         "The stretches that no window crosses."
+        if tokens.starts is not None:  # conversations
+            edges = [*tokens.starts[tokens.starts < last].tolist(), len(tokens)]
+            return [(start, stop - 1) for start, stop in itertools.pairwise(edges)]
         if self.config.documents and self.tokenizer and self.tokenizer.bos is not None:
             return _documents(tokens, last, self.tokenizer.bos)
         return [(0, last)]
@@ -231,4 +239,4 @@ class Scorer:
             "lossless": lossless,
             "tokenizer_sha256": self.tokenizer.digest if self.tokenizer else None,
             "data_sha256": {name: tokens.digest for name, tokens in sets.items()},
-        }
+        } | ({"counts": _ANSWERS_ONLY} if any(tokens.answers is not None for tokens in sets.values()) else {})

@@ -27,7 +27,7 @@ from .origins import remember
 from .own_text import overlap_of
 from .plugins import refresh
 from .reports import Report
-from .results import account_for, pack, publish, score_run, weights_to_keep
+from .results import account_for, pack, publish, score_run, score_the_start, weights_to_keep
 from .run_callbacks import explaining_the_end, preparing_to_score, stopping_on_signals, trainer_for
 from .run_folder import describe_platform, record_start
 from .run_setup import Setup, configure, starting_point
@@ -47,6 +47,7 @@ def run_in(
     with open_run(folder, layers, resume, overwrite) as run, trainer_for(run, callbacks) as trainer:
         with explaining_the_end(run, trainer):
             _begin(run, trainer)
+            score_the_start(run)
             with preparing_to_score(run), stopping_on_signals(trainer):
                 trainer.fit()
             model, kept_step = weights_to_keep(run, trainer)

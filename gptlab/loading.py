@@ -36,7 +36,7 @@ def _open_folder(folder: Path) -> SavedModel:
     if (folder / ARTIFACT).exists():
         note(f"{folder} has no checkpoint, so its artifact is used, whose weights are rounded.")
         return load_artifact(folder / ARTIFACT)
-    if (folder / "model.safetensors").exists():
+    if any(folder.glob("model*.safetensors")) or any(folder.glob("pytorch_model*.bin")):
         return load_hf(str(folder))
     raise InputError(f"{folder} holds no checkpoint, artifact or model.safetensors.")
 
@@ -49,7 +49,9 @@ def _open_file(path: Path) -> SavedModel:
     if head[8:] == b"{" or path.suffix == ".safetensors":
         return load_checkpoint(path).saved_model()
     if path.suffix in (".npz", ".eqx", ".pt", ".pth", ".bin"):
-        raise InputError(f"{path}: gptlab does not read other trainers' checkpoints, only .ptz and Hugging Face GPT-2.")
+        raise InputError(
+            f"{path}: gptlab does not read other trainers' checkpoints, only .ptz and Hugging Face's folders."
+        )
     if path.suffix == ".ptz" or head[:2] in (b"\x78\xda", b"\x78\x9c") or decompressor(head):  # zlib, or another
         return SavedModel(load_ptz(path), None)
     raise InputError(f"{path} is damaged, or is not a model: not an artifact, a checkpoint or a .ptz.")
@@ -81,7 +83,7 @@ def _could_be_on_the_hub(path: Path) -> bool:
 
 # %% ../nbs/internals/runs/loading.ipynb #863618bf
 def load(
-    model: PathLike | SavedModel,  # A run folder, a checkpoint, an artifact, a .ptz, or a Hugging Face GPT-2
+    model: PathLike | SavedModel,  # A run folder, a checkpoint, an artifact, a .ptz, or a Hugging Face model
     tokenizer: PathLike | None = None,  # For a model that does not carry its own
 ) -> SavedModel:
     "Open a model. A run folder gives the weights that it scored, or else its newest; neither is quantized."
@@ -90,8 +92,8 @@ def load(
         saved = model
     elif (path := _or_replaced(Path(model).expanduser())).exists():
         saved = _open_path(path)
-    elif model == "gpt2":
-        saved = load_hf("openai-community/gpt2")
+    elif re.fullmatch("gpt2(-medium|-large|-xl)?|distilgpt2", name := str(model).lower()):
+        saved = load_hf(f"{'distilbert' if name == 'distilgpt2' else 'openai-community'}/{name}")
     elif _could_be_on_the_hub(path):
         saved = load_hf(str(model))
     else:

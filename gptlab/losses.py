@@ -7,7 +7,8 @@ __all__ = []
 
 # %% ../nbs/further/losses.ipynb #a59c6d9f
 from . import ops
-from .backend import Array, namespace
+from .backend import Array
+from .batches import visible
 from .layers import Flow, LanguageModel
 
 # %% ../nbs/further/losses.ipynb #b4c03531
@@ -15,8 +16,7 @@ def token_losses(
     model: LanguageModel, rows: Array, flow: Flow, chunks: int = 1, training: bool = False
 ) -> tuple[Array, Array, Array]:
     "For each target in `rows`: its loss, the logsumexp of its logits, and the model's best guess."
-    xp = namespace(rows)
-    rows = xp.maximum(rows, 0)  # padding is -1; the caller ignores its results
+    rows = visible(rows)  # the caller ignores the results of padding
 
     def score(model: LanguageModel, x: Array, targets: Array) -> tuple[Array, Array, Array]:
         logits = ops.as_float32(model.head(x))

@@ -46,6 +46,7 @@ class Run:
     checkpoint: Checkpoint | None  # to resume from
     listeners: list[RunCallback] = field(default_factory=list)
     overlaps: dict[str, float | None] = field(default_factory=dict)  # of the validation and the test text
+    before: dict[str, float | None] = field(default_factory=dict)  # the scores of the model that it starts from
 
     def log(self, message: str) -> None:
         "Put a message in the run's logs."

@@ -21,6 +21,7 @@ from . import ops
 from .backend import Array, namespace
 from .files import InputError, did_you_mean
 from .layers import LanguageModel, roles
+from .lora import trainable
 from .optax_bridge import from_function, from_transformation, optax_function, plain_state, update_with
 from .plugins import Unregistered, registered
 from .settings import setting
@@ -301,6 +302,7 @@ def _treatment(name: str, role: str, config: OptimizerConfig) -> tuple[str, str,
 def assign_groups(model: LanguageModel, config: OptimizerConfig) -> dict[Group, float]:
     "Each group of the model's tensors, with its peak learning rate."
     kinds, members = roles(model), defaultdict(list)
+    kinds = {name: kinds[name] for name in trainable(kinds)}
     for rule in config.groups:
         if not any(_matches(rule.match, name, role) for name, role in kinds.items()):
             raise InputError(

@@ -145,7 +145,7 @@ def plot_layers(diagnostics: Mapping[str, Any]) -> "Figure":
     outputs = [name for name in diagnostics["activations"] if f"{name}.weight" in matrices]
     figure, axes = new_figure(3, size=(3.4, 1.0 + 0.18 * len(outputs)))
     for ax, kind, suffix in zip(axes, ("activations", "weights", "gradients"), ("", ".weight", ".weight")):
-        values = [diagnostics[kind][name + suffix]["std"] or 0 for name in outputs]
+        values = [diagnostics[kind].get(name + suffix, {}).get("std") or 0 for name in outputs]
         ax.barh(range(len(outputs)), values, log=0 < 100 * min(values, default=0) < max(values, default=0))
         ax.set_yticks(range(len(outputs)), map(literal, outputs) if ax is axes[0] else [""] * len(outputs), fontsize=8)
         ax.set(xlabel=f"{kind}, standard deviation", ylim=(len(outputs) - 0.4, -0.6))

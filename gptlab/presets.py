@@ -46,6 +46,7 @@ _QUICK = Preset(
 SUITED = {
     "laptop": ("The default: sized to the text, the budget (60 s) and the machine", "golf"),
     "best": ("The best score for the time, sized like the default", "echo"),
+    "llama": ("A model that other programs run, sized like the default", "llama"),
 }
 
 
@@ -53,7 +54,7 @@ def _suited(name: str, seconds: float = 60) -> Preset:
     (about, arch), scale = SUITED[name], max(seconds, 1) / 60
     settings: dict[str, dict[str, Any]] = {
         "data": {"max_vocab_size": 1024 * max(1, round(scale**0.4))},
-        "model": {"arch": arch, "embed_std": 0.05, "qk_gain": 2.5},
+        "model": {"arch": arch, "embed_std": 0.05} | ({} if arch == "llama" else {"qk_gain": 2.5}),
         "optimizer": {"lr": 0.02, "adam_lr": 0.02, "beta2": 0.99, "lazy_rows": True},
         "schedule": {"warmdown": 0.7},
         "train": {"seconds": 60.0, "evaluations": 6, "keep_best": True},
@@ -167,6 +168,7 @@ PRESETS = {
     **{name: _suited(name) for name in SUITED},
     "quick": _QUICK,
     "finetune": _FINETUNE,
+    "lora": _FINETUNE.but("With --init: train small adapters only", optimizer={"lr": 1e-3}, train={"lora_rank": 16}),
     "golf": _GOLF,
     "gpt2": _GPT2,
     "chargpt": _CHARGPT,

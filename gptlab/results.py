@@ -17,7 +17,7 @@ from .backend import is_first_host
 from .baselines import in_words, yardstick
 from .byte_budget import Compressor, OverBudget, write_artifact
 from .checkpoints import load_checkpoint
-from .files import write_json
+from .files import read_json, write_json
 from .fingerprints import LARGE_OVERLAP
 from .layers import LanguageModel
 from .notices import note, noted, warn
@@ -31,6 +31,21 @@ from .tracking import read_metrics
 from .train_loop import Trainer
 
 # %% ../nbs/internals/runs/results.ipynb #6615d31c
+def score_the_start(run: Run) -> None:
+    "Score a model before it is fine-tuned. A resumed run has that score on file."
+    if not (run.setup.config.init and is_first_host()):
+        return
+    path, sets = run.folder / "before.json", run.setup.data.val
+    protocol = run.setup.scorer.protocol(sets)
+    if not run.checkpoint:
+        figures = {
+            f"before_{key}": x for key, x in run.setup.score(run.model).items() if key in ("val_bpb", "val_loss")
+        }
+        write_json(path, {"format_version": 1, "scores": figures, "protocol": protocol})
+    if path.exists() and (stored := read_json(path))["protocol"] == protocol:
+        run.before = stored["scores"]
+
+
 def weights_to_keep(run: Run, trainer: Trainer) -> tuple[LanguageModel, int | None]:
     "The run's model; and its step, if the run overfitted and those are not the last weights."
     model, setup, best = trainer.model(), run.setup, run.folder / "checkpoints/best.safetensors"
@@ -60,7 +75,7 @@ def score_run(run: Run, trainer: Trainer, model: LanguageModel, raw: LanguageMod
     if data.test:
         tested = setup.score(model, data.test).items()
         figures |= {key.replace("val_", "test_"): value for key, value in tested if key.startswith("val_")}
-    return figures | run.overlaps | {"protocol": setup.scorer.protocol(data.val, data.lossless)}
+    return figures | run.before | run.overlaps | {"protocol": setup.scorer.protocol(data.val, data.lossless)}
 
 # %% ../nbs/internals/runs/results.ipynb #2cc666b3
 def _why_it_stopped(trainer: Trainer) -> str:
@@ -116,17 +131,8 @@ def pack(run: Run, model: LanguageModel) -> dict[str, Any]:
     return artifact_figures(setup, load_artifact(path).model, path)
 
 # %% ../nbs/internals/runs/results.ipynb #7d2bed93
-_SHOWN = [
-    "val_bpb",
-    "val_loss",
-    "val_tokens",
-    "val_bytes",
-    "val_overlap",
-    "raw_val_bpb",
-    "test_bpb",
-    "train_loss",
-    "steps",
-]
+_SHOWN = ["before_val_bpb", "val_bpb", "val_loss", "val_tokens", "val_bytes", "val_overlap", "raw_val_bpb"]
+_SHOWN += ["test_bpb", "train_loss", "steps"]
 _SHOWN += ["train_time_ms", "n_params", "artifact_val_bpb", "artifact_bytes", "artifact_path", "plot_path"]
 
 
@@ -137,7 +143,7 @@ def _report(result: dict[str, Any], figure: Any) -> Report:
     what = "held-out text" if share is None else "unseen text" if share < LARGE_OVERLAP else "text"
     text = f"The score is {result['val_bpb']:.3f} bits per byte of {what}. Lower is better."
     text += f" But {share:.0%} of that text was seen in training, so the score is too good." if what == "text" else ""
-    text += in_words(result)
+    text += f" It counts {result['protocol']['counts']}." * ("counts" in result["protocol"]) + in_words(result)
     text += f" A sample:\n\n{result['sample']}" if "sample" in result else ""
     return Report(result, _SHOWN, text=text, figure=figure)
 

@@ -98,6 +98,12 @@ def _value(row: Any, name: str, where: str) -> Any:
     raise InputError(f"{where} has no field '{name}'. Mend it, or name another field with --text-field.")
 
 
+class Conversation(str):
+    "A conversation as plain text, which also knows its turns."
+
+    turns: list[dict[str, str]]
+
+
 def _conversation(row: Mapping[str, Any], fields: list[str], where: str) -> str:
     turns: list[tuple[str, str]] = []
     for name in fields:
@@ -109,7 +115,9 @@ def _conversation(row: Mapping[str, Any], fields: list[str], where: str) -> str:
             turns[-1] = role, f"{turns[-1][1]}\n\n{_content(value)}"
         elif value:
             turns.append((role, _content(value)))
-    return "\n".join(f"{role}: {words}\n" for role, words in turns if words)
+    text = Conversation("\n".join(f"{role}: {words}\n" for role, words in turns if words))
+    text.turns = [{"role": role, "content": words} for role, words in turns if words]
+    return text
 
 # %% ../nbs/internals/data/rows.ipynb #30ab405e
 def text_of(row: Any, fields: list[str], where: str) -> str:

@@ -42,7 +42,7 @@ from .user_code import Code
 # %% ../nbs/internals/runs/run_folder.ipynb #5cda547e
 ARTIFACT = "model.gptlab"
 _OURS = ["checkpoints", "tensorboard", "result.json", ARTIFACT, ORIGIN, "loss.png", "metrics.jsonl", "train.log"]
-_OURS += ["run.json"]
+_OURS += ["run.json", "before.json"]
 
 
 def next_folder(preset: str, root: Path = Path("runs")) -> Path:
@@ -116,7 +116,7 @@ def check_resumable(checkpoint: Checkpoint, config: Config, data_hashes: dict[st
     hashes = hashes | {"tokenizer": checkpoint.tokenizer.digest} if hashes and checkpoint.tokenizer else hashes
     old, new = (as_layer(json.loads(json.dumps(each))) for each in (stored, config.to_dict()))
     changed = differences(old, {key: value for key, value in new.items() if key in old or key.startswith("model.")})
-    fixed = ("model.", "data.order", "optimizer.name", "train.weights")
+    fixed = ("model.", "data.order", "optimizer.name", "train.weights", "train.lora_rank", "optimizer.lazy_rows")
     if hashes and data_hashes != hashes:
         why = [text for text in changed if text.startswith("data.")] or ["its content is not what the run began on"]
         raise InputError(

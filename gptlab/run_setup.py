@@ -147,6 +147,8 @@ def set_up(config: Config, start: SavedModel | None = None, resuming: bool = Fal
     needs_jax = train.backend == "auto" and traits(config.optimizer.name).is_optax
     backend = get_backend("jax" if needs_jax else train.backend, train.compile)
     train.budget(context)
+    if train.lora_rank and not config.init:
+        raise InputError("adapters change a model that is trained already. Name it with --init.")
     data = open_run_data(config.data, start.tokenizer if start else None)
     config = _fitted_to(config, data, resuming)
     config = with_accumulation(_suited_to(config, sum(map(len, data.train)), backend), backend)

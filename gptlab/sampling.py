@@ -15,6 +15,7 @@ import numpy as np
 
 from . import ops
 from .backend import Array, Backend
+from .conversations import Chat, Turns
 from .files import InputError
 from .layers import Flow, LanguageModel
 from .tensors import Tensors, named, with_tensors
@@ -130,6 +131,15 @@ def write_text(
     drawn = generate(model, backend, ids, count, vocab_size=tokenizer.vocab_size, **options)
     for previous, token in itertools.pairwise(itertools.chain(ids[-1:], drawn)):
         yield decoder.decode(b"\n\n" if token == tokenizer.bos else tokenizer.spell(np.array([token]), previous))
+    yield decoder.decode(b"", final=True)
+
+# %% ../nbs/further/sampling.ipynb #eab90ca1
+def write_answer(
+    model: LanguageModel, tokenizer: Tokenizer, backend: Backend, turns: Turns, count: int, **options: Any
+) -> Iterator[str]:
+    decoder = codecs.getincrementaldecoder("utf-8")("replace")
+    drawn = generate(model, backend, Chat(tokenizer).prompt(turns), count, vocab_size=tokenizer.vocab_size, **options)
+    yield from map(decoder.decode, itertools.takewhile(bool, map(tokenizer.pieces.__getitem__, drawn)))
     yield decoder.decode(b"", final=True)
 
 # %% ../nbs/further/sampling.ipynb #493b4f46

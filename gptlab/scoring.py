@@ -6,6 +6,7 @@
 __all__ = []
 
 # %% ../nbs/internals/runs/scoring.ipynb #7fa175e0
+import time
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -99,7 +100,7 @@ def _report(figures: dict[str, Any], about: dict[str, Any]) -> Report:
         f"Split {about['split']}{', a subset' * about['subset']}; context {about['context']}, stride {about['stride']}."
     )
     text += " The model adapted as it read, so compare this only with other adapted scores." * about["adapt"]
-    text += in_words(figures)
+    text += f" It counts {about.get('counts')}." * ("counts" in about) + in_words(figures)
     return Report(figures | {"protocol": about}, shown, table, text)
 
 # %% ../nbs/internals/runs/scoring.ipynb #cebe1b2c
@@ -133,11 +134,15 @@ def evaluate(
     if split != "all" and not is_own:
         note(f"Only the {split} split of {config.source} is scored, not all of it. For all of it, add --split all.")
     opened = held_out(saved, config, is_own, split)
+    if adapt and any(tokens.answers is not None for tokens in opened.val.values()):
+        raise InputError("--adapt learns from running text, and these are conversations, of which only answers count.")
     kind = AdaptingScorer if adapt else Scorer
     scorer = kind(saved.model, opened.tokenizer, get_backend(backend), protocol, max(map(len, opened.val.values())))
+    began = time.perf_counter()
     if losses:
         figures = summarize(score_into(losses, scorer, saved.model, opened.val))
     else:
         figures = summarize({name: scorer.score(saved.model, tokens) for name, tokens in opened.val.items()})
+    figures["seconds"] = round(time.perf_counter() - began, 2)
     figures["val_overlap"] = overlap_of(seen_by(saved, None if data is None else config), scorer, opened.val)
     return _report(figures | yardstick(opened, scorer), scorer.protocol(opened.val, opened.lossless) | {"split": split})

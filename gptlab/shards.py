@@ -63,6 +63,9 @@ _BLOCK = 1 << 20
 class Tokens:
     "A read-only sequence of tokens, made of shards and arrays."
 
+    answers: np.ndarray | None = None  # in conversations: true for each token that is trained on and scored
+    starts: np.ndarray | None = None  # and where each conversation begins
+
     def __init__(
         self,
         parts: Sequence[Shard | np.ndarray],

@@ -14,6 +14,7 @@ from .backend import Backend, choose_precision
 from .byte_budget import estimate_bytes
 from .config import Config
 from .files import InputError
+from .lora import with_adapters
 from .losses import count_chunks
 from .notices import warn
 from .optimizers import assign_groups, traits
@@ -22,7 +23,7 @@ from .tensors import count_params, named
 # %% ../nbs/internals/runs/sizing.ipynb #231f88ea
 def memory_bytes(config: Config, backend: Backend, rows: int) -> int:
     "About how much memory a step needs, with `rows` rows in a micro-batch."
-    model, train = build_model(config.model), config.train
+    model, train = with_adapters(build_model(config.model), config.train.lora_rank), config.train
     sizes = {name: w.size for name, w in named(model).items()}
     state = sum(
         traits(group.optimizer).copies * sizes[name]

@@ -194,6 +194,12 @@ def documents_in(paths: Iterable[Path], how: Reading) -> Documents:
     if how.text_field and kinds == {"text"}:
         how.note("--text-field", "ignored for plain text. If that is a table, say so: --set data.format=jsonl")
 
+# %% ../nbs/internals/data/text.ipynb #0ea867fc
+def rows_in(paths: Iterable[Path], how: Reading) -> Iterator[tuple[str, str]]:
+    "The rows of the tables among `paths`, as they are. Any other file is one row of no text."
+    for file in (file for path in paths for file in files_in(path)):
+        yield from [(file.name, "")] if (kind := _kind(file, how)) == "text" else table_texts(file, kind, how)
+
 # %% ../nbs/internals/data/text.ipynb #ec1bb436
 def read_documents(files: Iterable[Path], field: str = "", encoding: str = "", **options: Any) -> Documents:
     "Each document's place and its text in pieces. `options` are the other `data` settings about reading."

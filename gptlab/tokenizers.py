@@ -34,6 +34,7 @@ class Tokenizer:
     pieces: list[bytes]  # what each token spells
     bos: int | None = None
     suffix = ".json"  # of a file that holds it
+    chat: dict[str, Any] | None = None  # a chat `template`, and the special tokens that it names
 
     def encode(self, text: str, continued: bool = False) -> np.ndarray:
         "The tokens of `text`. With `continued`, it is the rest of a document that has already begun."
@@ -254,6 +255,7 @@ class ByteLevelTokenizer(Tokenizer):
     def __init__(self, source: bytes) -> None:
         self._source = source
         self._described = described = json.loads(source)
+        self.chat = described.pop("gptlab_chat", None)
         if '"ByteLevel"' not in json.dumps(described.get("decoder")):
             raise InputError("this tokenizer.json is not of the byte-level kind, so its bytes cannot be counted.")
         self._hf = hf = hf_encoder(described)

@@ -54,8 +54,11 @@ class TrainConfig:
     checkpoint_every: int = setting(0, "Steps between checkpoints; 0 is every five minutes", low=0)
     keep_checkpoints: int = setting(2, "How many of the newest checkpoints to keep, besides the best", low=1)
     keep_best: bool = setting(False, "If the run overfits, its model is the one of its best periodic evaluation")
+    lora_rank: int = setting(0, "Train only adapters of this rank; 0 trains the weights themselves", low=0, below=4096)
 
     def __post_init__(self) -> None:
+        if self.lora_rank and self.qat_start is not None:
+            raise InputError("train.qat_start trains the weights themselves, so it cannot go with train.lora_rank.")
         if self.batch_size % (self.accumulation or 1):
             raise InputError(
                 f"train.batch_size ({self.batch_size}) must be a multiple of train.accumulation ({self.accumulation})."

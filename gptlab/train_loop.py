@@ -21,9 +21,11 @@ from .batches import Batches
 from .clock import Clock, TrainingLog, logged_rate
 from .files import InputError
 from .layers import LanguageModel
+from .lora import merged, with_adapters
 from .optimizers import OptimizerConfig, assign_groups
 from .schedules import ScheduleConfig, momentum_progress, rate_at
-from .tensors import Init, Tensors, is_hollow, load_tensors, named, with_tensors
+from .sharing import spread_for
+from .tensors import Init, Tensors, hollow, is_hollow, load_tensors, named, with_tensors
 from .train_config import TrainConfig, make_recipe, micro_batches
 from .train_step import PATIENCE, Knobs, Outcome, Rounding, compile_step, initial_state
 
@@ -54,11 +56,12 @@ class Stepper:
     ) -> None:
         self.config = config = replace(config, accumulation=config.accumulation or 1)
         self.batches, self.optimizer, self.schedule, self.progress = batches, optimizer, schedule, Progress()
-        self.backend = backend.spread(config.batch_size // config.accumulation, config.shard)
+        self.backend = spread_for(model, backend, config.batch_size // config.accumulation, config.shard)
+        self._flops, self._is_hollow, self._plain = flops_per_token(model), is_hollow(model), hollow(model)
+        model = with_adapters(model, config.lora_rank, config.seed)
         self.budget, self.groups = config.budget(batches.context), assign_groups(model, optimizer)
-        self._flops, self._is_hollow = flops_per_token(model), is_hollow(model)
         self.recipe = make_recipe(model, self.backend, config, optimizer, batches.context, rounding)
-        self._planned = self.recipe.model
+        self._planned = self._plain
         params = {name: np.asarray(w, config.weights) for name, w in named(model).items()}
         self.state = self.backend.put(initial_state(self.recipe, params))
 
@@ -77,7 +80,7 @@ class Stepper:
     def model(self, averaged: bool = True) -> LanguageModel:
         "The model as it is now, with float32 NumPy weights."
         weights = self.backend.numpy(self.state.params | (self.state.average if averaged else {}))
-        return with_tensors(self.recipe.model, {name: np.asarray(w, np.float32) for name, w in weights.items()})
+        return with_tensors(self._plain, merged({name: np.asarray(w, np.float32) for name, w in weights.items()}))
 
     def gradients(self, rows: Array) -> Tensors:
         "The gradient of the mean loss of one micro-batch, at the current weights."
@@ -106,7 +109,7 @@ def _knobs(run: Stepper, targets: int, micro: int = 0, live: bool = False) -> Ar
     config, optimizer, step = run.config, run.optimizer, run.progress.step
     rate, warmth = rate_at(run.schedule, step, run.horizon), momentum_progress(run.schedule, step, run.horizon)
     return Knobs(
-        weight=1 / targets,
+        weight=1 / max(1, targets),
         seed=(config.seed * 1_000_003 + step * config.accumulation + micro) % 2**24,
         momentum=optimizer.momentum_start + warmth * (optimizer.momentum - optimizer.momentum_start),
         rounding=config.qat_start is not None and run.spent >= config.qat_start,
@@ -179,7 +182,7 @@ def _change_stage(run: Stepper) -> bool:
     if config == run.recipe.model.config:
         return False
     staged = load_tensors(type(planned)(config, Init(None)), named(planned), "the model's next stage")  # type: ignore[call-arg]
-    run.recipe = replace(run.recipe, model=staged)
+    run._plain, run.recipe = staged, replace(run.recipe, model=with_adapters(staged, run.config.lora_rank))
     return True
 
 

@@ -17,7 +17,9 @@ import numpy as np
 
 from . import ops
 from .backend import Array, Backend, namespace
+from .batches import visible
 from .layers import Flow, LanguageModel
+from .lora import trainable
 from .losses import token_losses
 from .optimizers import Group, OptimizerConfig, combine, global_norm
 from .quantization import round_through
@@ -91,7 +93,7 @@ class State(NamedTuple):
 
 def initial_state(recipe: Recipe, params: Tensors) -> State:
     "The state before the first step, in NumPy."
-    wide = {name: np.asarray(w, np.float32) for name, w in params.items()}
+    wide = {name: np.asarray(params[name], np.float32) for name in trainable(params)}
     optimizer = combine(recipe.groups, [0.0] * len(recipe.groups), recipe.optimizer).init(wide)
     guard = np.array(Guard(loss_scale=2**15 if recipe.precision == "float16" else 1), np.float32)
     averaged = {name: w for name, w in wide.items() if recipe.average and name not in recipe._lazy}
@@ -112,7 +114,8 @@ def _loss(recipe: Recipe, rows: Array, knobs: Knobs, params: Tensors, slots: Ten
 def _gradient(recipe: Recipe, state: State, rows: Array, knobs: Knobs, slots: Tensors) -> tuple[Array, Tensors]:
     def of_rows(rows: Array, params: Tensors, knobs: Knobs, slots: Tensors, guard: Array) -> tuple[Array, Tensors]:
         scale = Guard(*guard).loss_scale if recipe.precision == "float16" else 1.0
-        loss, grads = recipe.backend.value_and_grad(lambda p: _loss(recipe, rows, knobs, p, slots) * scale)(params)
+        both = recipe.backend.value_and_grad(lambda some: _loss(recipe, rows, knobs, params | some, slots) * scale)
+        loss, grads = both({name: params[name] for name in trainable(params)})
         return loss / scale, {name: ops.as_float32(g) / scale for name, g in grads.items()}
 
     return summed(of_rows, rows, state.params, knobs, slots, state.guard)
@@ -151,6 +154,7 @@ def _update(
     recipe: Recipe, state: State, loss: Array, grads: Tensors, rows: Array, knobs: Knobs, slots: Tensors
 ) -> tuple[State, Array]:
     xp, norm, guard = namespace(loss), global_norm(grads), Guard(*state.guard)
+    frozen, state = state.params, state._replace(params={name: state.params[name] for name in grads})
     loss = loss + 0 * global_norm(state.params)  # a norm layer turns overflowing weights into a finite loss
     live, finite = (knobs.live > 0) & (guard.bad_steps < PATIENCE), xp.isfinite(loss + norm)
 
@@ -160,7 +164,7 @@ def _update(
         state.optimizer,
         state.params,
         value=loss,
-        value_fn=lambda some: _loss(recipe, rows, knobs, state.params | some, slots),
+        value_fn=lambda some: _loss(recipe, rows, knobs, frozen | some, slots),
     )
     ordered = enumerate(sorted(state.params.items()))
     params = {name: _stored(ops.as_float32(w) + changes[name], w, i, guard.updates) for i, (name, w) in ordered}
@@ -171,7 +175,7 @@ def _update(
     moved = where_used(moved, state._replace(guard=None), {name: grads[name] for name in recipe._lazy})
     kept = jax.tree.map(lambda new, old: xp.where(good, new, old), moved, state._replace(guard=None))
     kept = kept._replace(guard=xp.where(live, _next_guard(guard, finite, recipe.precision == "float16"), state.guard))
-    return kept, xp.stack(list(Outcome(loss, norm, Guard(*kept.guard).bad_steps)))
+    return kept._replace(params=frozen | kept.params), xp.stack(list(Outcome(loss, norm, Guard(*kept.guard).bad_steps)))
 
 # %% ../nbs/further/train_step.ipynb #53e2a6d9
 def compile_step(recipe: Recipe) -> tuple[Callable[..., Any], Callable[..., Any]]:
@@ -190,7 +194,7 @@ def _compile(recipe: Recipe) -> tuple[Callable[..., Any], Callable[..., Any]]:
 
     def step(state: State, total: Any, rows: Array, packed: Array) -> tuple[State, Array]:
         can_narrow = total is None and recipe.backend.name == "jax" and not recipe.rounding
-        tables = Narrowing(recipe.model, recipe._lazy if can_narrow else [], namespace(rows).maximum(rows[:, :-1], 0))
+        tables = Narrowing(recipe.model, recipe._lazy if can_narrow else [], visible(rows[:, :-1]))
         small, given = tables.narrow(state), (rows, Knobs.unpack(packed), tables.slots)
         with sharing(recipe.backend):
             small, outcome = _update(recipe, small, *add(small, total, *given), *given)

@@ -28,8 +28,16 @@ import zstandard
 from hypothesis import HealthCheck, settings
 
 ROOT = Path(__file__).resolve().parent.parent
+os.environ["PATH"] += f"{os.pathsep}{ROOT}/.tools/bin"
 BACKENDS = ["jax", "mlx"] if importlib.util.find_spec("mlx") else ["jax"]
 TEXT = "\n".join(topics[name] for name in sorted(topics))[:120_000]
+AWKWARD = [
+    "  two leading spaces",
+    "runs   of     spaces ",
+    "line\n\nends\r\n\tand tabs",
+    "é, 漢字 and 🚀\x01",
+    "x = 12345",
+]
 SMALL_MODELS = [
     {"vocab_size": 48, "dim": 16, "context": 16, "num_layers": 2, "num_heads": 2, "bos": 0} | options
     for options in [
