@@ -4,12 +4,16 @@ export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$(PATH)
 
 # Each target installs what it needs, once. `.venv/.for-NAME` is the mark that the extras in EXTRAS_NAME are there.
 FEATURES := mlx,lab,hf,gguf,sweep,cluster,track
-EXTRAS_train :=
-EXTRAS_lab := [lab]
+# An NVIDIA card gets JAX's plug-in: CUDA 13 from driver 580 and Turing on, and otherwise 12. Colab has its own.
+CARD := $(if $(COLAB_RELEASE_TAG),,$(shell nvidia-smi --query-gpu=driver_version,compute_cap --format=csv,noheader 2> /dev/null))
+CUDA ?= $(shell echo '$(CARD)' | awk -F', ' '$$1 + 0 > 0 { print ($$1 + 0 >= 580 && $$2 + 0 >= 7.5) ? "cuda13" : "cuda12" }')
+comma := ,
+EXTRAS_train := $(if $(CUDA),[$(CUDA)])
+EXTRAS_lab := [lab,hf,gguf$(if $(CUDA),$(comma)$(CUDA))]
 EXTRAS_check := [notebooks,check]
 EXTRAS_docs := [notebooks]
 EXTRAS_test := [$(FEATURES),notebooks,test]
-EXTRAS_all := [$(FEATURES),dev]
+EXTRAS_all := [$(FEATURES),dev$(if $(CUDA),$(comma)$(CUDA))]
 
 .PHONY: install train test test-system check sync lab docs bench torch
 .PRECIOUS: .venv/.for-%
@@ -19,7 +23,7 @@ install: .venv/.for-all  ## Make .venv, with everything that development needs
 .venv/.for-%: settings.ini constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "gptlab needs Python 3.11 or newer: make PYTHON=python3.11")'
 	@echo "Installing gptlab$(EXTRAS_$*) into .venv."
-	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	@test -x $(BIN)/pip || $(PYTHON) -m venv $(if $(COLAB_RELEASE_TAG),--system-site-packages) .venv
 	@$(BIN)/pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt --editable '.$(EXTRAS_$*)'
 	@touch $@
 

@@ -94,6 +94,7 @@ website:
               - internals/core/settings.ipynb
               - internals/core/downloads.ipynb
               - internals/core/backend.ipynb
+              - internals/core/devices.ipynb
               - internals/core/programs.ipynb
               - internals/core/user_code.ipynb
               - internals/core/plugins.ipynb
@@ -101,6 +102,7 @@ website:
               - internals/core/sharing.ipynb
               - internals/core/ops.ipynb
               - internals/core/tensors.ipynb
+              - internals/core/precision.ipynb
               - internals/core/architectures.ipynb
           - section: Data
             contents:
@@ -147,6 +149,7 @@ website:
               - internals/runs/shrinking.ipynb
               - internals/runs/commands.ipynb
               - internals/runs/describing.ipynb
+              - internals/runs/machine_check.ipynb
               - internals/runs/sweep_file.ipynb
               - internals/runs/study_files.ipynb
               - internals/runs/trials.ipynb

@@ -68,3 +68,14 @@ def interleave(contenders: Mapping[str, Callable[[], float]], rounds: int = 3) -
         for name, measure in contenders.items():
             results[name].append(measure())
     return {name: statistics.median(values) for name, values in results.items()}
+
+
+def serve(steps: Callable[[int], float], last: Callable[[], Figures]) -> None:
+    """Be a contender in a process of its own: compile, and then time as many steps as each line of input says."""
+    start = time.perf_counter()
+    print(json.dumps({"first_loss": steps(1), "compile_seconds": time.perf_counter() - start}), flush=True)
+    for line in sys.stdin:
+        start = time.perf_counter()
+        steps(int(line))
+        print(time.perf_counter() - start, flush=True)
+    print(json.dumps(last()), flush=True)

@@ -1,5 +1,9 @@
-"""On an NVIDIA GPU: `golf` against compiled PyTorch, `gpt2`, and agreement with the CPU."""
+"""On an NVIDIA GPU, offline: `gptlab check`, then `golf` and GPT-2 124M beside the same models under torch.compile."""
 
+import contextlib
+import functools
+import json
+import os
 import subprocess
 import sys
 from typing import Any
@@ -7,64 +11,63 @@ from typing import Any
 import numpy as np
 from safetensors.numpy import save_file
 
-from gptlab import load, read_metrics
-from gptlab.ops import logsumexp, pick
+from gptlab.architectures import build_model, flops_per_token
+from gptlab.config import resolve
+from gptlab.devices import nvidia_cards
 from gptlab.tensors import named
 
-from common import HERE, Figures, gptlab, interleave, process, text
+from common import COMMAND, HERE, Figures, interleave
+
+FULL: dict[str, Figures] = {
+    "golf": {"model.vocab_size": 1024, "train.batch_size": 64},
+    "gpt2": {"model.vocab_size": 50_304, "train.batch_size": 16},
+}
+_SMALL = {"model.dim": 64, "model.num_layers": 2, "model.context": 16, "model.vocab_size": 64, "train.batch_size": 2}
+TINY: dict[str, Figures] = {"golf": _SMALL, "gpt2": _SMALL | {"model.num_heads": 1}}  # for a CPU to try this code
 
 
-def _train(preset: str, steps: int, settings: dict[str, Any], platform: str) -> Figures:
-    settings = settings | {"eval.max_tokens": 4096, "log.sample_tokens": 0, "artifact.max_bytes": 0}
-    flags = [part for key, value in settings.items() for part in ("--set", f"{key}={value}")]
-    flags += ["--preset", preset, "--steps", str(steps), "--set", "train.evaluations=1", "--backend", "jax"]
-    return gptlab("train", "--data", text("python-docs"), *flags, JAX_PLATFORMS=platform)
+def _ask(process: Any, line: object = None) -> Any:
+    if line is not None:
+        print(line, file=process.stdin, flush=True)
+    if not (answer := process.stdout.readline()):
+        raise RuntimeError(f"{process.args[1]} failed")
+    return json.loads(answer)
 
 
-def _speed(result: Figures) -> float:
-    return result["train_tokens"] / result["train_time_ms"] * 1e3
-
-
-def measure(device: str, steps: int, golf: dict[str, Any], gpt2: dict[str, Any]) -> Figures:
-    """Tokens a second, and losses. The device and sizes are arguments so that a CPU can try this code."""
-    curves = {}
-    for name, platform, precision in [
-        ("cpu", "cpu", "float32"),
-        ("float32", device, "float32"),
-        ("bfloat16", device, "bfloat16"),
-    ]:
-        run = _train("golf-tiny", 20, {"train.precision": precision}, platform)
-        curves[name] = np.array([r["train_loss"] for r in read_metrics(run["run_dir"]) if "train_loss" in r])
-
-    run = _train("golf", 5, golf, device)
-    model = load(run["run_dir"]).model
-    shape = golf["train.batch_size"], model.config.context + 1
-    rows = np.random.default_rng(0).integers(0, model.config.vocab_size, shape[1]) + np.zeros(shape, int)
-    save_file(named(model) | {"rows": rows}, "golf.safetensors")
-    logits = model(rows[:1, :-1])
-
-    def theirs() -> float:
-        result = process(sys.executable, HERE / "torch_golf.py", "golf.safetensors", steps, device)
-        if not np.isclose(result["first_loss"], (logsumexp(logits) - pick(logits, rows[:1, 1:])).mean(), rtol=0.01):
-            raise RuntimeError("the PyTorch model is not the same model")
-        return result["tokens_per_second"]
-
-    speeds = interleave(
-        {
-            "golf, gptlab": lambda: _speed(_train("golf", steps, golf, device)),
-            "golf, compiled PyTorch": theirs,
-            "gpt2, gptlab": lambda: _speed(_train("gpt2", steps, gpt2, device)),
+def contest(preset: str, changes: Figures, environment: dict[str, str], steps: int = 20) -> Figures:
+    """Both contenders compile at once, and then take turns. Every row of the batch is the same random text."""
+    config = resolve(settings := {"preset": preset, **changes})
+    model, context, path = build_model(config.model, seed=0), config.model["context"], f"{preset}.safetensors"
+    row = np.random.default_rng(0).integers(0, model.config.vocab_size, context)
+    save_file(named(model) | {"rows": np.tile(np.append(row, row[0]), (config.train.batch_size, 1))}, path)
+    programs = {"gptlab": ["gpu_jax.py", json.dumps(settings)], "PyTorch": ["gpu_torch.py", preset]}
+    pipes: Figures = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "env": environment}
+    with contextlib.ExitStack() as stack:
+        running = {
+            name: stack.enter_context(subprocess.Popen([sys.executable, HERE / file, argument, path], **pipes))
+            for name, (file, argument) in programs.items()
         }
-    )
-    gaps = {name: np.abs(curves[name] - curves["cpu"]).max().item() for name in ("float32", "bfloat16")}
-    return {"tokens_per_second": speeds, "loss_gaps": gaps}
+        found = {name: _ask(process) for name, process in running.items()}
+        if not np.isclose(found["gptlab"]["first_loss"], found["PyTorch"]["first_loss"], rtol=0.02):
+            raise RuntimeError(f"the two are not the same model: {found}")
+        seconds = interleave({name: functools.partial(_ask, process, steps) for name, process in running.items()})
+        for name, process in running.items():
+            found[name] |= json.loads(process.communicate()[0])
+    for name, each in found.items():
+        each["tokens_per_second"] = steps * config.train.batch_size * context / seconds[name]
+        each["share_of_peak"] = each["tokens_per_second"] * flops_per_token(model) / found["gptlab"]["peak_flops"]
+    return found
 
 
 def gpu() -> Figures:
-    try:
-        name = subprocess.check_output(["nvidia-smi", "--query-gpu=name", "--format=csv,noheader", "--id=0"], text=True)
-    except (OSError, subprocess.CalledProcessError):
+    if not (cards := nvidia_cards()):
         print("There is no NVIDIA GPU.")
         return {}
-    gpt2 = {"train.batch_size": 16, "data.tokenizer": "byte", "model.vocab_size": 50_257}
-    return {"gpu": name.strip(), **measure("cuda", 50, {"train.batch_size": 64}, gpt2)}
+    environment = os.environ | {"JAX_PLATFORMS": "cuda,cpu", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+    checked = subprocess.run([COMMAND, "check", "--json"], env=environment, stdout=subprocess.PIPE).stdout
+    print(checked.decode(), flush=True)
+    figures = {"gpu": cards[0][0], "check": json.loads(checked)}
+    for preset, changes in FULL.items():
+        figures[preset] = contest(preset, changes, environment)
+        print(json.dumps(figures[preset]), flush=True)
+    return figures

@@ -24,6 +24,7 @@ from common import HERE, TEXTS, Figures
 from gpu import gpu
 from ideas import record, tricks
 from kernels import griffin, mlx_step, peak_share, sampling, step_costs
+from memory import finetuning, memory
 from racing import minute, step
 from scaling import preparing, scaling
 from search import search
@@ -37,7 +38,8 @@ PARTS: dict[str, Callable[[], Figures]] = {
         for preset in ("laptop", "best", "nanogpt-cpu")
     },
     **{part.__name__: part for part in (step_costs, mlx_step, sampling, griffin, peak_share, scaling, preparing)},
-    **{part.__name__: part for part in (compression, record, tricks, search, widget, gpu)},
+    **{f"finetuning:{preset}": functools.partial(finetuning, preset) for preset in ("finetune", "lora")},
+    **{part.__name__: part for part in (memory, compression, record, tricks, search, widget, gpu)},
 }
 
 

@@ -33,7 +33,9 @@ def _watch(*arguments: object, program: tuple[object, ...] = (COMMAND,)) -> dict
 
 def _write_large(megabytes: int) -> None:
     """`large.txt`: shuffled lines from the benchmark texts."""
-    lines = [line for name in ("python-docs", "python-code") for line in text(name).read_bytes().splitlines(True)]
+    lines = [
+        line for name in ("python-docs", "python-10mb") for line in text(name).read_bytes()[:1_100_000].splitlines(True)
+    ]
     chance = random.Random(0)
     with open("large.txt", "wb") as file:
         while file.tell() < megabytes * 10**6:

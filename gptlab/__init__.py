@@ -35,6 +35,7 @@ _HOMES = {
     "schedules": ["register_schedule"],
     "plugins": ["plugin"],
     "checking": ["check_model"],
+    "machine_check": ["check"],
     "own_loop": ["open_data"],
     "layers": ["LanguageModel", "ModelConfig", "Linear", "Embedding", "RMSNorm"],
     "settings": ["setting"],

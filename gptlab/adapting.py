@@ -17,53 +17,58 @@ import numpy as np
 from . import ops
 from .backend import Array, Backend, namespace
 from .eval_bpb import Scorer
-from .layers import Flow, LanguageModel
+from .layers import Flow, LanguageModel, roles
+from .precision import in_precision
 from .shards import Tokens
-from .tensors import Tensors, cast, hollow, named, with_tensors
+from .tensors import Tensors, hollow, named, with_tensors
 
-# %% ../nbs/further/adapting.ipynb #c1c60721
+# %% ../nbs/further/adapting.ipynb #0c45b7f0
 def _rates(model: LanguageModel, rate: float) -> dict[str, float]:
     "Tables that a window hardly touches are left out: they would take most of the time."
     rate *= min(1, 96 / model.config.dim) * min(1, 2 / model.config.num_layers) ** 0.5
-    tables = model.rows_used(np.zeros((1, 1), np.int32))
-    return {name: rate * float(np.mean(w * w)) ** 0.5 for name, w in named(model).items() if name not in tables}
+    tables, kinds = model.rows_used(np.zeros((1, 1), np.int32)), roles(model)
+    sizes = {name: float(np.mean(w * w)) ** 0.5 for name, w in named(model).items() if name not in tables}
+    return {name: rate * size * (2.5 if kinds[name] == "embedding" else 1) for name, size in sizes.items()}
 
-
+# %% ../nbs/further/adapting.ipynb #8cba8811
 def _compile(model: LanguageModel, backend: Backend, precision: str, rates: dict[str, float]) -> Callable[..., Any]:
     shapes = hollow(model)
 
-    def step(state: Any, trained: Tensors, row: Array, places: Array, weights: Array) -> tuple[Any, Array]:
-        def log_odds(params: Tensors) -> Array:
-            ready = with_tensors(shapes, cast(trained | params, precision))
-            logits = ops.as_float32(ready.head(ready.features(row[None, :-1], Flow())[:, places]))[0]
-            return logits - ops.logsumexp(logits)[:, None]
+    def step(state: Any, trained: Tensors, row: Array, places: Array, weights: Array) -> tuple[Any, Any]:
+        def predict(params: Tensors) -> tuple[Array, Array]:
+            ready = in_precision(with_tensors(shapes, trained | params), precision)
+            features = ready.features(row[None, :-1], Flow())[:, places]
+            logits = ops.as_float32(ready.head(features))[0]
+            return logits - ops.logsumexp(logits)[:, None], ops.as_float32(features[0])
 
         def loss(params: Tensors) -> Array:
-            return -(ops.pick(log_odds(params), row[1:][places]) * weights).sum()
+            return -(ops.pick(predict(params)[0], row[1:][places]) * weights).sum()
 
         (params, squares, count), xp = state, namespace(row)
-        grads, fix = backend.value_and_grad(loss)(params)[1], 1 / (1 - 0.99 ** (count + 1))
-        squares = {name: 0.99 * squares[name] + 0.01 * g * g for name, g in grads.items()}
-        steps = {name: rates[name] * g / (xp.sqrt(fix * squares[name]) + 1e-8) for name, g in grads.items()}
-        moved = {name: w - steps[name] + 0.001 * (trained[name] - w) for name, w in params.items()}
-        return (moved, squares, count + 1), xp.exp(log_odds(params))  # the compiler shares the two forward passes
+        grads, fix = backend.value_and_grad(loss)(params)[1], 1 / (1 - 0.999 ** (count + 1))
+        squares = {name: 0.999 * squares[name] + 0.001 * g * g for name, g in grads.items()}
+        roots = {name: xp.sqrt(fix * s) + 1e-10 for name, s in squares.items()}
+        steps = {name: rates[name] * g / (roots[name] + 0.5 * roots[name].mean()) for name, g in grads.items()}
+        moved = {name: w - steps[name] + 0.003 * (trained[name] - w) for name, w in params.items()}
+        log_odds, features = predict(params)  # the compiler shares the two forward passes
+        return (moved, squares, count + 1), (xp.exp(log_odds), features)
 
     return backend.jit(step, donate=(0,))
 
 # %% ../nbs/further/adapting.ipynb #8fd0d25d
 class _Counts:
-    ORDERS, CAPACITY = (2, 3, 5, 8, 16), 1 << 20
+    ORDERS, CAPACITY = (1, 2, 3, 4, 6, 12), 1 << 20
 
     def __init__(self) -> None:
         self.tables: dict[tuple[int, ...], dict[int, int]] = {}  # what followed each context; the latest is last
         self.trust: dict[Any, float] = {}
         self.past: tuple[int, ...] = ()
 
-    def cost(self, odds: Array, target: int) -> float:
+    def cost(self, odds: Array, target: int, likeness: float = 0, vote: float = 0) -> float:
         "The nats of `target`, given the network's `odds`. Only then is it learnt from."
         contexts = [self.past[-order:] for order in self.ORDERS if order <= len(self.past)]
         known = [(len(context), table) for context in contexts if (table := self.tables.get(context))]
-        kinds, guesses = [], []
+        kinds, guesses = list[Any]([int(20 * likeness)] * (likeness > 0)), [vote] * (likeness > 0)
         for order, table in known:
             total, agreement = sum(table.values()), int(math.log(odds[next(reversed(table))] + 1e-4) / 1.5)
             kinds.append((order, order == known[-1][0], min(total, 3), len(table) == 1, agreement))
@@ -84,11 +89,28 @@ class _Counts:
             table[target] = table.pop(target, 0) + 1
         self.past = (*self.past[1 - self.ORDERS[-1] :], target)
 
+# %% ../nbs/further/adapting.ipynb #22079dd9
+class _Lookalikes:
+    def __init__(self) -> None:
+        self.features: Array = None
+        self.targets = np.zeros(0, np.int32)
+
+    def read(self, features: Array, targets: Array) -> tuple[Array, Array]:
+        "For each new position: its best likeness to an earlier one, and the share of their votes that its target got."
+        new, old = features / (np.linalg.norm(features, axis=1, keepdims=True) + 1e-20), min(4096, len(self.targets))
+        self.features = np.concatenate([self.features[-old:], new]) if old else new
+        self.targets = np.append(self.targets[len(self.targets) - old :], targets)
+        likeness = np.einsum("id,jd->ij", new, self.features, optimize=True)
+        likeness[:, old:][~np.tri(len(new), k=-1, dtype=bool)] = -9  # only earlier positions have a vote
+        best = likeness.max(1)
+        votes = np.exp(20 * np.maximum(likeness - best[:, None], -4))
+        return best, np.where(self.targets == targets[:, None], votes, 0).sum(1) / votes.sum(1)
+
 # %% ../nbs/further/adapting.ipynb #05c123fc
 class AdaptingScorer(Scorer):
     "A `Scorer` that learns from each set as it goes, starting anew from the saved weights."
 
-    rate, counts = 0.006, True
+    rate, counts = 0.004, True
 
     def _windows(self, tokens: Tokens, last: int) -> Iterator[tuple[Array, Array, int]]:
         "A padded row, the places in it that predict new targets, and how many of those there are."
@@ -111,13 +133,16 @@ class AdaptingScorer(Scorer):
             yield row[places[:count]], row[places[:count] + 1], odds
 
     def targets(self, model: LanguageModel, tokens: Tokens, last: int) -> Iterator[tuple[Array, Array, Array, Array]]:
-        counts, predictions = _Counts(), itertools.chain(self._predictions(model, tokens, last), [None])
+        counts, alike = _Counts(), _Lookalikes()
+        predictions = itertools.chain(self._predictions(model, tokens, last), [None])
         for prediction, _ in itertools.pairwise(predictions):  # the device works on the next window meanwhile
             assert prediction is not None
-            previous, targets, odds = *prediction[:2], self.backend.numpy(prediction[2])[: len(prediction[0])]
+            previous, targets, both = prediction
+            odds, features = (x[: len(targets)] for x in self.backend.numpy(both))
             nats = -np.log(np.maximum(odds[np.arange(len(targets)), targets], 1e-45))
             if self.counts:
-                nats = np.array([counts.cost(each, target) for each, target in zip(odds, targets.tolist())])
+                known = (x.tolist() for x in (targets, *alike.read(features, targets)))
+                nats = np.array(list(map(counts.cost, odds, *known)))
             yield previous, targets, nats, odds.argmax(-1)
 
     def protocol(self, sets: Mapping[str, Tokens], lossless: bool | None = None) -> dict[str, Any]:

@@ -33,6 +33,7 @@ def plain_attention(q: Array, k: Array, v: Array, mask: Array, drop: Callable[..
 # %% ../nbs/03_attention.ipynb #c06b2544
 def _attend(q: Array, k: Array, v: Array, mask: Array | None, drop: Callable[..., Array] | None) -> Array:
     "One attention, by a fused kernel if there is one. No mask means the causal one."
+    q, k = q.astype(v.dtype), k.astype(v.dtype)
     if drop is None and (mixed := fused_attention(q, k, v, mask)) is not None:
         return mixed
     if mask is None and drop is None and isinstance(q, jax.Array):

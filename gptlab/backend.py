@@ -12,9 +12,11 @@ import functools
 import os
 import platform
 import shutil
+import socket
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from types import ModuleType
 from typing import Any, TypeAlias
 
@@ -23,8 +25,9 @@ import ml_dtypes
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from .devices import Device, host_memory, jax_device, memory_share, precision_for
 from .files import InputError, cache_dir, did_you_mean, require, say
-from .notices import note
+from .notices import note, warn
 from .programs import Program
 
 # %% ../nbs/internals/core/backend.ipynb #a4954fe3
@@ -102,11 +105,14 @@ class Backend:
 
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
+    def description(self) -> Device:
+        "What decisions about precision, kernels and memory go by."
+        return Device("cpu", host_memory())
+
     def total_memory(self) -> int:
         "The bytes that a run could use."
-        import psutil
-
-        return psutil.virtual_memory().total
+        device = self.description()
+        return device.memory * (1 if device.kind == "cpu" else device.count)
 
     # With several devices, each takes some rows of a batch. With one, there is nothing to arrange.
     def spread(self, rows: int, shard: bool = False, local: bool = False) -> "Backend":
@@ -139,6 +145,7 @@ class Backend:
 class JaxBackend(Backend):
     devices: tuple[Any, ...] = ()
     shard: bool = False
+    deterministic: bool = False
 
     def _layout(self, *axes: str | None) -> NamedSharding:
         return NamedSharding(Mesh(np.array(self.devices), ("data",)), PartitionSpec(*axes))
@@ -171,7 +178,11 @@ class JaxBackend(Backend):
             options["xla_backend_optimization_level"] = 1  # higher levels take longer to compile, and run no faster
             if donate:  # without this closer look, XLA copies donated buffers that it could update in place
                 options["xla_cpu_copy_insertion_use_region_analysis"] = True
-        return Program(f, donate_argnums=donate, compiler_options=options)
+            return Program(f, donate_argnums=donate, compiler_options=options)
+        if self.devices[0].platform == "gpu" and self.deterministic:
+            options["xla_gpu_deterministic_ops"] = True
+        # Left alone, an accelerator rounds float32 factors to fewer bits: see jax.lax.Precision.
+        return Program(jax.default_matmul_precision("highest")(f), donate_argnums=donate, compiler_options=options)
 
     def sync(self, tree: Tree) -> None:
         jax.block_until_ready(tree)
@@ -183,7 +194,7 @@ class JaxBackend(Backend):
         compiled.prepare(shapes, jax.ShapeDtypeStruct(rows.shape, rows.dtype, sharding=self._layout("data")))
 
     def spread(self, rows: int, shard: bool = False, local: bool = False) -> Backend:
-        devices = jax.local_devices() if local else jax.devices()
+        devices = (jax.local_devices if local else jax.devices)(backend=self.devices[0].platform)
         count = max(n for n in range(1, len(devices) + 1) if rows % n == 0)
         if count < len(devices) and not local:
             problem = f"a micro-batch of {rows} rows cannot be shared evenly by {len(devices)} devices"
@@ -191,7 +202,7 @@ class JaxBackend(Backend):
                 raise InputError(f"{problem}. Change train.batch_size.")
             if self.device != "cpu":
                 note(f"{problem}, so {count} will be used.")
-        return JaxBackend(self.name, self.device, tuple(devices[:count]), shard)
+        return replace(self, devices=tuple(devices[:count]), shard=shard)
 
     def agree(self, values: Array) -> Array:
         if self.host[1] == 1:
@@ -203,9 +214,8 @@ class JaxBackend(Backend):
     def peak_memory(self) -> int:
         return (jax.local_devices()[0].memory_stats() or {}).get("peak_bytes_in_use") or super().peak_memory()
 
-    def total_memory(self) -> int:
-        limit = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
-        return limit * len(self.devices) if limit else super().total_memory()
+    def description(self) -> Device:
+        return jax_device(jax.local_devices(backend=self.devices[0].platform)[0], len(self.devices))
 
     @property
     def host(self) -> tuple[int, int]:
@@ -246,6 +256,9 @@ def _mlx() -> ModuleType:
             ctypes.CDLL("libopenblas.so.0", mode=ctypes.RTLD_GLOBAL)
         except OSError:
             say("MLX multiplies matrices about 20 times faster with OpenBLAS: apt install libopenblas0")
+    os.environ.setdefault(
+        "MLX_ENABLE_TF32", "0"
+    )  # or the newest GPUs round float32 factors: enable_tf32 in mlx/utils.h
     return require("mlx.core", "mlx")
 
 # %% ../nbs/internals/core/backend.ipynb #f22fae24
@@ -285,6 +298,13 @@ class MlxBackend(Backend):
 
     throttle = sync
 
+    def description(self) -> Device:
+        if self.device == "cpu":
+            return super().description()
+        about = _mlx().device_info()
+        memory = about.get("max_recommended_working_set_size") or about["total_memory"]  # beyond it, macOS swaps
+        return Device("metal", round(memory * memory_share()))
+
     def peak_memory(self) -> int:
         return super().peak_memory() if self.device == "cpu" else _mlx().get_peak_memory()
 
@@ -307,9 +327,10 @@ def get_backend(name: str = "auto", compile: str = "auto") -> Backend:
     return MlxBackend("mlx", "gpu" if on_gpu else "cpu", compile == "on" or (compile == "auto" and on_gpu))
 
 # %% ../nbs/internals/core/backend.ipynb #43c416d1
-def choose_precision(precision: str, backend: Backend) -> str:
+def choose_precision(precision: str, backend: Backend, training: bool = True) -> str:
     "The type of the arithmetic, with `auto` resolved."
-    return precision if precision != "auto" else "float32" if backend.device == "cpu" else "bfloat16"
+    usual = os.environ.get("GPTLAB_AUTO_PRECISION") or precision_for(backend.description(), training)
+    return usual if precision == "auto" else precision
 
 # %% ../nbs/internals/core/backend.ipynb #da0621f2
 def _keep_freed_memory(one_heap: bool) -> None:
@@ -355,7 +376,15 @@ def join_hosts(coordinator: str, hosts: int = 0, host_id: int = 0) -> None:
         return jax.distributed.initialize()
     if ":" not in coordinator or not 0 <= host_id < hosts:
         raise InputError("give --coordinator HOST:PORT with --hosts N and a --host-id from 0 to N-1.")
-    # Left to itself, the coordinator listens on every interface.
+    # Left to itself, the coordinator listens on every interface: initialize, in jax/_src/distributed.py.
+    bind, name = os.environ.get("JAX_COORDINATOR_BIND_ADDRESS") or coordinator, coordinator.rpartition(":")[0]
+    with suppress(OSError):
+        if host_id == 0 and bind == coordinator and not name.startswith(("localhost", "127.")):
+            if (address := socket.gethostbyname(name)).startswith("127."):
+                warn(
+                    f"Here {name} means {address}, which other machines cannot reach. Give --coordinator this "
+                    "machine's address on the network, or put that in JAX_COORDINATOR_BIND_ADDRESS."
+                )
     jax.distributed.initialize(
-        coordinator, hosts, host_id, cluster_detection_method="deactivate", coordinator_bind_address=coordinator
+        coordinator, hosts, host_id, cluster_detection_method="deactivate", coordinator_bind_address=bind
     )

@@ -20,6 +20,7 @@ import typer
 from typer import Argument, Option
 
 import gptlab
+from .devices import is_out_of_memory
 from .files import Forgiving, InputError, printable, to_json
 from .notices import gathering, noted
 from .presets import PRESETS
@@ -58,10 +59,10 @@ def _run(
     except KeyboardInterrupt:
         raise typer.Exit(130) from None
     except (InputError, OSError, MemoryError, RuntimeError) as error:
-        out_of_memory = isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error)
+        out_of_memory = is_out_of_memory(error)
         if isinstance(error, RuntimeError) and not (out_of_memory or isinstance(error, gptlab.Diverged)):
             raise
-        advice = "out of memory. Raise train.accumulation, or use a smaller model. " * out_of_memory
+        advice = "out of memory. Use a smaller model, context or batch. " * out_of_memory
         print(printable(f"error: {advice}{error}"), file=sys.stderr)
         raise typer.Exit(1 if isinstance(error, gptlab.Diverged) else 2) from None
     print(to_json(result) if as_json else show(result))
@@ -255,6 +256,9 @@ def _evaluate(
     text_field: _Field = None,
     encoding: _Encoding = None,
     separator: _Separator = None,
+    precision: Annotated[
+        str | None, _flag("float32, which is exact on every device; or bfloat16.", metavar="TYPE")
+    ] = None,
     adapt: Annotated[bool, _flag("Go on learning from the text once it has been scored.", "--adapt")] = False,
     losses: Annotated[
         str | None, _flag("Write the losses by document and by token, as JSON Lines.", metavar="FILE")
@@ -269,6 +273,7 @@ def _evaluate(
     options |= specified(
         drop_tail=drop_tail, max_tokens=max_tokens, batch_size=batch_size, backend=backend, adapt=adapt
     )
+    options |= specified(precision=precision)
     options["set"] = [*(settings or []), *([f"data.separator={separator}"] if separator else [])]
     _run(
         lambda: gptlab.evaluate(model, data, text_field=text_field, encoding=encoding, losses=losses, **options),
@@ -394,6 +399,13 @@ def _info(
         as_json,
     )
 
+# %% ../nbs/internals/ui/cli.ipynb #d6a973e3
+@app.command("check")
+def _check(backend: _Backend = "auto", plugin: _Plugin = None, as_json: _Json = False) -> None:
+    "Test this machine's device against float32 on the CPU, in about a minute."
+    if not _run(lambda: gptlab.check(backend=backend), as_json)["passed"]:
+        raise typer.Exit(1)
+
 # %% ../nbs/internals/ui/cli.ipynb #92d1d7c0
 @app.command("sweep")
 def _sweep(
@@ -406,7 +418,6 @@ def _sweep(
     as_json: _Json = False,
 ) -> None:
     "Search for the best settings. The same command again continues."
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # leave the GPUs' memory to the trials
     result = _run(lambda: gptlab.sweep(file, out, workers=workers, scheduler=scheduler, backend=backend), as_json)
     if result["trial"] is None:  # none finished
         raise typer.Exit(1)

@@ -71,7 +71,7 @@ def doubts(results: Mapping[str, dict[str, Any]], metric: str) -> list[str]:
         found.append("these scores come from different data, and cannot be compared.")
     if varies(bool(result["protocol"].get("adapt")) for result in finished):
         raise InputError("some of these scores adapted and some are plain, so they cannot be compared.")
-    keys = ("context", "stride", "documents", "drop_tail", "max_tokens")
+    keys = ("context", "stride", "documents", "drop_tail", "max_tokens", "precision")
     if differing := [key for key in keys if varies(result["protocol"][key] for result in finished)]:
         found.append(f"these scores come from different protocols: they differ in {', '.join(differing)}.")
     if tokenizers_differ:

@@ -11,7 +11,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -19,10 +19,11 @@ from .backend import Array, Backend, choose_precision
 from .files import InputError, progress_bar
 from .layers import Flow, LanguageModel
 from .losses import count_chunks, token_losses
+from .precision import in_precision
 from .settings import setting
 from .shards import Tokens
 from .sharing import spread_for
-from .tensors import Tensors, cast, hollow, named, with_tensors
+from .tensors import Tensors, hollow, named, with_tensors
 from .tokenizers import Tokenizer
 
 # %% ../nbs/08_eval_bpb.ipynb #7a9b9d85
@@ -99,6 +100,9 @@ class EvalConfig:
     batch_size: int = setting(0, "Windows at a time; 0 chooses. It does not affect the score", low=0)
     max_tokens: int = setting(0, "Score only the first this many targets of each set; 0 is all", low=0)
     periodic_tokens: int = setting(65536, "The same limit for evaluations during training", low=0)
+    precision: Literal["auto", "float32", "bfloat16", "float16"] = setting(
+        "auto", "Type of the arithmetic; `float32` is exact on every device"
+    )
 
     def __post_init__(self) -> None:
         if self.drop_tail and (self.stride or self.documents):
@@ -118,7 +122,7 @@ def _compile(model: LanguageModel, backend: Backend, precision: str, chunks: int
     shapes = hollow(model)
 
     def run(params: Tensors, rows: Array) -> tuple[Array, Array]:
-        nats, _, guesses = token_losses(with_tensors(shapes, cast(params, precision)), rows, Flow(), chunks)
+        nats, _, guesses = token_losses(in_precision(with_tensors(shapes, params), precision), rows, Flow(), chunks)
         return nats, guesses
 
     return backend.jit(run)
@@ -159,7 +163,7 @@ class Scorer:
         needed = 8 if config.documents else -(-longest // (config.stride or self.context))
         self.rows = config.batch_size or max(1, min((2048 if backend.device == "cpu" else 32768) // self.width, needed))
         self.backend = spread_for(model, backend, self.rows, local=True)
-        self.precision = choose_precision(precision, backend)
+        self.precision = choose_precision(precision if config.precision == "auto" else config.precision, backend, False)
         self._compiled: dict[Any, Callable[..., Any]] = {}
 
     def _run(self, model: LanguageModel) -> Callable[..., Any]:

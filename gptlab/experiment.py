@@ -6,6 +6,7 @@
 __all__ = ['run_layers', 'train', 'Setup', 'set_up', 'starting_point', 'configure']
 
 # %% ../nbs/internals/runs/experiment.ipynb #21a8cac6
+import gc
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -28,7 +29,7 @@ from .own_text import overlap_of
 from .plugins import refresh
 from .reports import Report
 from .results import account_for, pack, publish, score_run, score_the_start, weights_to_keep
-from .run_callbacks import explaining_the_end, preparing_to_score, stopping_on_signals, trainer_for
+from .run_callbacks import explaining_the_end, making_room, preparing_to_score, stopping_on_signals, trainer_for
 from .run_folder import describe_platform, record_start
 from .run_setup import Setup, configure, starting_point
 from .settings import specified
@@ -43,21 +44,28 @@ def run_in(
     overwrite: bool = False,
     callbacks: Sequence[Callback] = (),
 ) -> Report:
-    "One whole run."
-    with open_run(folder, layers, resume, overwrite) as run, trainer_for(run, callbacks) as trainer:
-        with explaining_the_end(run, trainer):
-            _begin(run, trainer)
-            score_the_start(run)
-            with preparing_to_score(run), stopping_on_signals(trainer):
-                trainer.fit()
-            model, kept_step = weights_to_keep(run, trainer)
-            raw = trainer.model(averaged=False) if trainer.config.average and not kept_step else None
-            report = Report({"steps": trainer.progress.step})
-            if is_first_host():
-                figures = score_run(run, trainer, model, raw) | account_for(run, trainer) | {"kept_step": kept_step}
-                report = publish(run, figures | pack(run, model))
-            trainer.backend.agree(np.zeros(1))  # the other hosts must not leave while the first is still writing
-            return report
+    "One whole run. If its first steps run out of memory, it starts again with smaller micro-batches."
+    with open_run(folder, layers, resume, overwrite) as run:
+        while True:
+            with making_room(run), trainer_for(run, callbacks) as trainer, explaining_the_end(run, trainer):
+                _begin(run, trainer)
+                score_the_start(run)
+                with preparing_to_score(run), stopping_on_signals(trainer):
+                    trainer.fit()
+                return _finish(run, trainer)
+            trainer = None  # type: ignore[assignment]  # let go of its memory
+            gc.collect()
+
+
+def _finish(run: Run, trainer: Trainer) -> Report:
+    model, kept_step = weights_to_keep(run, trainer)
+    raw = trainer.model(averaged=False) if trainer.config.average and not kept_step else None
+    report = Report({"steps": trainer.progress.step})
+    if is_first_host():
+        figures = score_run(run, trainer, model, raw) | account_for(run, trainer) | {"kept_step": kept_step}
+        report = publish(run, figures | pack(run, model))
+    trainer.backend.agree(np.zeros(1))  # the other hosts must not leave while the first is still writing
+    return report
 
 # %% ../nbs/internals/runs/experiment.ipynb #bc30b084
 def _begin(run: Run, trainer: Trainer) -> None:

@@ -45,6 +45,7 @@ def _idle(config: Config, model: LanguageModel, backend: Backend) -> list[tuple[
         (shape == "constant", "schedule", "floor", "schedule.shape is constant"),
         (train.eval_every, "train", "evaluations", "train.eval_every is set"),
         (not evaluates, "train", "stop_accuracy", "there is no evaluation before the end. Set train.eval_every"),
+        (backend.description().kind != "cuda", "train", "deterministic", "this is not an NVIDIA GPU"),
         (backend.name != "jax", "train", "shard", "MLX uses one device"),
         (backend.name == "jax" and train.compile == "off", "train", "compile", "JAX always compiles"),
         (not config.artifact.max_bytes, "artifact", "extra_files", "there is no artifact.max_bytes"),

@@ -12,6 +12,7 @@ from typing import Any
 import jax
 
 from .backend import Array, as_float32, is_mlx, namespace, stop_gradient
+from .devices import attention_kernel, jax_device
 from .notices import note
 
 # %% ../nbs/internals/core/kernels.ipynb #b888a292
@@ -36,8 +37,12 @@ def fused_attention(q: Array, k: Array, v: Array, mask: Array | None) -> Array |
         q, k, v = (x.swapaxes(1, 2) for x in (q, k, v))
         allowed = "causal" if mask is None else mask[:, None]
         return xp.fast.scaled_dot_product_attention(q, k, v, scale=q.shape[-1] ** -0.5, mask=allowed).swapaxes(1, 2)
-    on_gpu = isinstance(q, jax.Array) and jax.default_backend() == "gpu" and q.dtype.itemsize == 2
-    if on_gpu and time > 1 and _cudnn_takes(q.shape, k.shape, q.dtype, mask is not None):
+    if (
+        not isinstance(q, jax.Array)
+        or attention_kernel(jax_device(jax.local_devices()[0]), q.dtype.name, q.shape[3]) != "cudnn"
+    ):
+        return None
+    if time > 1 and _cudnn_takes(q.shape, k.shape, q.dtype, mask is not None):
         full = None if mask is None else xp.broadcast_to(mask[:, None], (q.shape[0], 1, time, k.shape[1]))
         return jax.nn.dot_product_attention(q, k, v, mask=full, is_causal=mask is None, implementation="cudnn")
     return None

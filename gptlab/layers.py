@@ -29,8 +29,9 @@ class Linear(eqx.Module):
     bias: Array | None = None
 
     def __call__(self, x: Array) -> Array:
+        x = x.astype(self.weight.dtype) if self.weight.itemsize == 2 else x  # a product in half precision
         y = (x.reshape(-1, x.shape[-1]) @ self.weight.T).reshape(*x.shape[:-1], -1)
-        return y if self.bias is None else y + self.bias
+        return y if self.bias is None else (y + self.bias).astype(y.dtype)
 
 
 class Embedding(eqx.Module):

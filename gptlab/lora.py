@@ -22,7 +22,8 @@ class _Adapted(Linear):
     lora_b: Array = None
 
     def __call__(self, x: Array) -> Array:
-        return super().__call__(x) + Linear(self.lora_b)(Linear(self.lora_a)(x))
+        down, up = (Linear(w.astype(self.weight.dtype)) for w in (self.lora_a, self.lora_b))
+        return super().__call__(x) + up(down(x))
 
 
 def with_adapters(model: LanguageModel, rank: int, seed: int = 0) -> LanguageModel:

@@ -47,6 +47,7 @@ class Run:
     listeners: list[RunCallback] = field(default_factory=list)
     overlaps: dict[str, float | None] = field(default_factory=dict)  # of the validation and the test text
     before: dict[str, float | None] = field(default_factory=dict)  # the scores of the model that it starts from
+    is_under_way: bool = False  # past its first few steps, or past training
 
     def log(self, message: str) -> None:
         "Put a message in the run's logs."

@@ -104,6 +104,7 @@ def account_for(run: Run, trainer: Trainer) -> dict[str, Any]:
         "stop_reason": trainer.stop_reason or "budget",
         "resumed_from_step": run.checkpoint.notes["progress"]["step"] if run.checkpoint else None,
         "n_params": count_params(run.model),
+        "precision": trainer.recipe.precision,
         "platform": describe_platform(trainer.backend),
         "peak_memory_bytes": trainer.backend.peak_memory(),
     }
@@ -143,7 +144,7 @@ def _report(result: dict[str, Any], figure: Any) -> Report:
     what = "held-out text" if share is None else "unseen text" if share < LARGE_OVERLAP else "text"
     text = f"The score is {result['val_bpb']:.3f} bits per byte of {what}. Lower is better."
     text += f" But {share:.0%} of that text was seen in training, so the score is too good." if what == "text" else ""
-    text += f" It counts {result['protocol']['counts']}." * ("counts" in result["protocol"]) + in_words(result)
+    text += f" It counts {result['protocol'].get('counts')}." * ("counts" in result["protocol"]) + in_words(result)
     text += f" A sample:\n\n{result['sample']}" if "sample" in result else ""
     return Report(result, _SHOWN, text=text, figure=figure)
 

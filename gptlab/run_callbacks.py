@@ -7,21 +7,25 @@ __all__ = []
 
 # %% ../nbs/internals/runs/run_callbacks.ipynb #a85bb6ee
 import importlib
+import itertools
 import shlex
 import signal
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 
 from .backend import is_first_host
 from .byte_budget import ArtifactConfig, bit_options
 from .checkpoints import Checkpoints
 from .config import Config
+from .devices import is_out_of_memory
 from .diagnostics import Diagnostics
 from .layers import LanguageModel
 from .mirror import Mirror
@@ -30,6 +34,7 @@ from .opening import Run
 from .run_folder import DropReplaced
 from .run_setup import Setup
 from .schedules import ScheduleConfig, rate_at
+from .sizing import micro_batch_counts
 from .tracking import Guarded, ProgressBar, RunCallback, RunFiles, TensorBoard, WandB
 from .train_loop import Callback, Diverged, Trainer
 from .train_step import Rounding
@@ -105,6 +110,7 @@ def trainer_for(run: Run, callbacks: Sequence[Callback]) -> Iterator[Trainer]:
         Diagnostics(tokenizer, config.log.diagnostics_every),
         _Evaluate(setup),
         _WatchSchedule(),
+        _UnderWay(run),
         *callbacks,
         Checkpoints(run.folder / "checkpoints", tokenizer, notes),
     ]
@@ -156,6 +162,39 @@ def explaining_the_end(run: Run, trainer: Trainer) -> Iterator[None]:
     except Diverged as error:
         run.log(str(error))
         raise
+
+# %% ../nbs/internals/runs/run_callbacks.ipynb #7bc696cc
+class _UnderWay(Callback):
+    def __init__(self, run: Run) -> None:
+        self.run, self.steps = run, itertools.count(1)
+
+    def on_step(self, trainer: Trainer) -> None:
+        self.run.is_under_way = next(self.steps) > 10
+
+    def on_end(self, trainer: Trainer) -> None:
+        self.run.is_under_way = True
+
+
+@contextmanager
+def making_room(run: Run) -> Iterator[None]:
+    "If the block runs out of memory early, halve the run's micro-batch and raise nothing."
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error) or run.is_under_way or jax.process_count() > 1:
+            raise
+        config, train = run.setup.config, run.setup.config.train
+        counts = micro_batch_counts(train.batch_size, run.setup.backend.spread(train.batch_size).description())
+        rows, more = train.batch_size // train.accumulation, [n for n in counts if n >= 2 * train.accumulation]
+        if not more:
+            advice = (
+                "Set train.remat, lower model.context, model.dim or model.num_layers, or fine-tune with --preset lora."
+            )
+            raise MemoryError(f"Not even {rows} row(s) at a time fit. {advice}") from error
+        run.setup = replace(run.setup, config=replace(config, train=replace(train, accumulation=more[0])))
+        warn(
+            f"{rows} rows at a time ran out of memory. The batch is now taken {train.batch_size // more[0]} at a time."
+        )
 
 # %% ../nbs/internals/runs/run_callbacks.ipynb #f6c67057
 @contextmanager

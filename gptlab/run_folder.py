@@ -165,8 +165,8 @@ def describe_platform(backend: Backend) -> str:
     devices = f"{backend.device_count} x {backend.device}" if backend.device != "cpu" else "cpu"
     return f"{backend.name} on {devices}, {platform.system()} {platform.machine()}"
 
-
-def _version(library: str) -> str | None:
+# %% ../nbs/internals/runs/run_folder.ipynb #35f90ad4
+def library_version(library: str) -> str | None:
     try:
         return getattr(sys.modules.get(library), "__version__", None) or importlib.metadata.version(library)
     except importlib.metadata.PackageNotFoundError:
@@ -187,7 +187,7 @@ def record_start(folder: Path, config: Config, model: LanguageModel, backend: Ba
         "time": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
         "step": step,
         "command": shlex.join([Path(sys.argv[0]).name, *sys.argv[1:]]),
-        "versions": {"python": platform.python_version()} | {name: _version(name) for name in libraries},
+        "versions": {"python": platform.python_version()} | {name: library_version(name) for name in libraries},
         "hardware": hardware | {"hosts": backend.host[1], "memory_bytes": backend.total_memory()},
     }
     if roots := [root for each in users_code(config).values() for root in each]:

@@ -19,13 +19,14 @@ from .artifact import SavedModel
 from .backend import Backend, get_backend
 from .batches import Batches
 from .config import Config, Layer, as_layer, resolve, strongest, with_absolute_paths
+from .devices import unused_gpu
 from .eval_bpb import Scorer, summarize
 from .files import InputError
 from .fingerprints import UNKNOWN, Fingerprint
 from .idle_settings import note_idle_settings
 from .layers import LanguageModel
 from .loading import load
-from .notices import note
+from .notices import note, warn
 from .optimizers import traits
 from .origins import origin_name
 from .own_text import seen_by
@@ -147,6 +148,8 @@ def set_up(config: Config, start: SavedModel | None = None, resuming: bool = Fal
     needs_jax = train.backend == "auto" and traits(config.optimizer.name).is_optax
     backend = get_backend("jax" if needs_jax else train.backend, train.compile)
     train.budget(context)
+    if backend.name == "jax" and (advice := unused_gpu(backend.description())):
+        warn(advice)
     if train.lora_rank and not config.init:
         raise InputError("adapters change a model that is trained already. Name it with --init.")
     data = open_run_data(config.data, start.tokenizer if start else None)

@@ -96,9 +96,8 @@ def _report(figures: dict[str, Any], about: dict[str, Any]) -> Report:
     rows = [(name, each["bpb"], each["loss"], each["tokens"]) for name, each in figures.get("val_sets", {}).items()]
     table = [("set", "bpb", "loss", "tokens"), *rows] if rows else []
     shown = (first, "val_loss", "val_tokens", "val_bytes", "val_accuracy", "val_overlap")
-    text = (
-        f"Split {about['split']}{', a subset' * about['subset']}; context {about['context']}, stride {about['stride']}."
-    )
+    text = f"Split {about['split']}{', a subset' * about['subset']}; "
+    text += "context {context}, stride {stride}, {precision}.".format(**about)
     text += " The model adapted as it read, so compare this only with other adapted scores." * about["adapt"]
     text += f" It counts {about.get('counts')}." * ("counts" in about) + in_words(figures)
     return Report(figures | {"protocol": about}, shown, table, text)
@@ -123,11 +122,12 @@ def evaluate(
     set: Settings | None = None,  # Any other `data` or `eval` settings
     losses: PathLike | None = None,  # Also write the losses, by document and by token, to this JSON Lines file
     adapt: bool = False,  # Go on learning from the text once it has been scored
+    precision: str | None = None,  # Of the arithmetic; float32 is exact on every device
 ) -> Report:
     "Score a model in bits per byte."
     split = coerce(split, Literal["val", "test", "all"], "--split")
     chosen = specified(context=context, stride=stride, documents=documents, drop_tail=drop_tail)
-    chosen |= specified(max_tokens=max_tokens, batch_size=batch_size)
+    chosen |= specified(max_tokens=max_tokens, batch_size=batch_size, precision=precision)
     saved, (reading, more) = load(model, tokenizer), sections(set, "data", "eval")
     protocol = (_sliding if adapt else protocol_for)(saved, more | chosen)
     config, is_own = data_config(saved, data, **reading | specified(text_field=text_field, encoding=encoding))

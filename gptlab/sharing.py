@@ -19,9 +19,12 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from .backend import Array, Backend, JaxBackend, Tree, namespace
 
 # %% ../nbs/internals/core/sharing.ipynb #6d026b95
+LARGE = 30e6  # parameters
+
+
 def spread_for(model: Tree, backend: Backend, rows: int, shard: bool = False, local: bool = False) -> Backend:
     "`backend.spread`, on as many devices as suit this model."
-    is_large = sum(x.size for x in jax.tree.leaves(model) if hasattr(x, "size")) > 30e6
+    is_large = sum(x.size for x in jax.tree.leaves(model) if hasattr(x, "size")) > LARGE
     alone = is_large and backend.device == "cpu" and not shard and (local or jax.process_count() == 1)
     return backend.spread(1, local=True) if alone else backend.spread(rows, shard, local)
 

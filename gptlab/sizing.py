@@ -10,44 +10,78 @@ from dataclasses import replace
 from typing import Any
 
 from .architectures import activations_per_token, build_model, flops_per_token
-from .backend import Backend, choose_precision
+from .backend import Backend
 from .byte_budget import estimate_bytes
 from .config import Config
+from .devices import Device, attention_kernel, precision_for
 from .files import InputError
+from .layers import LanguageModel
 from .lora import with_adapters
 from .losses import count_chunks
 from .notices import warn
 from .optimizers import assign_groups, traits
+from .sharing import LARGE
 from .tensors import count_params, named
 
-# %% ../nbs/internals/runs/sizing.ipynb #231f88ea
-def memory_bytes(config: Config, backend: Backend, rows: int) -> int:
-    "About how much memory a step needs, with `rows` rows in a micro-batch."
-    model, train = with_adapters(build_model(config.model), config.train.lora_rank), config.train
-    sizes = {name: w.size for name, w in named(model).items()}
-    state = sum(
-        traits(group.optimizer).copies * sizes[name]
-        for group in assign_groups(model, config.optimizer)
-        for name in group.tensors
-    )
-    fixed = 4 * (state + (3 + bool(train.average)) * count_params(model))
-    width = 4 if choose_precision(train.precision, backend) == "float32" else 2
-    kept = activations_per_token(model, fused_attention=backend.device != "cpu" and width == 2)
-    context, vocab_size = model.config.context, model.config.vocab_size
-    logits = 3 * 4 * vocab_size / count_chunks(rows, context, vocab_size, train.logit_chunk)
-    return round(fixed + rows * context * (width * kept / (model.config.num_layers if train.remat else 1) + logits))
+# %% ../nbs/internals/runs/sizing.ipynb #e2a992f5
+def _activations(config: Config, model: LanguageModel, device: Device, rows: int) -> float:
+    train, shape = config.train, model.config
+    precision = precision_for(device) if train.precision == "auto" else train.precision
+    head_dim = getattr(shape, "head_dim", 0) or shape.dim // getattr(shape, "num_heads", 1)
+    kernel = attention_kernel(device, precision, head_dim, bool(getattr(shape, "attn_dropout", 0)))
+    fused, plain = (activations_per_token(model, is_fused) for is_fused in (True, False))
+    stored = {"cudnn": 0, "blocks": min(1, 0.55 + 64 / shape.context), "plain": 1}[kernel]
+    kept = (4 if precision == "float32" else 2.5) * fused + 4 * stored * (plain - fused)  # scores are float32
+    logits = 3 * 4 * shape.vocab_size / count_chunks(rows, shape.context, shape.vocab_size, train.logit_chunk)
+    return rows * shape.context * (kept * (min(1, 1.5 / shape.num_layers) if train.remat else 1) + logits)
 
-# %% ../nbs/internals/runs/sizing.ipynb #8aa78445
+
+def memory_on(config: Config, device: Device, rows: int) -> int:
+    "The bytes that one accelerator needs, or a CPU in all, with `rows` rows in a micro-batch."
+    model, train = with_adapters(build_model(config.model), config.train.lora_rank), config.train
+    sizes, groups = {name: 4 * w.size for name, w in named(model).items()}, assign_groups(model, config.optimizer)
+    weights, gradients = sum(sizes.values()), sum(sizes[name] for group in groups for name in group.tensors)
+    state = weights + sum(
+        (traits(g.optimizer).copies + bool(train.average)) * sizes[name] for g in groups for name in g.tensors
+    )
+    if device.kind != "cpu":
+        fixed = (state + gradients) / (device.count if train.shard else 1) + max(sizes.values())
+        return round(
+            fixed + (0 if train.shard else weights) + _activations(config, model, device, -(-rows // device.count))
+        )
+    copies = 1 if train.shard or count_params(model) > LARGE else device.count
+    step = copies * gradients + _activations(config, model, device, rows)
+    return round(OVERHEAD + 25e6 * model.config.num_layers + weights + copies * state + max(step, state + weights))
+
+
+OVERHEAD = 530e6  # bytes of Python, its libraries and the compiler
+
+# %% ../nbs/internals/runs/sizing.ipynb #483ed9c4
+def _device(config: Config, backend: Backend) -> Device:
+    return backend.spread(config.train.batch_size, config.train.shard, local=backend.device == "cpu").description()
+
+
+def memory_bytes(config: Config, backend: Backend, rows: int) -> int:
+    "About how much memory a run needs on each device, with `rows` rows in a micro-batch."
+    return memory_on(config, _device(config, backend), rows)
+
+# %% ../nbs/internals/runs/sizing.ipynb #41253b09
+def micro_batch_counts(batch: int, device: Device) -> list[int]:
+    return [n for n in range(1, batch + 1) if batch % (n * (1 if device.kind == "cpu" else device.count)) == 0] or [1]
+
+
+def accumulation_on(config: Config, device: Device) -> int:
+    "The fewest micro-batches that fit with room to spare. On a CPU, larger ones than 2 GB are no faster."
+    batch, room = config.train.batch_size, 0.75 * device.memory
+    room = min(room, memory_on(config, device, 0) + (2 << 30)) if device.kind == "cpu" else room
+    counts = micro_batch_counts(batch, device)
+    return next((n for n in counts if memory_on(config, device, batch // n) <= room), counts[-1])
+
+# %% ../nbs/internals/runs/sizing.ipynb #190e69d0
 def with_accumulation(config: Config, backend: Backend) -> Config:
     "`config` with as few micro-batches as fit, unless it names a number itself."
-    batch, total = config.train.batch_size, backend.total_memory()
-    room = 0.6 * total if backend.device != "cpu" else min(0.6 * total, memory_bytes(config, backend, 0) + (2 << 30))
-    smallest = backend.spread(batch, config.train.shard).device_count if backend.device != "cpu" else 1
-    counts = [n for n in range(1, batch + 1) if batch % (n * smallest) == 0]
-    fitting = (n for n in counts if memory_bytes(config, backend, batch // n) <= room)
-    return replace(
-        config, train=replace(config.train, accumulation=config.train.accumulation or next(fitting, counts[-1]))
-    )
+    count = config.train.accumulation or accumulation_on(config, _device(config, backend))
+    return replace(config, train=replace(config.train, accumulation=count))
 
 
 def sizes(config: Config, backend: Backend) -> dict[str, Any]:
@@ -64,7 +98,7 @@ def sizes(config: Config, backend: Backend) -> dict[str, Any]:
 # %% ../nbs/internals/runs/sizing.ipynb #cef9fc08
 def check_fits(config: Config, backend: Backend) -> None:
     "Refuse a run that cannot fit in memory, and warn of one that cannot fit its byte budget."
-    found, total, artifact = sizes(config, backend), backend.total_memory(), config.artifact
+    found, total, artifact = sizes(config, backend), _device(config, backend).memory, config.artifact
     if found["memory_bytes"] > total:
         raise InputError(
             f"this run will not fit in memory: {found['n_params']:,} parameters need about "

@@ -9,6 +9,7 @@ __all__ = []
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -41,11 +42,12 @@ def where_used(new: Tree, old: Tree, grads: Tensors) -> Tree:
     return _on_tables(lambda name, x, before: namespace(x).where(used[name], x, before), used, new, old)
 
 # %% ../nbs/internals/runs/sparse_rows.ipynb #bc580b68
-class _Narrowed(Embedding):
+class _Narrowed(eqx.Module):
+    table: Embedding
     slots: Array  # for each row of the whole table, its row in this one
 
     def __call__(self, ids: Array) -> Array:
-        return super().__call__(self.slots[ids])
+        return self.table(self.slots[ids])
 
 
 class Narrowing:
@@ -75,6 +77,6 @@ def redirected(model: LanguageModel, slots: Tensors) -> LanguageModel:
 
     def visit(path: Any, part: Any) -> Any:
         name = f"{dotted(path)}.weight"
-        return _Narrowed(part.weight, slots[name]) if name in slots else part
+        return _Narrowed(part, slots[name]) if name in slots else part
 
     return jax.tree.map_with_path(visit, model, is_leaf=lambda part: isinstance(part, Embedding))

@@ -84,7 +84,7 @@ def _regularisation(passes: float, has_tables: bool) -> dict[str, Any]:
 # %% ../nbs/internals/runs/suiting.ipynb #5b70d535
 def _measure(backend: Backend) -> float:
     "Operations a second in a training step: a usual share of what matrix products alone reach."
-    size, share, kind = (256, 0.55, np.float32) if backend.device == "cpu" else (1024, 0.15, np.float16)
+    size, share, kind = (256, 0.25, np.float32) if backend.device == "cpu" else (1024, 0.1, np.float16)
     products = backend.jit(lambda x, w: functools.reduce(operator.matmul, [w] * 8, x))
     x, w = backend.put_batch(np.ones((16 * size, size), kind)), backend.put(np.eye(size, dtype=kind))
     times = timeit.repeat(lambda: backend.sync(products(x, w)), number=1, repeat=10)

@@ -8,6 +8,7 @@ __all__ = ['Study', 'sweep', 'plot_progress', 'plot_settings']
 # %% ../nbs/10_sweep.ipynb #e4e5f610
 import itertools
 import math
+import os
 import statistics
 import warnings
 from collections import defaultdict
@@ -214,6 +215,7 @@ def sweep(
     backend: str | None = None,
 ) -> Report:
     "Search for the best settings. The same call again continues the search."
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # leave the GPUs' memory to the trials
     if workers < 1:
         raise InputError("--workers must be at least 1.")
     plan, folder = make_plan(file, backend), Path(out)

@@ -36,7 +36,7 @@ class TrainConfig:
     backend: Literal["auto", "jax", "mlx"] = setting("auto", "`auto` is MLX on Apple silicon, and JAX elsewhere")
     compile: Literal["auto", "on", "off"] = setting("auto", "Whether MLX compiles; `auto` is on for a GPU")
     precision: Literal["auto", "float32", "bfloat16", "float16"] = setting(
-        "auto", "Type of the arithmetic; `auto` is bfloat16 on accelerators and float32 on CPUs"
+        "auto", "Type of the arithmetic; `auto` is float32 on CPUs, and half precision on accelerators"
     )
     weights: Literal["float32", "bfloat16"] = setting("float32", "Type in which the weights are kept")
     shard: bool = setting(False, "Split weights and optimizer state over the devices (JAX)")
@@ -55,6 +55,7 @@ class TrainConfig:
     keep_checkpoints: int = setting(2, "How many of the newest checkpoints to keep, besides the best", low=1)
     keep_best: bool = setting(False, "If the run overfits, its model is the one of its best periodic evaluation")
     lora_rank: int = setting(0, "Train only adapters of this rank; 0 trains the weights themselves", low=0, below=4096)
+    deterministic: bool = setting(False, "On an NVIDIA GPU, use only slower kernels that repeat bit for bit")
 
     def __post_init__(self) -> None:
         if self.lora_rank and self.qat_start is not None:

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from .architectures import flops_per_token
-from .backend import Array, Backend
+from .backend import Array, Backend, JaxBackend
 from .batches import Batches
 from .clock import Clock, TrainingLog, logged_rate
 from .files import InputError
@@ -56,6 +56,7 @@ class Stepper:
     ) -> None:
         self.config = config = replace(config, accumulation=config.accumulation or 1)
         self.batches, self.optimizer, self.schedule, self.progress = batches, optimizer, schedule, Progress()
+        backend = replace(backend, deterministic=config.deterministic) if isinstance(backend, JaxBackend) else backend
         self.backend = spread_for(model, backend, config.batch_size // config.accumulation, config.shard)
         self._flops, self._is_hollow, self._plain = flops_per_token(model), is_hollow(model), hollow(model)
         model = with_adapters(model, config.lora_rank, config.seed)

@@ -9,6 +9,7 @@ __all__ = ['Rounding', 'PATIENCE', 'Recipe', 'Knobs', 'State', 'initial_state', 
 # %% ../nbs/further/train_step.ipynb #5a5cd68d
 import functools
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -22,10 +23,11 @@ from .layers import Flow, LanguageModel
 from .lora import trainable
 from .losses import token_losses
 from .optimizers import Group, OptimizerConfig, combine, global_norm
+from .precision import in_precision
 from .quantization import round_through
 from .sharing import sharing, summed
 from .sparse_rows import Narrowing, lazy_tables, redirected, where_used
-from .tensors import Tensors, cast, with_tensors
+from .tensors import Tensors, with_tensors
 
 # %% ../nbs/further/train_step.ipynb #8091e7a7
 Rounding = tuple[tuple[str, tuple[int, int, bool]], ...]  # for each tensor: bits, group size and clip search
@@ -102,7 +104,7 @@ def initial_state(recipe: Recipe, params: Tensors) -> State:
 # %% ../nbs/further/train_step.ipynb #932cea17
 def _loss(recipe: Recipe, rows: Array, knobs: Knobs, params: Tensors, slots: Tensors) -> Array:
     rounded = {name: round_through(params[name], knobs.rounding, *how) for name, how in recipe.rounding}
-    model = redirected(with_tensors(recipe.model, cast(params | rounded, recipe.precision)), slots)
+    model = redirected(in_precision(with_tensors(recipe.model, params | rounded), recipe.precision), slots)
     flow = Flow(knobs.seed.reshape(1).astype(namespace(rows).uint32), recipe.remat)
     nats, totals, _ = token_losses(model, rows, flow, recipe.chunks, training=True)
     if recipe.z_loss:
@@ -177,6 +179,11 @@ def _update(
     kept = kept._replace(guard=xp.where(live, _next_guard(guard, finite, recipe.precision == "float16"), state.guard))
     return kept._replace(params=frozen | kept.params), xp.stack(list(Outcome(loss, norm, Guard(*kept.guard).bad_steps)))
 
+# %% ../nbs/further/train_step.ipynb #5bc81e0b
+def _products(recipe: Recipe) -> Any:
+    "In half precision, the optimizer's float32 products may be rounded too, which makes Muon much faster on a GPU."
+    return nullcontext() if recipe.precision == "float32" else jax.default_matmul_precision("default")
+
 # %% ../nbs/further/train_step.ipynb #53e2a6d9
 def compile_step(recipe: Recipe) -> tuple[Callable[..., Any], Callable[..., Any]]:
     "The functions `accumulate` and `step`. Both take (state, total or None, rows, packed knobs)."
@@ -189,14 +196,14 @@ def _compile(recipe: Recipe) -> tuple[Callable[..., Any], Callable[..., Any]]:
         return recipe.backend.pin(new if total is None else jax.tree.map(lambda a, b: a + b, total, new))
 
     def accumulate(state: State, total: Any, rows: Array, knobs: Array) -> tuple[Array, Tensors]:
-        with sharing(recipe.backend):
+        with sharing(recipe.backend), _products(recipe):
             return add(state, total, rows, Knobs.unpack(knobs), {})
 
     def step(state: State, total: Any, rows: Array, packed: Array) -> tuple[State, Array]:
         can_narrow = total is None and recipe.backend.name == "jax" and not recipe.rounding
-        tables = Narrowing(recipe.model, recipe._lazy if can_narrow else [], visible(rows[:, :-1]))
+        tables = Narrowing(recipe.model, recipe._lazy if can_narrow else [], recipe.backend.pin(visible(rows[:, :-1])))
         small, given = tables.narrow(state), (rows, Knobs.unpack(packed), tables.slots)
-        with sharing(recipe.backend):
+        with sharing(recipe.backend), _products(recipe):
             small, outcome = _update(recipe, small, *add(small, total, *given), *given)
         return recipe.backend.pin(tables.widen(state, small)), outcome
 
@@ -206,5 +213,6 @@ def _compile(recipe: Recipe) -> tuple[Callable[..., Any], Callable[..., Any]]:
 # Released under this module's name.
 from .losses import count_chunks
 from .quantization import clips_to_try
+from .tensors import cast
 
 _all_ = [cast, clips_to_try, round_through, token_losses, count_chunks]

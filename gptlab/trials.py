@@ -20,6 +20,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from .devices import nvidia_cards
 from .files import InputError, MachineFault, locked, read_json, require, write_json
 from .notices import gathering
 from .plugins import plugin
@@ -137,7 +138,7 @@ def run_trial(job: Job) -> dict[str, Any]:
 def _gpus() -> list[str]:
     if "CUDA_VISIBLE_DEVICES" in os.environ:
         return [name for name in os.environ["CUDA_VISIBLE_DEVICES"].split(",") if name not in ("", "-1")]
-    return [str(i) for i, _ in enumerate(Path("/dev").glob("nvidia[0-9]*"))]
+    return [str(i) for i, _ in enumerate(nvidia_cards())]
 
 
 def share_out(workers: int, cores: Sequence[int], gpus: Sequence[str]) -> list[Job]:
@@ -146,12 +147,13 @@ def share_out(workers: int, cores: Sequence[int], gpus: Sequence[str]) -> list[J
     def part(items: Sequence[Any], i: int) -> list[Any]:
         return list(items[i % len(items) :: workers][: max(1, len(items) // workers)]) if items else []
 
-    shares: list[Job] = [{"cores": part(cores, i)} for i in range(workers)]
+    environment = {"GPTLAB_MEMORY_SHARE": str(1 / workers)}  # of the host's memory, which is a Mac's GPU's too
+    shares: list[Job] = [{"cores": part(cores, i), "environment": environment} for i in range(workers)]
     for i, share in enumerate(shares if gpus else []):
-        fraction = f"{0.9 / -(-workers // len(gpus)):.2f}"
-        share["environment"] = {
+        share["environment"] = environment | {
             "CUDA_VISIBLE_DEVICES": ",".join(part(gpus, i)),
-            "XLA_PYTHON_CLIENT_MEM_FRACTION": fraction,
+            "XLA_CLIENT_MEM_FRACTION": f"{0.9 / -(-workers // len(gpus)):.2f}",
+            "XLA_PYTHON_CLIENT_MEM_FRACTION": "",  # its older name: jaxlib/xla_client.py refuses to have both
         }
     return shares
 

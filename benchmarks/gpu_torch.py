@@ -1,13 +1,15 @@
-"""Parameter golf's GPT and its training step in compiled PyTorch: the yardstick on a GPU."""
+"""Parameter golf's GPT and GPT-2 under torch.compile: the yardsticks on a GPU."""
 
-import argparse
-import json
-import time
+import sys
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from safetensors.torch import load_file
 from torch.nn import functional
+
+from common import serve
+from torch_baseline import GPT
 
 Weights = dict[str, Any]
 
@@ -48,31 +50,47 @@ def mean_loss(weights: Weights, rows: Any, layers: int) -> Any:
     return functional.cross_entropy(logits.flatten(0, 1), rows[:, 1:].flatten())
 
 
-def train(path: str, steps: int, device: str) -> dict[str, float]:
-    """`path` holds the weights under gptlab's names, and one batch called `rows`."""
-    weights = load_file(path, device=device)
-    rows, layers = weights.pop("rows").long(), sum(name.endswith("q_gain") for name in weights)
+def _golf(weights: Weights, rows: Any) -> tuple[Callable[[], Any], list[Any]]:
+    layers = sum(name.endswith("q_gain") for name in weights)
     groups: dict[bool, list[Any]] = {True: [], False: []}
     for name, w in weights.items():
         groups[name.startswith("blocks.") and name.endswith(".weight")].append(w.requires_grad_())
-    optimizers = torch.optim.Muon(groups[True], 0.04, weight_decay=0), torch.optim.Adam(groups[False], 0.04, fused=True)
+    optimizers = [
+        torch.optim.Muon(groups[True], 0.04, weight_decay=0),
+        torch.optim.Adam(groups[False], 0.04, fused=True),
+    ]
     compiled = torch.compile(mean_loss)
+    return lambda: compiled(weights, rows, layers), optimizers
 
-    def step() -> Any:
-        (loss := compiled(weights, rows, layers)).backward()
-        for optimizer in optimizers:
-            optimizer.step()
-            optimizer.zero_grad()
-        return loss
 
-    first, start = step().item(), time.perf_counter()
-    [step() for _ in range(steps)][-1].item()
-    return {"first_loss": first, "tokens_per_second": steps * rows[:, 1:].numel() / (time.perf_counter() - start)}
+def _gpt2(weights: Weights, rows: Any) -> tuple[Callable[[], Any], list[Any]]:
+    (vocab, dim), layers = weights["wte.weight"].shape, sum(name.endswith("ln_1.weight") for name in weights)
+    model = GPT(vocab, rows.shape[1] - 1, layers, max(1, dim // 64), dim, bias=True).to(rows.device)
+    compiled, inputs, targets = torch.compile(model), rows[:, :-1].contiguous(), rows[:, 1:].contiguous()
+
+    def loss() -> Any:
+        with torch.autocast("cuda", torch.bfloat16, enabled=rows.is_cuda):
+            return compiled(inputs, targets)
+
+    return loss, [torch.optim.AdamW(model.parameters(), 6e-4, fused=True)]
+
+
+def main(preset: str, path: str) -> None:
+    """`path` holds the weights under gptlab's names, and one batch called `rows`."""
+    weights = load_file(path, device="cuda" if torch.cuda.is_available() else "cpu")
+    rows = weights.pop("rows").long()
+    forward, optimizers = (_golf if preset == "golf" else _gpt2)(weights, rows)
+
+    def steps(count: int) -> float:
+        for _ in range(count):
+            (loss := forward()).backward()
+            for optimizer in optimizers:
+                optimizer.step()
+                optimizer.zero_grad()
+        return loss.item()
+
+    serve(steps, lambda: {"peak_memory_bytes": torch.cuda.max_memory_allocated() if rows.is_cuda else None})
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("path")
-    parser.add_argument("steps", type=int)
-    parser.add_argument("device")
-    print(json.dumps(train(**vars(parser.parse_args()))))
+    main(*sys.argv[1:])
