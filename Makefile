@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+unexport PYTHONDONTWRITEBYTECODE  # packages are compiled as they are first imported, and that must be kept
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$(PATH)
 
 # Each target installs what it needs, once. `.venv/.for-NAME` is the mark that the extras in EXTRAS_NAME are there.

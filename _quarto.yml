@@ -1,6 +1,8 @@
 project:
   type: website
   output-dir: _docs
+  resources:
+    - images/lab.png
 
 execute:
   enabled: false
@@ -30,6 +32,7 @@ website:
         href: index.ipynb
       - section: The course
         contents:
+          - 00_tour.ipynb
           - 01_tokenizers.ipynb
           - 02_data.ipynb
           - 03_attention.ipynb
@@ -173,5 +176,10 @@ website:
               - internals/ui/reports.ipynb
               - internals/ui/plots.ipynb
               - internals/ui/session.ipynb
+              - internals/ui/run_list.ipynb
+              - internals/ui/desk.ipynb
+              - internals/ui/browser_parts.ipynb
+              - internals/ui/choosers.ipynb
+              - internals/ui/questions.ipynb
               - internals/ui/live_plots.ipynb
               - internals/ui/widget.ipynb

@@ -14,7 +14,8 @@ display(lab)
 lab.settings.amount.value = 300
 lab.buttons['Start'].click()
 while lab.session.state not in ('done', 'failed'):
-    time.sleep(0.2)
+    time.sleep(1)
+    lab.desk.refresh()  # as the page's pulse asks for
 result = json.loads((lab.session.folder / 'result.json').read_text())
 """
 

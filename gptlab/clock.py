@@ -37,7 +37,9 @@ class Clock:
 def logged_rate(model: LanguageModel, groups: Mapping[Group, float]) -> float:
     "The peak rate that stands for the run."
     kinds = roles(model)
-    main = max(groups, key=lambda group: (groups[group] > 0, sum(kinds[name] == "matrix" for name in group.tensors)))
+    main = max(
+        groups, key=lambda group: (groups[group] > 0, sum(kinds.get(name) == "matrix" for name in group.tensors))
+    )
     return groups[main]
 
 # %% ../nbs/internals/runs/clock.ipynb #1723f7fb

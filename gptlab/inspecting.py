@@ -20,7 +20,7 @@ from .attention import plain_attention
 from .backend import Array, get_backend, namespace, to_numpy
 from .eval_bpb import EvalConfig, Scorer
 from .files import InputError
-from .layers import Flow
+from .layers import Flow, LanguageModel
 from .loading import Model, load
 from .plots import literal, new_figure
 from .reports import Report, escape
@@ -142,6 +142,13 @@ class _Recording(Flow):
 
         return plain_attention(q, k, v, mask, keep).reshape(*q.shape[:2], -1)
 
+# %% ../nbs/further/inspecting.ipynb #e6aa85fd
+def weights_of_attention(model: LanguageModel, ids: Array) -> list[Array]:
+    "For each layer, `(heads, queries, keys)`."
+    model, ids = (model, ids) if model.cacheable else get_backend("jax").put((model, ids))
+    model(ids[None], flow := _Recording())
+    return flow.maps
+
 # %% ../nbs/further/inspecting.ipynb #1bc7bacd
 def _plot_maps(maps: Sequence[Array], labels: list[str]) -> "Figure":
     shown = [(layer, head) for layer in range(len(maps)) for head in range(len(maps[layer]))][:48]
@@ -163,8 +170,7 @@ def attention_maps(model: Model, text: str) -> Report:
         raise InputError(
             f"this text is {len(ids):,} tokens, and the model sees {saved.model.config.context:,}. Shorten it."
         )
-    _forward(saved, ids, flow := _Recording())
-    if not flow.maps:
+    if not (maps := weights_of_attention(saved.model, ids)):
         raise InputError("this model has no attention, or does not ask its flow for it, so there are no maps.")
     labels = ["(start)", *(tokenizer.pieces[i].decode(errors="backslashreplace") for i in ids[1:])]
-    return Report({"tokens": labels, "maps": flow.maps}, figure=_plot_maps(flow.maps, [repr(x)[1:-1] for x in labels]))
+    return Report({"tokens": labels, "maps": maps}, figure=_plot_maps(maps, [repr(x)[1:-1] for x in labels]))

@@ -7,7 +7,7 @@ __all__ = []
 
 # %% ../nbs/internals/data/rows.ipynb #3860eb0f
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .decoding import Reading
@@ -36,6 +36,8 @@ def _turns(value: Any) -> list[tuple[str, str]] | None:
 # %% ../nbs/internals/data/rows.ipynb #340915b2
 class NoText(InputError):
     "A table in which no field can be told to hold the text."
+
+    fields: Sequence[str] = ()  # those that it has
 
 
 _ASKING, _ANSWERING = ("prompt", "instruction", "question", "input"), ("completion", "response", "output", "answer")
@@ -79,10 +81,12 @@ def choose_fields(row: Mapping[str, Any], how: Reading, name: str, guess: bool =
     if not (
         found := _known_fields(row, how.text_field) or (_likely_field(row) if guess and not how.text_field else [])
     ):
-        raise NoText(
+        error = NoText(
             f"{name} has no field '{how.text_field or 'text'}'. Its fields are {list(row)[:12]}. "
             "Name the one that holds the text with --text-field; a dot reaches into a field, as in post.body."
         )
+        error.fields = list(row)
+        raise error
     if not how.text_field:
         what = "a conversation" if len(found) > 1 or _turns(row[found[0]]) else "the text"
         how.note(name, f"{what} is read from {' and '.join(map(repr, found))}. --text-field names another field.")

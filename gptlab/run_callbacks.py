@@ -27,11 +27,12 @@ from .checkpoints import Checkpoints
 from .config import Config
 from .devices import is_out_of_memory
 from .diagnostics import Diagnostics
+from .files import in_a_cell
 from .layers import LanguageModel
 from .mirror import Mirror
 from .notices import warn
 from .opening import Run
-from .run_folder import DropReplaced
+from .run_folder import STOP, DropReplaced
 from .run_setup import Setup
 from .schedules import ScheduleConfig, rate_at
 from .sizing import micro_batch_counts
@@ -111,6 +112,7 @@ def trainer_for(run: Run, callbacks: Sequence[Callback]) -> Iterator[Trainer]:
         _Evaluate(setup),
         _WatchSchedule(),
         _UnderWay(run),
+        _StopOnRequest(run.folder / STOP),
         *callbacks,
         Checkpoints(run.folder / "checkpoints", tokenizer, notes),
     ]
@@ -147,17 +149,41 @@ def stopping_on_signals(trainer: Trainer) -> Iterator[None]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler or signal.SIG_DFL)
+    if trainer.stop_reason == "asked":
+        raise KeyboardInterrupt
     if heard:
         raise KeyboardInterrupt if heard[0] == signal.SIGINT else SystemExit(128 + heard[0])
 
+# %% ../nbs/internals/runs/run_callbacks.ipynb #9cf7838d
+class _StopOnRequest(Callback):
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def on_start(self, trainer: Trainer) -> None:
+        self.path.unlink(missing_ok=True)
+
+    def on_record(self, trainer: Trainer, record: dict[str, Any]) -> None:
+        if self.path.exists():
+            self.path.unlink(missing_ok=True)
+            trainer.stop("asked")
+
 # %% ../nbs/internals/runs/run_callbacks.ipynb #bb34df7f
+class _Interrupted(KeyboardInterrupt):
+    def _render_traceback_(self) -> list[str]:
+        "What a notebook shows in place of a traceback."
+        return []
+
+
 @contextmanager
 def explaining_the_end(run: Run, trainer: Trainer) -> Iterator[None]:
     try:
         yield
-    except (KeyboardInterrupt, SystemExit):
-        out = shlex.quote(str(run.folder))
-        run.say(f"\nInterrupted at step {trainer.progress.step}. To continue: gptlab train --resume --out {out}")
+    except (KeyboardInterrupt, SystemExit) as error:
+        shell = f"gptlab train --resume --out {shlex.quote(str(run.folder))}"
+        hint = f"gptlab.train(out={str(run.folder)!r}, resume=True)" if in_a_cell() else shell
+        run.say(f"\nInterrupted at step {trainer.progress.step}. To continue: {hint}")
+        if in_a_cell() and isinstance(error, KeyboardInterrupt):
+            raise _Interrupted from None
         raise
     except Diverged as error:
         run.log(str(error))

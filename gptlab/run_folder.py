@@ -63,6 +63,9 @@ def newest_folder(preset: str | None) -> Path | None:
     newest = max(found, key=lambda path: path.stat().st_mtime_ns, default=None)
     return newest and newest.parent
 
+# %% ../nbs/internals/runs/run_folder.ipynb #dfa858ca
+STOP = "stop"  # a file that asks the run to stop
+
 # %% ../nbs/internals/runs/run_folder.ipynb #210ad6a1
 def stored_layer(folder: Path) -> Layer | None:
     "The settings of the run in `folder`, if there is one."

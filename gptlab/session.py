@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from .artifact import SavedModel
+from .checkpoints import Checkpoints
 from .diagnostics import Diagnostics
 from .experiment import train
 from .files import InputError, listener
@@ -69,7 +70,7 @@ class Session(RunCallback):
             listener.set(lambda message: self.notify("message", message))
             try:
                 future.set_result(job())
-            except Exception as error:
+            except (Exception, KeyboardInterrupt) as error:
                 future.set_exception(error)
 
         self._jobs.put(do)
@@ -88,7 +89,7 @@ class Session(RunCallback):
         listener.set(lambda message: self.notify("message", message))
         try:
             result = train(**options, callbacks=[self])
-        except Exception as error:
+        except (Exception, KeyboardInterrupt) as error:
             self.notify("error", error)
             return self._enter("failed")
         self.notify("result", result)
@@ -98,10 +99,12 @@ class Session(RunCallback):
         self.folder, self._setup = run.folder, run.setup
 
     def on_start(self, trainer: Trainer) -> None:
-        self.trainer = trainer
+        self.trainer, self._save_at = trainer, time.monotonic() + 3
         self.notify("run", self.folder)
 
     def on_step(self, trainer: Trainer) -> None:
+        if self._pause or time.monotonic() > self._save_at:
+            self._save(trainer)
         if self._pause or not self._jobs.empty():
             with trainer.paused():
                 self._do_jobs()
@@ -114,6 +117,13 @@ class Session(RunCallback):
             trainer.stop()
         elif self.state != "training":
             self._enter("training")
+
+    def _save(self, trainer: Trainer) -> None:
+        "A kernel may be killed at any time. Save every three seconds, unless that would take over 3% of the time."
+        with trainer.paused():
+            began = time.monotonic()
+            next(each for each in trainer.callbacks if isinstance(each, Checkpoints)).save(trainer, unless_failing=True)
+            self._save_at = time.monotonic() + max(3, 30 * (time.monotonic() - began))
 
     def on_record(self, trainer: Trainer, record: dict[str, Any]) -> None:
         self.notify("record", record | {"spent": trainer.spent})

@@ -18,7 +18,7 @@ from .byte_budget import ArtifactConfig, Compressor, write_artifact
 from .config import Settings
 from .data_config import Sources
 from .eval_bpb import Scorer, summarize
-from .files import InputError, PathLike
+from .files import InputError, PathLike, say
 from .fingerprints import UNKNOWN, Fingerprint
 from .layers import LanguageModel
 from .loading import Model, load
@@ -79,6 +79,7 @@ def _score_curve(compressor: Compressor, score: Callable[[LanguageModel], dict[s
     "The size and score of the artifact at each precision."
     points = []
     for bits in range(2, 9):
+        say(f"Scoring {bits} bits a weight for the plot ({bits - 1} of 7).")
         content = compressor.build(compressor.uniform(bits))
         figures = score(parse_artifact(content, "the artifact").model)
         points.append({"bits": bits, "bytes": len(content), "bpb": figures["val_bpb"], "loss": figures["val_loss"]})

@@ -72,14 +72,14 @@ def _heads(dim: int, given: Mapping[str, Any]) -> int:
     return next((n for n in range(max(1, dim // 32), dim) if n % groups == 0 and dim % (4 * n) == 0), groups)
 
 
-def _regularisation(passes: float, has_tables: bool) -> dict[str, Any]:
+def _regularisation(passes: float, is_echo: bool) -> dict[str, Any]:
     chosen = {
-        "optimizer.weight_decay": round(_between(0.03, 0.09 * passes**0.63, 3), 2),
+        "optimizer.weight_decay": round(_between(0.03, 0.11 * passes**0.46, 2), 2),
         "optimizer.embed_lr": round(_between(0.01, 0.024 * passes**-0.3, 0.03), 3),
-        "model.dropout": round(_between(0, 0.09 * math.log2(passes / 5), 0.45), 2),
+        "model.dropout": round(_between(0, (0.04 if is_echo else 0.07) * math.log2(passes / 5), 0.45), 2),
         "train.average": 0.99 if passes > 10 else 0,
     }
-    return chosen | ({"model.bigram_rows": 16384 if passes < 3 else 0} if has_tables else {})
+    return chosen | ({"model.bigram_rows": 16384 if passes < 3 else 0} if is_echo else {})
 
 # %% ../nbs/internals/runs/suiting.ipynb #5b70d535
 def _measure(backend: Backend) -> float:

@@ -174,7 +174,8 @@ def _csv_fields(header: dict[str, None], file: File, how: Reading) -> list[str]:
         return choose_fields(header, how, file.name, guess=False)
     except NoText as error:
         hint = " If those are several columns, name what separates them: --set data.delimiter=';'" * (len(header) == 1)
-        raise NoText(f"{error}{hint}") from None
+        error.args = (f"{error}{hint}",)
+        raise
 
 # %% ../nbs/internals/data/tables.ipynb #18580c19
 def table_texts(file: File, kind: str, how: Reading) -> Iterator[tuple[str, str]]:

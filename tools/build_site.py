@@ -1,7 +1,7 @@
 """Build the site into _docs/, and check its links.
 
 nbdev's own build would hide the exported code, and here the code is the lesson. So this prepares the notebooks
-for Quarto itself: it drops hidden cells and nbdev's directives, folds imports, and turns titles into front matter.
+for Quarto itself: it drops hidden cells and nbdev's directives, folds imports and solutions, and makes front matter.
 """
 
 import ast
@@ -35,6 +35,10 @@ def for_quarto(path: Path) -> Any:
     for cell in notebook.cells:
         if re.match(r"(#\s?\| export\n)?#\s?\| (hide|default_exp)", cell.source):
             continue
+        if cell.cell_type == "markdown":
+            cell.source = cell.source.replace("```mermaid", "```{mermaid}")
+        if cell.source.startswith("# Solution\n"):
+            cell.source = "#| code-fold: true\n#| code-summary: Solution\n" + cell.source.partition("\n")[2]
         if cell.source.startswith("%%bash"):
             cells.append(nbformat.v4.new_markdown_cell("```sh\n" + cell.source.partition("\n")[2] + "\n```"))
             cell.source = "#| echo: false\npass"

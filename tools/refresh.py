@@ -4,6 +4,7 @@ With no arguments, it takes the notebooks that differ from the last commit.
 """
 
 import os
+import re
 import subprocess
 import sys
 import time
@@ -24,7 +25,7 @@ def changed() -> list[Path]:
 
 def execute(path: Path) -> bool:
     """Run a notebook in a new kernel and store what it shows. Progress on standard error is not kept."""
-    notebook = nbformat.read(path, as_version=4)
+    notebook, os.environ["GPTLAB_USE_STDERR"] = nbformat.read(path, as_version=4), "1"
     for cell in notebook.cells:
         if "#| eval: false" in cell.source:
             cell.metadata["tags"] = ["skip-execution"]
@@ -38,6 +39,9 @@ def execute(path: Path) -> bool:
         return False
     for cell in notebook.cells:
         cell.metadata.pop("tags", None)
+        cell.metadata.pop("jupyter", None)
+        if path.parent.name == "nbs" and re.match(r"# Solution|(#\| export\n)?#\| hide", cell.source):
+            cell.metadata["jupyter"] = {"source_hidden": True}  # JupyterLab folds it
         if cell.cell_type == "code":
             cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
     nbformat.write(notebook, path)
