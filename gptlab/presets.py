@@ -60,7 +60,7 @@ def _suited(name: str, seconds: float = 60) -> Preset:
         "train": {"seconds": 60.0, "evaluations": 6, "keep_best": True},
         "eval": {"periodic_tokens": 16384},
     }
-    for key, value in rule(Job(operations=scale * UNIT), {"model.arch": arch}).items():
+    for key, value in rule(Job(4e5 * max(1, scale), operations=scale * UNIT), {"model.arch": arch}).items():
         settings[key.partition(".")[0]][key.partition(".")[2]] = value
     return Preset(about, 1024, settings)
 

@@ -36,8 +36,8 @@ from .run_folder import users_code
 from .sampling import write_text
 from .settings import coerce, specified
 from .shards import Tokens
-from .sizing import check_fits, with_accumulation
-from .suiting import Job, machine_speed, rule
+from .sizing import check_fits, machine_speed, with_accumulation
+from .suiting import Job, rule
 
 # %% ../nbs/internals/runs/run_setup.ipynb #c20b301f
 def starting_point(layers: Sequence[Layer]) -> SavedModel | None:

@@ -6,15 +6,25 @@
 __all__ = ['memory_bytes', 'with_accumulation', 'sizes', 'check_fits']
 
 # %% ../nbs/internals/runs/sizing.ipynb #1304d7c3
+import functools
+import hashlib
+import operator
+import os
+import platform
+import timeit
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
+
+import jax
+import numpy as np
 
 from .architectures import activations_per_token, build_model, flops_per_token
 from .backend import Backend
 from .byte_budget import estimate_bytes
 from .config import Config
 from .devices import Device, attention_kernel, precision_for
-from .files import InputError
+from .files import InputError, MachineFault, cache_dir, read_json, write_json
 from .layers import LanguageModel
 from .lora import with_adapters
 from .losses import count_chunks
@@ -114,3 +124,26 @@ def check_fits(config: Config, backend: Backend) -> None:
             f"this model cannot fit its budget of {artifact.max_bytes:,} bytes at {artifact.bits} bits. "
             f"It will be squeezed to about {8 * room / found['n_params']:.1f} bits a weight."
         )
+
+# %% ../nbs/internals/runs/sizing.ipynb #6c2dd355
+def _measure(backend: Backend) -> float:
+    "Operations a second in a training step: a usual share of what matrix products alone reach."
+    size, share, kind = (256, 0.25, np.float32) if backend.device == "cpu" else (1024, 0.1, np.float16)
+    products = backend.jit(lambda x, w: functools.reduce(operator.matmul, [w] * 8, x))
+    x, w = backend.put_batch(np.ones((16 * size, size), kind)), backend.put(np.eye(size, dtype=kind))
+    times = timeit.repeat(lambda: backend.sync(products(x, w)), number=1, repeat=10)
+    return share * 8 * 2 * x.size * size / min(times)
+
+
+def machine_speed(backend: Backend) -> float:
+    local = backend.spread(16, local=True)
+    machine = [platform.node(), os.cpu_count(), local.name, local.device, local.device_count]
+    path = cache_dir() / "speeds" / hashlib.sha256(repr(machine).encode()).hexdigest()[:16]
+    try:
+        speed = float(read_json(path)["speed"])
+    except InputError:
+        speed = _measure(local)
+        with suppress(MachineFault):
+            write_json(path, {"format_version": 1, "speed": speed})
+    everywhere = backend.spread(jax.device_count()) if jax.process_count() > 1 else local
+    return float(everywhere.agree(np.array(speed))) * everywhere.host[1]

@@ -6,22 +6,10 @@
 __all__ = []
 
 # %% ../nbs/internals/runs/suiting.ipynb #dde73927
-import functools
-import hashlib
 import math
-import operator
-import os
-import platform
-import timeit
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any, NamedTuple
 
-import jax
-import numpy as np
-
-from .backend import Backend
-from .files import InputError, MachineFault, cache_dir, read_json, write_json
 from .settings import coerce
 
 # %% ../nbs/internals/runs/suiting.ipynb #ad72276f
@@ -80,26 +68,3 @@ def _regularisation(passes: float, is_echo: bool) -> dict[str, Any]:
         "train.average": 0.99 if passes > 10 else 0,
     }
     return chosen | ({"model.bigram_rows": 16384 if passes < 3 else 0} if is_echo else {})
-
-# %% ../nbs/internals/runs/suiting.ipynb #5b70d535
-def _measure(backend: Backend) -> float:
-    "Operations a second in a training step: a usual share of what matrix products alone reach."
-    size, share, kind = (256, 0.25, np.float32) if backend.device == "cpu" else (1024, 0.1, np.float16)
-    products = backend.jit(lambda x, w: functools.reduce(operator.matmul, [w] * 8, x))
-    x, w = backend.put_batch(np.ones((16 * size, size), kind)), backend.put(np.eye(size, dtype=kind))
-    times = timeit.repeat(lambda: backend.sync(products(x, w)), number=1, repeat=10)
-    return share * 8 * 2 * x.size * size / min(times)
-
-
-def machine_speed(backend: Backend) -> float:
-    local = backend.spread(16, local=True)
-    machine = [platform.node(), os.cpu_count(), local.name, local.device, local.device_count]
-    path = cache_dir() / "speeds" / hashlib.sha256(repr(machine).encode()).hexdigest()[:16]
-    try:
-        speed = float(read_json(path)["speed"])
-    except InputError:
-        speed = _measure(local)
-        with suppress(MachineFault):
-            write_json(path, {"format_version": 1, "speed": speed})
-    everywhere = backend.spread(jax.device_count()) if jax.process_count() > 1 else local
-    return float(everywhere.agree(np.array(speed))) * everywhere.host[1]

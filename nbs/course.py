@@ -29,7 +29,7 @@ plt.rcParams.update({"figure.figsize": (5.5, 3), "figure.constrained_layout.use"
 def texts():
     """Python's documentation, cut between two documents: about a megabyte to train on, and 16,000 characters."""
     documents = python_docs()
-    return "".join(documents[40:]), "".join(document[:1000] for document in documents[:40])[:16_000]
+    return "".join(documents[40:])[:1_000_000], "".join(document[:1000] for document in documents[:40])[:16_000]
 
 
 def ids_of(text):

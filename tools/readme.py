@@ -3,7 +3,6 @@
 import json
 import re
 from pathlib import Path
-from statistics import median
 
 import nbformat
 
@@ -13,13 +12,17 @@ ROOT = Path(__file__).resolve().parent.parent
 def headline() -> dict[str, str]:
     """The figures that the index names in double braces, from the benchmarks' results."""
     stored = json.loads((ROOT / "benchmarks/results.json").read_text())
-    seconds = stored["race:tinyshakespeare"]["figures"]["seconds"]
-    sooner = {who: median(a / b for a, b in zip(seconds["baseline"], seconds[who])) for who in ("cold", "warm")}
+    names = {"tinyshakespeare-100kb": "100 kB of Shakespeare", "tinyshakespeare": "1 MB of Shakespeare"}
+    names |= {"python-docs": "Python's documentation", "python-10mb": "10 MB of Python code"}
+    lines = []
+    for name, label in names.items():
+        runs = [stored[f"minute:{name}:{preset}"]["figures"] for preset in ("nanogpt-cpu", "laptop", "best")]
+        scores = [*runs[-1]["baselines"].values(), *(run["val_bpb"] for run in runs), runs[-1]["adapted"]]
+        lines.append(" | ".join(["", label, *(f"{score:.2f}" for score in scores), ""]).strip())
     rows = stored["compression"]["figures"]["rows"]
     (their_size, their_score), (size, score) = next(iter(rows.values())), rows["`--max-bytes` at 60% of that"]
     return {
-        **{f"sooner_{who}": f"{ratio:.0f}" for who, ratio in sooner.items()},
-        "three_minutes": f"{median(stored['three_minutes:tinyshakespeare']['figures']['val_bpb']):.2f}",
+        "minute": "\n".join(lines),
         "smaller": f"{1 - size / their_size:.0%}",
         "smaller_cost": f"{score - their_score:.4f}",
     }

@@ -18,6 +18,9 @@ def main(suite: str) -> int:
     if suite == "system":
         command += ["--skip_file_re", r"^([_.\d]|index|benchmarks)"]
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, on the other worker's core
+    # Many notebooks compile the same programs. JAX's cache is keyed by their content, so they can share one.
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path("data/cache/compiled").resolve()))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
     lines = []
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
         for line in process.stdout or ():
