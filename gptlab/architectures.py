@@ -20,6 +20,7 @@ from .grug import Grug
 from .layers import LanguageModel, ModelConfig, roles
 from .llama import Llama
 from .model import Golf
+from .notices import warn
 from .plugins import Unregistered, registered
 from .settings import build
 from .tensors import Init, named
@@ -36,6 +37,9 @@ def register_model(name: str) -> Callable[[M], M]:
     "A class decorator that makes a `LanguageModel` available as `model.arch = name`."
     if name.lower() in _RESERVED:
         raise InputError(f"'{name}' is a built-in architecture. Choose another name.")
+
+    if name.lower() in BUILT_IN:
+        warn(f"your '{name}' takes the place of the built-in architecture of that name, in its presets too.")
 
     def register(cls: M) -> M:
         ARCHITECTURES[name.lower()] = cls

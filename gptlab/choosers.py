@@ -93,7 +93,7 @@ class DataChooser(w.VBox):
         self.choice = labelled(w.Dropdown, "Text", 300, options=[*catalogue(), *self._inputs])
         if data is not None:
             self.choice.value, self.path.value = (data, "") if data in catalogue() else ("a path on this machine", data)
-        super().__init__()
+        super().__init__([row(self.choice, self.column), *self._inputs.values(), self.about])
         for control in (self.choice, self.path, self.upload):
             control.observe(self._new_text, ["value", "path", "problem"])
         self.column.observe(self._draw, "value")
@@ -112,7 +112,8 @@ class DataChooser(w.VBox):
             self.about.value = escape(box.problem) if is_waiting else complaint(error)
             if isinstance(error, NoText) and error.fields and not self.column.options:
                 self.column.options = [("choose one", ""), *((name, name) for name in error.fields)]
-        self.children = [row(self.choice, *[self.column] * bool(self.column.options)), *filter(None, [box]), self.about]
+        for part in (self.column, *self._inputs.values()):  # hidden, not removed: an upload lives in its view
+            part.layout.display = None if part is box or (part is self.column and part.options) else "none"
 
     def source(self) -> str:
         "What to give as `data`."
@@ -193,9 +194,9 @@ class SettingsChooser(w.VBox):
         if (
             "model.dim" in changes
             and self.preset.value not in SUITED
-            and changes.get("model.arch", usual["model"].get("arch")) != "griffin"
+            and changes.get("model.arch", usual.get("model", {}).get("arch")) != "griffin"
         ):
             changes.setdefault("model.num_heads", _heads_for(coerce(changes["model.dim"], int, "model.dim")))
-            changes = ({"model.num_kv_heads": 0} if "num_kv_heads" in usual["model"] else {}) | changes
+            changes = ({"model.num_kv_heads": 0} if "num_kv_heads" in usual.get("model", {}) else {}) | changes
         evaluates = {"evaluations", "eval_every"} & usual["train"].keys()
         return {"preset": self.preset.value, "set": ({} if evaluates else {"train.evaluations": 4}) | changes}

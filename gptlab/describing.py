@@ -72,7 +72,7 @@ def info(
 ) -> Report:
     "Describe a model, or what some settings would build. With no arguments, list the presets and datasets."
     has_settings = bool(preset or config or set)
-    if model is None and not has_settings:
+    if model is None and not (has_settings or tensors):
         return _everything(backend)
     if model is not None and has_settings:
         raise InputError("give either a model or settings such as --preset, not both.")

@@ -88,7 +88,7 @@ class EvalConfig:
     max_tokens: int = setting(0, "Score only the first this many targets of each set; 0 is all", low=0)
     periodic_tokens: int = setting(65536, "The same limit for evaluations during training", low=0)
     precision: Literal["auto", "float32", "bfloat16", "float16"] = setting(
-        "auto", "Type of the arithmetic; `float32` is exact on every device"
+        "auto", "Type of the arithmetic; `float32` is the most precise, and alike on every device"
     )
 
     def __post_init__(self) -> None:
@@ -127,6 +127,7 @@ _ANSWERS_ONLY = "only the bytes of the answers, and the cost of ending each"
 
 
 def _byte_counts(tokens: Tokens, tokenizer: Tokenizer | None, first: int, targets: Array, previous: Array) -> Array:
+    "What each target spells. If a tokenizer alters the text, the dataset brings the counts of the original."
     if tokens.byte_counts is not None:
         return tokens.byte_counts.read(first, first + len(targets))
     return tokenizer.count_bytes(targets, previous) if tokenizer else np.zeros_like(targets)

@@ -91,7 +91,7 @@ class GolfAttention(eqx.Module):
 # %% ../nbs/04_model.ipynb #de008949
 _ACTIVATIONS = {
     "relu2": lambda x: ops.relu(x) * x,
-    "leaky_relu2": lambda x: namespace(x).where(x > 0, x, 0.25 * x) * x,  # the square of a slope of 0.5
+    "leaky_relu2": lambda x: namespace(x).where(x > 0, x, 0.25 * x) * x,  # max(x, x / 2)²
     "swiglu": lambda x: x * ops.sigmoid(x),
     "gelu": ops.gelu,
 }

@@ -30,6 +30,7 @@ from .trials import DaskWorkers, Job, LocalWorkers, lookup
 
 # %% ../nbs/10_sweep.ipynb #0c2aed9c
 def _sampler(config: SweepConfig, number: int, attempt: int) -> Any:
+    "Each has a seed of its own, or a resumed sweep would repeat itself. After five repeats, chance takes over."
     samplers = require("optuna.samplers", "sweep")
     seed, startup = hash((config.seed, number, attempt)) % 2**32, max(8, config.trials_per_round)
     if config.sampler == "tpe" and attempt < 5:

@@ -201,6 +201,7 @@ def _hear(trainer: "Trainer", leave: int) -> None:
 
 # %% ../nbs/07_train_loop.ipynb #890087d0
 def _is_over(trainer: "Trainer") -> bool:
+    "Several hosts must agree on the time, and on whether to stop."
     progress, until = trainer.progress, trainer.config.until
     if until is not None and progress.step >= until and trainer.spent < 1:
         trainer.stop("until")
@@ -211,6 +212,7 @@ def _is_over(trainer: "Trainer") -> bool:
 
 # %% ../nbs/07_train_loop.ipynb #97a94356
 def _change_stage(run: Stepper) -> bool:
+    "A model may plan to change as it trains. Each stage is compiled when it comes, with the clock stopped."
     planned, changes = run._planned, run._planned.settings_at(run.spent)
     config = replace(planned.config, **changes) if changes else planned.config
     if config == run.recipe.model.config:

@@ -54,8 +54,8 @@ def fit(shape=SMALL, steps=300, optimizer=None, schedule=None, seed=0, text=None
 
 @jax.jit
 def _bits(model, rows):
-    log_odds = jax.nn.log_softmax(model(rows[:, :-1]))
-    return -jax.numpy.take_along_axis(log_odds, rows[:, 1:, None], -1).ravel() / np.log(2)
+    log_probs = jax.nn.log_softmax(model(rows[:, :-1]))
+    return -jax.numpy.take_along_axis(log_probs, rows[:, 1:, None], -1).ravel() / np.log(2)
 
 
 def bits(model, text=None):

@@ -45,9 +45,9 @@ def for_quarto(path: Path) -> Any:
         if re.match(r"#\s?\| exporti?\n", cell.source):
             code = cell.source.partition("\n")[2]
             only_imports = all(isinstance(node, ast.Import | ast.ImportFrom | ast.If) for node in ast.parse(code).body)
-            cell.source = (
-                "#| classes: exported\n" + "#| code-fold: true\n#| code-summary: Imports\n" * only_imports + code
-            )
+            label = "Imports" if only_imports else "Machinery, for a second reading" * code.startswith("#| fold")
+            fold = f"#| code-fold: true\n#| code-summary: {label}\n" * bool(label)
+            cell.source = "#| classes: exported\n" + fold + code.removeprefix("#| fold\n")
         cells.append(cell)
     notebook.cells = cells
     return notebook

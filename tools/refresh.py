@@ -40,7 +40,7 @@ def execute(path: Path) -> bool:
     for cell in notebook.cells:
         cell.metadata.pop("tags", None)
         cell.metadata.pop("jupyter", None)
-        if path.parent.name == "nbs" and re.match(r"# Solution|(#\| export\n)?#\| hide", cell.source):
+        if path.parent.name == "nbs" and re.match(r"# Solution|(#\| exporti?\n)?#\| (hide|fold)", cell.source):
             cell.metadata["jupyter"] = {"source_hidden": True}  # JupyterLab folds it
         if cell.cell_type == "code":
             cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
