@@ -71,7 +71,7 @@ def preparing() -> Figures:
         _write_large(megabytes)
         _write_other_forms()
         runs: dict[str, list[dict[str, float]]] = {name: [] for name in contenders}
-        for name, (source, program) in list(contenders.items()) * 3:
+        for name, (source, program) in [*contenders.items(), *list(contenders.items())[:2] * 2]:
             runs[name].append(_watch("prepare", source, "--out", "tokens", program=program))
             shutil.rmtree("tokens")
         figures[str(megabytes)] = {

@@ -53,6 +53,7 @@ class Pulse(anywidget.AnyWidget):
         .gptlab-runs :is(td, th) { padding: 0.25em 0.5em; text-align: left; border-bottom: 1px solid #8884; }
         .gptlab-runs tr[aria-selected=true] { background: #2b8fd833; }
         .gptlab-runs td { cursor: pointer; }
+        .gptlab-runs td:is(:nth-child(3), :nth-child(5)) { white-space: nowrap; }
     """
 
     def __init__(self, beat: Callable[[], None]) -> None:
@@ -157,9 +158,10 @@ class RunTable(anywidget.AnyWidget):
 
 # %% ../nbs/internals/ui/browser_parts.ipynb #a3cf6d83
 _CHART = """export default { render({ model, el }) {
-    const panels = [0, 1].map(() => el.appendChild(document.createElement("div")));
-    const legend = el.appendChild(document.createElement("div"));
-    el.style = "display: flex; flex-wrap: wrap; font: 13px/1.5 var(--jp-ui-font-family, sans-serif)";
+    const frame = el.appendChild(document.createElement("div"));
+    const panels = [0, 1].map(() => frame.appendChild(document.createElement("div")));
+    const legend = frame.appendChild(document.createElement("div"));
+    frame.style = "display: flex; flex-wrap: wrap; font: 13px/1.5 var(--jp-ui-font-family, sans-serif)";
     legend.style.flexBasis = "100%";
     let drawn;
     const draw = () => {

@@ -30,7 +30,11 @@ def execute(path: Path) -> bool:
         if "#| eval: false" in cell.source:
             cell.metadata["tags"] = ["skip-execution"]
     client = NotebookClient(
-        notebook, resources={"metadata": {"path": path.parent}}, record_timing=False, store_widget_state=False
+        notebook,
+        resources={"metadata": {"path": path.parent}},
+        record_timing=False,
+        store_widget_state=False,
+        coalesce_streams=True,
     )
     try:
         client.execute()
