@@ -41,7 +41,9 @@ class Pulse(anywidget.AnyWidget):
     _css = """
         .gptlab { max-width: 1000px; color: var(--jp-ui-font-color1, inherit); }
         .gptlab .widget-html-content { line-height: 1.5; min-width: 0; overflow-wrap: anywhere; }
-        .gptlab pre { white-space: pre-wrap; margin: 0.4em 0; }
+        .gptlab .widget-html-content pre { white-space: pre-wrap; word-break: normal; margin: 0.4em 0; }
+        .gptlab .widget-html-content table { overflow-wrap: normal; display: block; overflow-x: auto; }
+        .gptlab.gptlab.gptlab .lm-TabBar-tab { padding: 0 4px; }
         .gptlab img { background: white; }
         .gptlab a { color: var(--jp-content-link-color, #2b8fd8); text-decoration: underline; }
         .gptlab-problem { color: var(--jp-ui-font-color1, inherit); background: #e5393526; padding: 0.3em 0.6em; }
@@ -54,6 +56,7 @@ class Pulse(anywidget.AnyWidget):
         .gptlab-runs tr[aria-selected=true] { background: #2b8fd833; }
         .gptlab-runs td { cursor: pointer; }
         .gptlab-runs td:is(:nth-child(3), :nth-child(5)) { white-space: nowrap; }
+        .gptlab-runs td:is(:nth-child(2), :nth-child(4)) { overflow-wrap: anywhere; }
     """
 
     def __init__(self, beat: Callable[[], None]) -> None:
@@ -190,7 +193,7 @@ _CHART = """export default { render({ model, el }) {
 
 
 class Chart(anywidget.AnyWidget):
-    chart = traitlets.Dict({"legend": [], "panels": []}).tag(sync=True)
+    chart: Any = traitlets.Dict({"legend": [], "panels": []}).tag(sync=True)
 
     def __init__(self) -> None:
         library = require("plotly.offline", "lab").get_plotlyjs()

@@ -108,8 +108,8 @@ class DataChooser(w.VBox):
         try:
             self.about.value = "" if box is self.pasted else _preview(self.source(), self.column.value or "")
         except InputError as error:
-            is_waiting = box is self.upload and not box.path and "limit" not in box.problem
-            self.about.value = escape(box.problem) if is_waiting else complaint(error)
+            is_waiting = box is self.upload and not self.upload.path and "limit" not in self.upload.problem
+            self.about.value = escape(self.upload.problem) if is_waiting else complaint(error)
             if isinstance(error, NoText) and error.fields and not self.column.options:
                 self.column.options = [("choose one", ""), *((name, name) for name in error.fields)]
         for part in (self.column, *self._inputs.values()):  # hidden, not removed: an upload lives in its view

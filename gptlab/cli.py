@@ -283,7 +283,7 @@ def _evaluate(
 # %% ../nbs/internals/ui/cli.ipynb #24572c1e
 def _converse(answer: Callable[..., list[str]], turns: list[Any], stream: Callable[[str], Any] | None) -> list[str]:
     "Answer each line of standard input, and remember what was said."
-    while print("> ", end="", file=sys.stderr, flush=True) or (line := sys.stdin.readline()):  # type: ignore[func-returns-value]
+    while print("> ", end="", file=sys.stderr, flush=True) or (line := sys.stdin.readline()):
         if line := line.strip():
             said = answer(line, chat=turns)[0]
             turns = [*turns, {"role": "user", "content": line}, {"role": "assistant", "content": said}]

@@ -64,7 +64,7 @@ def sample(
     turns = [*([] if isinstance(chat, bool) else chat), {"role": "user", "content": prompt}]
     for i in range(count or 1):
         write, given = (write_text, prompt) if chat is False else (write_answer, turns)
-        drawn = write(saved.model, saved.tokenizer, get_backend(backend), given, tokens, seed=seed + i, **options)  # type: ignore[operator]
+        drawn = write(saved.model, saved.tokenizer, get_backend(backend), given, tokens, seed=seed + i, **options)  # type: ignore[arg-type]
         texts.append(_shown(prompt if chat is False else "", until(drawn, stops), stream, "\n\n---\n\n" * bool(i)))
     return texts[0] if count is None else texts
 

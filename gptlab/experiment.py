@@ -53,7 +53,7 @@ def run_in(
                 with preparing_to_score(run), stopping_on_signals(trainer):
                     trainer.fit()
                 return _finish(run, trainer)
-            trainer = None  # type: ignore[assignment]  # let go of its memory
+            trainer = None  # let go of its memory
             gc.collect()
 
 

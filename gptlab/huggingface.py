@@ -55,9 +55,10 @@ def load_hf(name: str) -> SavedModel:
         settings = our_settings(json.loads(config.read_bytes()), name)  # before any large download
         folder = Path(name) if is_local else hub_folder(name, ["model*.safetensors*", *_TOKENIZER_FILES])
         tensors, tokenizer = _read_weights(folder, name), read_tokenizer(folder)
-    if settings["tie_embeddings"] and (head := tensors.pop("lm_head.weight", None)) is not None:
+    if settings["tie_embeddings"] and "lm_head.weight" in tensors:
+        head = tensors.pop("lm_head.weight")
         table = tensors.setdefault("wte.weight" if settings["arch"] == "gpt2" else "embed_tokens.weight", head)
-        if not np.array_equal(table, head):
+        if not np.array_equal(np.asarray(table), head):
             note(f"{name} says that its head is its embedding, but they differ, so both are used.")
             settings["tie_embeddings"], tensors["lm_head.weight"] = False, head
     return SavedModel(load_tensors(build_model(settings), tensors, name), tokenizer)

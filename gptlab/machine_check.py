@@ -143,7 +143,11 @@ def check(backend: str = "auto") -> Report:
     precision, refused = choose_precision("auto", device), any("cuDNN refused" in line for line in noted())
     kernel = "plain" if device.name == "mlx" else "blocks" if refused else attention_kernel(about, precision, 64)
     versions = {name: library_version(name) for name in ("gptlab", "jax", "jaxlib", "mlx", "numpy")}
-    result = {"passed": all(each["passed"] for each in checks), "checks": checks, "platform": describe_platform(device)}
+    result: dict[str, Any] = {
+        "passed": all(each["passed"] for each in checks),
+        "checks": checks,
+        "platform": describe_platform(device),
+    }
     result |= {"memory_bytes": about.memory, "precision": precision, "kernel": kernel, **speed}
     result["versions"] = {"python": platform.python_version(), **specified(**versions)}
     rows = [

@@ -87,6 +87,8 @@ def _exported(saved: SavedModel, folder: Path, kind: str) -> str:
 
 # %% ../nbs/internals/ui/questions.ipynb #6e50d533
 class Questions(w.Tab):
+    children: Any
+
     def __init__(self, session: Session) -> None:
         self.session, self.presses, self.run = session, itertools.count(1), cast("RunView | None", None)
         self.prompt = labelled(w.Text, "Prompt", 420, placeholder="Text to continue")

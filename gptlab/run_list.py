@@ -40,7 +40,7 @@ class RunView:
     @property
     def progress(self) -> dict[str, float]:
         "Its `step`, its `seconds`, the share of its budget that is `spent`, and its `loss`."
-        last = next((each for each in reversed(self.records) if "train_loss" in each), {})
+        last: dict[str, Any] = next((each for each in reversed(self.records) if "train_loss" in each), {})
         step, seconds = self.result.get("steps", last.get("step", 0)), last.get("seconds", 0)
         limits = [(step, "steps"), (seconds, "seconds"), (last.get("tokens", 0), "tokens")]
         spent = max((x / limit for x, key in limits if (limit := self.settings.get(f"train.{key}"))), default=0)

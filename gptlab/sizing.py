@@ -41,6 +41,7 @@ def _activations(config: Config, model: LanguageModel, device: Device, rows: int
     kernel = attention_kernel(device, precision, head_dim, bool(getattr(shape, "attn_dropout", 0)))
     fused, plain = (activations_per_token(model, is_fused) for is_fused in (True, False))
     stored = {"cudnn": 0, "blocks": min(1, 0.55 + 64 / shape.context), "plain": 1}[kernel]
+    stored *= 3 if getattr(shape, "attn_dropout", 0) else 1  # its mask, and the weights that are left
     kept = (4 if precision == "float32" else 2.5) * fused + 4 * stored * (plain - fused)  # scores are float32
     logits = 3 * 4 * shape.vocab_size / count_chunks(rows, shape.context, shape.vocab_size, train.logit_chunk)
     return rows * shape.context * (kept * (min(1, 1.5 / shape.num_layers) if train.remat else 1) + logits)
@@ -60,11 +61,11 @@ def memory_on(config: Config, device: Device, rows: int) -> int:
             fixed + (0 if train.shard else weights) + _activations(config, model, device, -(-rows // device.count))
         )
     copies = 1 if train.shard or count_params(model) > LARGE else device.count
-    step = copies * gradients + _activations(config, model, device, rows)
+    step = copies * gradients + 1.5 * _activations(config, model, device, rows)  # a queued step claims memory early
     return round(OVERHEAD + 25e6 * model.config.num_layers + weights + copies * state + max(step, state + weights))
 
 
-OVERHEAD = 530e6  # bytes of Python, its libraries and the compiler
+OVERHEAD = 650e6  # bytes of Python, its libraries and the compiler
 
 # %% ../nbs/internals/runs/sizing.ipynb #483ed9c4
 def _device(config: Config, backend: Backend) -> Device:

@@ -30,7 +30,7 @@ def _on_tables(f: Callable[..., Array], tables: Iterable[str], state: Tree, *oth
     "Apply `f(name, array, *others)` to each table in `state`, and to its moments."
 
     def visit(path: Any, x: Array, *more: Array) -> Array:
-        name = getattr(path[-1], "key", None)
+        name = getattr(path[-1], "key", "")
         return f(name, x, *more) if name in tables else x
 
     return jax.tree.map_with_path(visit, state, *others)

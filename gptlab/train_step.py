@@ -204,7 +204,8 @@ def _compile(recipe: Recipe) -> tuple[Callable[..., Any], Callable[..., Any]]:
         tables = Narrowing(recipe.model, recipe._lazy if can_narrow else [], recipe.backend.pin(visible(rows[:, :-1])))
         small, given = tables.narrow(state), (rows, Knobs.unpack(packed), tables.slots)
         with sharing(recipe.backend), _products(recipe):
-            small, outcome = _update(recipe, small, *add(small, total, *given), *given)
+            loss, grads = add(small, total, *given)
+            small, outcome = _update(recipe, small, loss, grads, *given)
         return recipe.backend.pin(tables.widen(state, small)), outcome
 
     return recipe.backend.jit(accumulate, donate=(1,)), recipe.backend.jit(step, donate=(0,))
