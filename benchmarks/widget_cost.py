@@ -37,7 +37,7 @@ def widget() -> Figures:
     try:
         execute(f"import json, pathlib, time, gptlab; gptlab.tune(); data = {str(text('tinyshakespeare'))!r}")
         speed(PLAIN)
-        return interleave({"plain": lambda: speed(PLAIN), "widget": lambda: speed(WIDGET)}, rounds=5)
+        return interleave({"plain": lambda: speed(PLAIN), "widget": lambda: speed(WIDGET)}, rounds=4)
     finally:
         kernel.stop_channels()
         manager.shutdown_kernel(now=True)

@@ -132,8 +132,10 @@ def _measure(backend: Backend) -> float:
     size, share, kind = (256, 0.25, np.float32) if backend.device == "cpu" else (1024, 0.1, np.float16)
     products = backend.jit(lambda x, w: functools.reduce(operator.matmul, [w] * 8, x))
     x, w = backend.put_batch(np.ones((16 * size, size), kind)), backend.put(np.eye(size, dtype=kind))
-    times = timeit.repeat(lambda: backend.sync(products(x, w)), number=1, repeat=10)
-    return share * 8 * 2 * x.size * size / min(times)
+    times = timeit.repeat(lambda: backend.sync(products(x, w)), number=1, repeat=30)
+    speed = share * 8 * 2 * x.size * size / min(times)
+    # The rest of a step differs less between CPUs than its products do, so meet a usual core's speed halfway.
+    return (speed * 40e9 * max(2, backend.device_count)) ** 0.5 if backend.device == "cpu" else speed
 
 
 def machine_speed(backend: Backend) -> float:
