@@ -20,4 +20,4 @@ def finetuning(preset: str) -> Figures:
     """Two steps of SmolLM2-135M, with the preset's own batch and context."""
     flags = ["--init", "HuggingFaceTB/SmolLM2-135M", "--preset", preset]
     run = gptlab("train", "--data", text("python-docs"), *flags, *_BRIEF)
-    return {key: run[key] for key in ("peak_memory_bytes", "wall", "train_time_ms", "train_tokens")}
+    return {"peak_memory_bytes": run["peak_memory_bytes"]}
