@@ -95,8 +95,9 @@ def _flag(help: str, *names: str, metavar: str | None = None) -> Any:
     return Option(*names, help=help, metavar=metavar, show_default=False)
 
 
-def _remember(names: list[str] | None) -> None:
+def _remember(names: list[str] | None) -> list[str]:
     _PLUGINS[:] = names or []
+    return list(_PLUGINS)
 
 
 _Model = Annotated[
