@@ -12,7 +12,7 @@ comma := ,
 EXTRAS_train := $(if $(CUDA),[$(CUDA)])
 EXTRAS_lab := [lab,hf,gguf$(if $(CUDA),$(comma)$(CUDA))]
 EXTRAS_check := [notebooks,check]
-EXTRAS_docs := [notebooks]
+EXTRAS_docs := [lab,notebooks]
 EXTRAS_test := [$(FEATURES),notebooks,test]
 EXTRAS_all := [$(FEATURES),dev$(if $(CUDA),$(comma)$(CUDA))]
 
