@@ -51,6 +51,7 @@ website:
           - further/llama.ipynb
           - further/grug.ipynb
           - further/griffin.ipynb
+          - further/head_start.ipynb
           - further/echo.ipynb
           - further/losses.ipynb
           - further/train_step.ipynb

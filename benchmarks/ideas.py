@@ -38,8 +38,12 @@ def record() -> Figures:
 
 
 def tricks() -> Figures:
-    """`best` without each of its tricks in turn, at equal seconds."""
+    """The default and `best` without each of their tricks in turn, at equal seconds."""
     off: Figures = {"hint": 0, "key_offset": False, "token_shift": False, "xsa": False, "bigram_rows": 0}
-    variants = {name: {f"model.{name}": value} for name, value in off.items()}
+    shared: Figures = {"head_start": {"train.head_start": False}}
+    variants = {"laptop": shared, "best": shared | {name: {f"model.{name}": value} for name, value in off.items()}}
     base: Figures = {"data.val_fraction": 0.01, "train.evaluations": 2, "eval.periodic_tokens": 2048}
-    return _figures(gptlab.ablate(variants, text("python-10mb"), preset="best", set=base, seconds=8, seeds=3))
+    return {
+        preset: _figures(gptlab.ablate(each, text("python-10mb"), preset=preset, set=base, seconds=30, seeds=3))
+        for preset, each in variants.items()
+    }

@@ -14,11 +14,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
+from .architectures import build_model
 from .comparing import doubts
 from .config import Layer, ReadyMade, Settings, as_layer, file_layer, strongest
 from .data_config import Sources, as_settings
 from .experiment import run_in
 from .files import InputError, PathLike, read_json, say, write_json
+from .head_start import takes_head_start
 from .notices import gathering, note, noted, warn, with_warnings
 from .origins import origin_name
 from .plots import save_plot
@@ -42,7 +44,8 @@ def _folder(out: Path, name: str, setup: Setup) -> Path:
     return out / f"{label}-{hashlib.sha256(identity.encode()).hexdigest()[:6]}"
 
 # %% ../nbs/further/ablations.ipynb #4bd436c3
-def _plan(base: list[Layer], name: str, changes: Settings, metric: str, out: Path) -> tuple[list[Layer], Path]:
+def _plan(base: list[Layer], name: str, changes: Settings, metric: str, out: Path) -> tuple[list[Layer], Path, bool]:
+    "A variant's settings, its folder, and whether it must do without the head start that they ask for."
     try:
         layers = [ReadyMade({"log.sample_tokens": 0}), *base, as_layer(changes)]
         config = configure(layers, start := starting_point(layers))
@@ -54,7 +57,8 @@ def _plan(base: list[Layer], name: str, changes: Settings, metric: str, out: Pat
         raise type(error)(f"in the variant '{name}': {error}") from None
     if "train.seed" in as_layer(changes):
         raise InputError(f"the variant '{name}' sets train.seed, and every variant must have the same seeds.")
-    return layers, _folder(out, name, setup)
+    is_behind = setup.config.train.head_start and not takes_head_start(build_model(setup.config.model))
+    return layers, _folder(out, name, setup), is_behind
 
 # %% ../nbs/further/ablations.ipynb #1e04f30e
 def _result(folder: Path, layers: list[Layer]) -> dict[str, Any] | None:
@@ -70,9 +74,11 @@ def _result(folder: Path, layers: list[Layer]) -> dict[str, Any] | None:
     return read_json(folder / "result.json")
 
 # %% ../nbs/further/ablations.ipynb #fb2c2307
-def _train_all(plans: Mapping[str, tuple[list[Layer], Path]], seeds: Sequence[int], metric: str) -> dict[str, Any]:
+def _train_all(
+    plans: Mapping[str, tuple[list[Layer], Path, bool]], seeds: Sequence[int], metric: str
+) -> dict[str, Any]:
     results: dict[str, Any] = {name: {} for name in plans}
-    for i, (seed, (name, (layers, folder))) in enumerate(itertools.product(seeds, plans.items()), 1):
+    for i, (seed, (name, (layers, folder, _))) in enumerate(itertools.product(seeds, plans.items()), 1):
         if result := _result(folder / f"seed-{seed}", [*layers, {"train.seed": seed}]):
             results[name][seed] = result
             say(f"{i} of {len(seeds) * len(plans)}: {name}, seed {seed}: {metric} {cell(lookup(result, metric))}")
@@ -125,6 +131,10 @@ def ablate(
         raise InputError("an ablation needs a seed, and a variant besides the baseline.")
     x = coerce(x, Literal["step", "tokens", "seconds", "flops"], "x")
     plans = {name: _plan(base, name, changes, metric, Path(out)) for name, changes in variants.items()}
+    if any(plan[2] for plan in plans.values()) and not strongest(base, "train.head_start"):
+        note("Not every variant can take train.head_start, so none gets it.")
+        base.append({"train.head_start": False})
+        plans = {name: _plan(base, name, changes, metric, Path(out)) for name, changes in variants.items()}
     return _report(
         _train_all(plans, seeds, metric), {name: plan[1] for name, plan in plans.items()}, metric, x, Path(out)
     )

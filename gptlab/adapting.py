@@ -8,6 +8,7 @@ __all__ = []
 # %% ../nbs/further/adapting.ipynb #452bcf3c
 import itertools
 import math
+import operator
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -67,15 +68,15 @@ class _Counts:
     def cost(self, odds: Array, target: int, likeness: float = 0, vote: float = 0) -> float:
         "The nats of `target`, given the network's `odds`. Only then is it learnt from."
         contexts = [self.past[-order:] for order in self.ORDERS if order <= len(self.past)]
-        known = [(len(context), table) for context in contexts if (table := self.tables.get(context))]
+        known: list[Any] = list(itertools.takewhile(bool, map(self.tables.get, contexts)))
         kinds, guesses = list[Any]([int(20 * likeness)] * (likeness > 0)), [vote] * (likeness > 0)
-        for order, table in known:
-            total, agreement = sum(table.values()), int(math.log(odds[next(reversed(table))] + 1e-4) / 1.5)
-            kinds.append((order, order == known[-1][0], min(total, 3), len(table) == 1, agreement))
+        for order, table in enumerate(known, 1):
+            total, agreement = sum(table.values()), int(math.log(odds.item(next(reversed(table))) + 1e-4) / 1.5)
+            kinds.append((order, order == len(known), min(total, 3), len(table) == 1, agreement))
             guesses.append(table.get(target, 0) / total)
         weights = [math.exp(self.trust.setdefault(kind, -3.0)) for kind in kinds]
         scale = 1 / (1 + sum(weights))
-        p = max(scale * (float(odds[target]) + sum(w * guess for w, guess in zip(weights, guesses))), 1e-45)
+        p = max(scale * (odds.item(target) + sum(map(operator.mul, weights, guesses))), 1e-45)
         for kind, w, guess in zip(kinds, weights, guesses):
             self.trust[kind] = min(8.0, self.trust[kind] + 0.25 * scale * w * (guess / p - 1))  # up the slope of log p
         self._remember(contexts, target)
@@ -90,21 +91,17 @@ class _Counts:
         self.past = (*self.past[1 - self.ORDERS[-1] :], target)
 
 # %% ../nbs/further/adapting.ipynb #22079dd9
-class _Lookalikes:
-    def __init__(self) -> None:
-        self.features: Array = None
-        self.targets = np.zeros(0, np.int32)
-
-    def read(self, features: Array, targets: Array) -> tuple[Array, Array]:
-        "For each new position: its best likeness to an earlier one, and the share of their votes that its target got."
-        new, old = features / (np.linalg.norm(features, axis=1, keepdims=True) + 1e-20), min(4096, len(self.targets))
-        self.features = np.concatenate([self.features[-old:], new]) if old else new
-        self.targets = np.append(self.targets[len(self.targets) - old :], targets)
-        likeness = np.einsum("id,jd->ij", new, self.features, optimize=True)
-        likeness[:, old:][~np.tri(len(new), k=-1, dtype=bool)] = -9  # only earlier positions have a vote
-        best = likeness.max(1)
-        votes = np.exp(20 * np.maximum(likeness - best[:, None], -4))
-        return best, np.where(self.targets == targets[:, None], votes, 0).sum(1) / votes.sum(1)
+def _lookalikes(past: tuple[Array, Array], features: Array, targets: Array) -> tuple[Any, Any]:
+    "For each new position: its best likeness to an earlier one, and the share of their votes that its target got."
+    xp, count = namespace(features), len(targets)
+    new = ops.rms_norm(features) * features.shape[1] ** -0.5
+    seen, followers = xp.concatenate([past[0], new]), xp.concatenate([past[1], targets])
+    is_earlier = xp.arange(-len(past[1]), count) < xp.arange(count)[:, None]
+    likeness = xp.where(is_earlier & (followers >= 0), new @ seen.T, -9)  # a target of -1 is padding
+    best = likeness.max(1)
+    votes = xp.exp(20 * xp.maximum(likeness - best[:, None], -4))
+    share = xp.where(followers == targets[:, None], votes, 0).sum(1) / votes.sum(1)
+    return (seen[count:], followers[count:]), (best, share)
 
 # %% ../nbs/further/adapting.ipynb #05c123fc
 class AdaptingScorer(Scorer):
@@ -124,24 +121,27 @@ class AdaptingScorer(Scorer):
 
     def _predictions(self, model: LanguageModel, tokens: Tokens, last: int) -> Iterator[tuple[Array, Array, Array]]:
         backend, rates = self.backend.spread(1, local=True), _rates(model, self.rate)
-        step, trained = _compile(model, backend, self.precision, rates), named(model)
+        step, vote, trained = _compile(model, backend, self.precision, rates), backend.jit(_lookalikes), named(model)
         moving = {name: trained[name] for name in rates}
         state, trained = backend.put(((moving, jax.tree.map(np.zeros_like, moving), np.float32(0)), trained))
+        past = None
         for row, places, count in self._windows(tokens, last):
-            weights = (np.arange(len(places)) < count).astype(np.float32) / len(places)
-            state, odds = step(state, trained, row, places, weights)
-            yield row[places[:count]], row[places[:count] + 1], odds
+            is_new = np.arange(len(places)) < count
+            state, (odds, features) = step(state, trained, row, places, is_new.astype(np.float32) / len(places))
+            past = past or backend.put((np.zeros((4096, features.shape[1]), np.float32), np.full(4096, -1, np.int32)))
+            past, votes = vote(past, features, np.where(is_new, row[places + 1], -1).astype(np.int32))
+            yield row[places[:count]], row[places[:count] + 1], (odds, *votes)
 
     def targets(self, model: LanguageModel, tokens: Tokens, last: int) -> Iterator[tuple[Array, Array, Array, Array]]:
-        counts, alike = _Counts(), _Lookalikes()
+        counts = _Counts()
         predictions = itertools.chain(self._predictions(model, tokens, last), [None])
         for prediction, _ in itertools.pairwise(predictions):  # the device works on the next window meanwhile
             assert prediction is not None
-            previous, targets, both = prediction
-            odds, features = (x[: len(targets)] for x in self.backend.numpy(both))
+            previous, targets, found = prediction
+            odds, *votes = (x[: len(targets)] for x in self.backend.numpy(found))
             nats = -np.log(np.maximum(odds[np.arange(len(targets)), targets], 1e-45))
             if self.counts:
-                known = (x.tolist() for x in (targets, *alike.read(features, targets)))
+                known = (x.tolist() for x in (targets, *votes))
                 nats = np.array(list(map(counts.cost, odds, *known)))
             yield previous, targets, nats, odds.argmax(-1)
 

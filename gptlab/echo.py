@@ -26,7 +26,7 @@ class EchoConfig(GolfConfig):
     "Parameter golf's GPT, with shortcuts for copying."
 
     hint: int = setting(
-        4, "Longest repeat that is looked for, to hint at the next token; 0 is no hint", low=0, below=17
+        6, "Longest repeat that is looked for, to hint at the next token; 0 is no hint", low=0, below=17
     )
     key_offset: bool = setting(True, "Half of each key is not rotated, and comes from the position before")
     token_shift: bool = setting(True, "Each branch also reads a learnt share of the position before")

@@ -39,6 +39,7 @@ def _idle(config: Config, model: LanguageModel, backend: Backend) -> list[tuple[
             "lazy_rows",
             "the model has no table of n-grams",
         ),
+        (config.init, "train", "head_start", "the weights come from --init"),
         (not evaluates, "train", "keep_best", "there is no evaluation before the end. Set train.evaluations"),
         ("head" not in roles(model).values(), "optimizer", "head_lr", "the model has no head of its own"),
         (shape in ("linear", "cosine", "constant"), "schedule", "warmdown", f"schedule.shape is {shape}"),

@@ -16,6 +16,7 @@ from .backend import is_first_host
 from .checkpoints import Checkpoint, latest_checkpoint
 from .config import Layer, as_layer, strongest
 from .files import InputError, MachineFault, locked, read_json, say
+from .head_start import takes_head_start, with_head_start
 from .layers import LanguageModel
 from .loading import load
 from .mirror import Mirror, ids_of
@@ -120,7 +121,10 @@ def _get_ready(layers: Sequence[Layer], checkpoint: Checkpoint | None) -> tuple[
         check_resumable(checkpoint, config, setup.data_hashes)
     if weights:
         return setup, load_tensors(build_model(config.model), named(weights.model), config.init)
-    return setup, build_model(config.model, config.train.seed)
+    model = build_model(config.model, config.train.seed)
+    if config.train.head_start and not takes_head_start(model):
+        note("This model starts without train.head_start, which needs two layers of golf, echo or llama.")
+    return setup, with_head_start(model) if config.train.head_start else model
 
 # %% ../nbs/internals/runs/opening.ipynb #4fb1acdf
 def _check_mirror(folder: Path | None, url: str) -> None:

@@ -54,10 +54,10 @@ def _suited(name: str, seconds: float = 60) -> Preset:
     (about, arch), scale = SUITED[name], max(seconds, 1) / 60
     settings: dict[str, dict[str, Any]] = {
         "data": {"max_vocab_size": 1024 * max(1, round(scale**0.4))},
-        "model": {"arch": arch, "embed_std": 0.05} | ({"qk_gain": 2.5} if arch == "echo" else {}),
-        "optimizer": {"lr": 0.02, "adam_lr": 0.02, "beta2": 0.99, "lazy_rows": True},
+        "model": {"arch": arch, "embed_std": 0.05} | ({"qk_gain": 2.5} if arch == "echo" else {"rope_base": 1e6}),
+        "optimizer": {"adam_lr": 0.02, "beta2": 0.99, "lazy_rows": True},
         "schedule": {"warmdown": 0.7},
-        "train": {"seconds": 60.0, "evaluations": 6, "keep_best": True},
+        "train": {"seconds": 60.0, "evaluations": 6, "keep_best": True, "head_start": True},
         "eval": {"periodic_tokens": 16384},
     }
     for key, value in rule(Job(4e5 * max(1, scale), operations=scale * UNIT), {"model.arch": arch}).items():

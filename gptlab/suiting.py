@@ -42,19 +42,22 @@ def rule(job: Job, given: Mapping[str, Any]) -> dict[str, Any]:
         chosen[key] = value
         return max(1, coerce(given.get(key, value), int, key))
 
-    is_echo = given.get("model.arch") == "echo"  # it can copy with one layer, where the others need two
     work = max(1e-3, min(job.operations / UNIT, (min(job.tokens, 2048 * job.steps) / 2.2e6) ** 1.6))
     size = min(work, job.text / 30_000)  # a larger model than this would only learn the text by heart
     dim = choose("model.dim", 32 * round(_between(2, 3 * size**0.2, 24)))
-    layers = choose("model.num_layers", round(_between(2, dim / (48 if is_echo else 32), 12)))
+    layers = choose("model.num_layers", round(_between(2, dim / (32 if job.text < 100_000 * work else 48), 12)))
     heads = (n for n in range(max(1, dim // (32 if dim < 384 else 64)), 0, -1) if dim % (4 * n) == 0)
     choose("model.num_heads", next(heads, 1) if "model.num_kv_heads" not in given else _heads(dim, given))
-    reach = min((256 if is_echo else 128) * work**0.25, job.text / 100)
+    reach = min(512 * work**0.2, 0.8 * job.text**0.5)
     context = choose("model.context", _power_of_two(_between(16, reach, 1024)))
-    batch = context * choose("train.batch_size", _power_of_two(max(2, 2048 * max(1, size) ** 0.3 / context)))
+    batch = context * choose("train.batch_size", _power_of_two(max(4, 2048 * max(1, size) ** 0.3 / context)))
     per_token = 6 * dim * (8 * layers * dim + job.vocab_size) + 9 * layers * dim * context
     passes = max(0.01, min(job.operations / per_token, job.steps * batch, job.tokens) / job.text)
-    return chosen | _regularisation(passes, is_echo)
+    if given.get("model.arch") == "echo":
+        chosen["model.bigram_rows"] = 16384 if passes < 1 else 0
+    if given.get("model.arch") == "llama":  # it has no norm after its embedding, which the first steps would drown
+        chosen["model.embed_std"] = round(24 / max(96, dim), 3)
+    return chosen | _regularisation(passes)
 
 
 def _heads(dim: int, given: Mapping[str, Any]) -> int:
@@ -62,11 +65,11 @@ def _heads(dim: int, given: Mapping[str, Any]) -> int:
     return next((n for n in range(max(1, dim // 32), dim) if n % groups == 0 and dim % (4 * n) == 0), groups)
 
 
-def _regularisation(passes: float, is_echo: bool) -> dict[str, Any]:
-    chosen = {
-        "optimizer.weight_decay": round(_between(0.03 if is_echo else 0.25, 0.11 * passes**0.46, 2), 2),
-        "optimizer.embed_lr": round(_between(0.01, 0.024 * passes**-0.3, 0.03 if is_echo else 0.01), 3),
-        "model.dropout": round(_between(0, (0.04 if is_echo else 0.07) * math.log2(passes / 5), 0.45), 2),
+def _regularisation(passes: float) -> dict[str, Any]:
+    return {
+        "optimizer.lr": round(_between(0.02, 0.025 * passes**-0.2, 0.03), 3),
+        "optimizer.weight_decay": round(_between(0.03, 0.11 * passes**0.46, 2), 2),
+        "optimizer.embed_lr": round(_between(0.01, 0.024 * passes**-0.3, 0.03), 3),
+        "model.dropout": round(_between(0, 0.07 * math.log2(passes / 5), 0.45), 2),
         "train.average": 0.99 if passes > 10 else 0,
     }
-    return chosen | ({"model.bigram_rows": 16384 if passes < 1 else 0} if is_echo else {})

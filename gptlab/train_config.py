@@ -54,6 +54,7 @@ class TrainConfig:
     checkpoint_every: int = setting(0, "Steps between checkpoints; 0 is every five minutes", low=0)
     keep_checkpoints: int = setting(2, "How many of the newest checkpoints to keep, besides the best", low=1)
     keep_best: bool = setting(False, "If the run overfits, its model is the one of its best periodic evaluation")
+    head_start: bool = setting(False, "A new model starts with weights that can already copy from its context")
     lora_rank: int = setting(0, "Train only adapters of this rank; 0 trains the weights themselves", low=0, below=4096)
     deterministic: bool = setting(False, "On an NVIDIA GPU, use only slower kernels that repeat bit for bit")
 
