@@ -57,6 +57,8 @@ def _measure(files: Sequence[Path], how: Reading, deduplicate: bool) -> tuple[np
             length += len(piece)
         lengths.append(length)
         hashes.append(int.from_bytes(digest.digest()[:8], "little"))
+    if not any(lengths) and len(files) == 1 and files[0].stat().st_size:
+        raise InputError(f"{files[0]} is empty of text. If it is a table, it has no rows, or its text field is blank.")
     if not any(lengths):
         raise InputError(
             f"{files[0]} is empty." if len(files) == 1 else f"{files[0]} and the other files hold no text."
