@@ -115,6 +115,7 @@ website:
               - internals/data/decoding.ipynb
               - internals/data/rows.ipynb
               - internals/data/tables.ipynb
+              - internals/data/long_fields.ipynb
               - internals/data/text.ipynb
               - internals/data/catalogue.ipynb
               - internals/data/splits.ipynb

@@ -7,63 +7,66 @@ __all__ = []
 
 # %% ../nbs/internals/data/tables.ipynb #d368ae9c
 import csv
+import io
 import itertools
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from types import SimpleNamespace
-from typing import IO, Any
+from typing import Any
 
 from .containers import File
 from .decoding import Reading, open_text
 from .files import InputError, reading, require
+from .long_fields import JSON, Shortener, Tails, csv_syntax, with_tails
 from .rows import NoText, choose_fields, text_of
 
 # %% ../nbs/internals/data/tables.ipynb #dba4cf4a
-MAX_LINE = 1 << 27  # characters in one row; plain text has no limit
+MAX_LINE = 1 << 27  # characters in one row, without the tails of its long fields
 Rows = Iterator[tuple[str, Any]]  # each row's place, for messages, and the row
 
 
-def _lines(text: IO[str], name: str) -> Iterator[str]:
-    def checked(line: str) -> str:
-        if len(line) > MAX_LINE:
+def _lines(parts: Iterable[str], name: str) -> Iterator[str]:
+    line, length = [], 0
+    for piece in (piece for part in parts for piece in io.StringIO(part, newline="")):
+        line.append(piece)
+        if (length := length + len(piece)) > MAX_LINE:
             raise InputError(f"{name} has a line of over {MAX_LINE:,} characters, the limit for a row.")
-        return line
-
-    return map(checked, iter(lambda: text.readline(MAX_LINE + 1), ""))
+        if piece[-1] in "\r\n":
+            yield "".join(line)
+            line, length = [], 0
+    yield from ["".join(line)] if line else []
 
 # %% ../nbs/internals/data/tables.ipynb #6edca846
-def _json_lines(file: File, how: Reading) -> Rows:
+def _json_lines(file: File, how: Reading, short: Shortener) -> Rows:
     with open_text(file, how) as text:
-        number = 0
-        for line in _lines(text, file.name):
-            number += 1
+        for number, line in enumerate(_lines(short.read(text, JSON), file.name), 1):
             if not line.isspace():
                 with reading(where := f"{file.name} line {number}", "one JSON object; JSON Lines has one on each line"):
                     row = json.loads(line.lstrip("\ufeff"))
-                del line  # a huge row is then held once, not twice
                 yield where, row
 
 # %% ../nbs/internals/data/tables.ipynb #5577e032
-def _json_stream(file: File, how: Reading, prefix: str) -> Rows:
+def _json_stream(file: File, how: Reading, short: Shortener, prefix: str) -> Rows:
     import ijson
 
     with open_text(file, how) as text, reading(file.name, "valid JSON"):
-        as_utf8 = SimpleNamespace(read=lambda size: text.read(size).encode())
+        parts = short.read(text, JSON)
+        as_utf8 = SimpleNamespace(read=lambda size: next(parts, "").encode() if size else b"")
         for number, row in enumerate(ijson.items(as_utf8, prefix, multiple_values=True, use_float=True), 1):
             yield f"{file.name} row {number}", row
 
 
-def _json_rows(file: File, how: Reading) -> Rows:
+def _json_rows(file: File, how: Reading, short: Shortener) -> Rows:
     with open_text(file, replace(how, decided={})) as text:
         start = text.read(1 << 12).lstrip()
     if start.startswith("[") and not re.match(r'\[\s*\{\s*"(role|from)"', start):  # that is one conversation
-        return _json_stream(file, how, "item")
+        return _json_stream(file, how, short, "item")
     if wrapped := re.match(r'\{[^\[{]*?"(data|rows|records|items|examples|train)"\s*:\s*\[\s*\{', start):
         if not re.search(rf'"{re.escape(how.text_field or "text")}"\s*:', wrapped[0], re.I) and file.suffix == ".json":
-            return _json_stream(file, how, f"{wrapped[1]}.item")
-    return _json_stream(file, how, "") if re.match(r"[{\[]\s*\n", start) else _json_lines(file, how)
+            return _json_stream(file, how, short, f"{wrapped[1]}.item")
+    return _json_stream(file, how, short, "") if re.match(r"[{\[]\s*\n", start) else _json_lines(file, how, short)
 
 # %% ../nbs/internals/data/tables.ipynb #f162dca0
 def _dialect(header: str, file: File, how: Reading) -> dict[str, Any]:
@@ -95,21 +98,27 @@ class _BadQuotes(InputError):
         self.line = line
 
 
-def _cells(file: File, how: Reading, quotes: bool) -> Iterator[tuple[int, str, list[str]]]:
+def _count(character: str, row: list[str], tails: Tails) -> int:
+    return sum(part.count(character) for part in with_tails("".join(row), tails))
+
+
+def _cells(file: File, how: Reading, short: Shortener, quotes: bool) -> Iterator[tuple[int, str, list[str]]]:
     "From the header on: each row's first line, the delimiter, and the row."
     csv.field_size_limit(MAX_LINE)
+    with open_text(file, replace(how, decided={})) as text:
+        top = list(itertools.islice(_lines([text.read(1 << 18)], file.name), 20))
+    if (above := _find_header(top, file, how)) == len(top):
+        return
+    if any(line.strip() and not line.startswith("sep=") for line in top[:above]):
+        how.note(file.name, f"the {above} line(s) above the header are skipped.")
+    dialect, line = _dialect(top[above], file, how), above + 1
     with open_text(file, how) as text:
-        lines = _lines(text, file.name)
-        top = list(itertools.islice(lines, 20))
-        if (above := _find_header(top, file, how)) == len(top):
-            return
-        if any(line.strip() and not line.startswith("sep=") for line in top[:above]):
-            how.note(file.name, f"the {above} line(s) above the header are skipped.")
-        dialect = _dialect(top[above], file, how)
-        dialect["quoting"] = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
-        rows, line = csv.reader(itertools.chain(top[above:], lines), strict=True, **dialect), above + 1
+        text.read(sum(map(len, top[:above])))
+        lines = _lines(short.read(text, csv_syntax(**dialect, quotes=quotes)), file.name)
+        rows = csv.reader(lines, strict=True, quoting=csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE, **dialect)
         try:
             for row in rows:
+                above += _count("\n", list(short.tails), short.tails) if short.tails else 0  # lines that were set aside
                 yield line, dialect["delimiter"], row
                 line = above + rows.line_num + 1
         except csv.Error as error:
@@ -120,23 +129,24 @@ def _cells(file: File, how: Reading, quotes: bool) -> Iterator[tuple[int, str, l
 
 # %% ../nbs/internals/data/tables.ipynb #ccaf5958
 def _line_with_a_plain_quote(file: File, how: Reading) -> int | None:
-    rows = _cells(file, replace(how, decided={}), quotes=True)
+    rows = _cells(file, replace(how, decided={}), short := Shortener(), quotes=True)
     _, delimiter, header = next(rows, (0, "", []))
     try:
         for line, _, row in rows if delimiter == "\t" else ():
-            if (breaks := "".join(row).count("\n")) and "".join(row).count("\t") == breaks * (len(header) - 1) > 0:
+            breaks = _count("\n", row, tails := short.take())
+            if breaks and _count("\t", row, tails) == breaks * (len(header) - 1) > 0:
                 return line
     except _BadQuotes as error:
         return error.line
     return None
 
 # %% ../nbs/internals/data/tables.ipynb #70030f6a
-def _csv_rows(file: File, how: Reading) -> Rows:
+def _csv_rows(file: File, how: Reading, short: Shortener) -> Rows:
     if line := _line_with_a_plain_quote(file, how) if how.quotes == "auto" else None:
         how.note(
             f"{file.name} line {line}", "quotes do not enclose fields, so they are text. If not: --set data.quotes=on"
         )
-    rows = _cells(file, how, quotes=how.quotes != "off" and not line)
+    rows = _cells(file, how, short, quotes=how.quotes != "off" and not line)
     header = next(rows, (0, "", []))[2]
     if twice := [
         name for name in header if header.count(name) > 1 and name.lower() == (how.text_field or "text").lower()
@@ -178,19 +188,20 @@ def _csv_fields(header: dict[str, None], file: File, how: Reading) -> list[str]:
         raise
 
 # %% ../nbs/internals/data/tables.ipynb #18580c19
-def table_texts(file: File, kind: str, how: Reading) -> Iterator[tuple[str, str]]:
-    "The place and the text of each row. `kind` is json, csv or parquet."
+def table_texts(file: File, kind: str, how: Reading) -> Iterator[tuple[str, str, Tails]]:
+    "The place and the text of each row, and the tails that were cut from it. `kind` is json, csv or parquet."
     if kind == "parquet":
-        yield from _parquet_texts(file, how)
+        yield from ((where, text, {}) for where, text in _parquet_texts(file, how))
         return
-    rows, fields = _csv_rows(file, how) if kind == "csv" else _json_rows(file, how), []
+    short, fields = Shortener(), []
+    rows = ((where, row, short.take()) for where, row in (_csv_rows if kind == "csv" else _json_rows)(file, how, short))
     if kind == "csv":
-        fields = [name for _, header in itertools.islice(rows, 1) for name in _csv_fields(header, file, how)]
+        fields = [name for _, header, _ in itertools.islice(rows, 1) for name in _csv_fields(header, file, how)]
     ahead = list(itertools.islice(rows, 2 if file.suffix == ".json" else 0))
-    for where, row in itertools.chain(ahead, rows):
+    for where, row, tails in itertools.chain(ahead, rows):
         row = {"messages": row} if isinstance(row, list) else row  # a conversation with nothing around it
         if not isinstance(row, dict | str):
             raise NoText(f"{where} holds {row!r}, which is neither text nor an object.")
         if isinstance(row, dict) and not fields:
             fields = choose_fields(row, how, file.name, guess=len(ahead) != 1)
-        yield where, text_of(row, fields, where)
+        yield where, text_of(row, fields, where), tails

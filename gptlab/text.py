@@ -18,8 +18,9 @@ from typing import Any
 from .containers import File, files_in, from_pipe, is_piped, matching, without_our_folders
 from .decoding import Reading, guess_encoding, is_text, open_text
 from .files import InputError, cache_dir
+from .long_fields import Tails, with_tails
 from .notices import note
-from .rows import NoText
+from .rows import Conversation, NoText
 from .tables import MAX_LINE, table_texts
 
 # %% ../nbs/internals/data/text.ipynb #c153cfcc
@@ -162,13 +163,13 @@ def _documents_in(file: File, kind: str, how: Reading) -> Documents:
     if kind == "text":
         yield from _documents(file.name, _chunks(file, how), how)
         return
-    for where, text in table_texts(file, kind, how):
+    for where, text, tails in table_texts(file, kind, how):
         if not text:
             how.note(where, "skipped, since there is no text in the row.")
-        elif len(text) < _CHUNK and not (how.separator or "\r" in text or "<|" in text):
+        elif len(text) < _CHUNK and not (tails or how.separator or "\r" in text or "<|" in text):
             yield where, [text]  # the usual case, quickly
         else:
-            yield from _documents(where, _even([text]), how)
+            yield from _documents(where, _even(with_tails(text, tails)), how)
 
 # %% ../nbs/internals/data/text.ipynb #2a4e53a1
 def documents_in(paths: Iterable[Path], how: Reading) -> Documents:
@@ -196,9 +197,13 @@ def documents_in(paths: Iterable[Path], how: Reading) -> Documents:
 
 # %% ../nbs/internals/data/text.ipynb #0ea867fc
 def rows_in(paths: Iterable[Path], how: Reading) -> Iterator[tuple[str, str]]:
-    "The rows of the tables among `paths`, as they are. Any other file is one row of no text."
+    "The rows of the tables among `paths`. Only a conversation's turns are whole. Any other file is a row of no text."
     for file in (file for path in paths for file in files_in(path)):
-        yield from [(file.name, "")] if (kind := _kind(file, how)) == "text" else table_texts(file, kind, how)
+        rows = [(file.name, "", Tails())] if (kind := _kind(file, how)) == "text" else table_texts(file, kind, how)
+        for where, row, tails in rows:
+            for turn in row.turns if isinstance(row, Conversation) else ():
+                turn["content"] = "".join(with_tails(turn["content"], tails))
+            yield where, row
 
 # %% ../nbs/internals/data/text.ipynb #ec1bb436
 def read_documents(files: Iterable[Path], field: str = "", encoding: str = "", **options: Any) -> Documents:
