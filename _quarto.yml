@@ -150,6 +150,7 @@ website:
               - internals/runs/experiment.ipynb
               - internals/runs/own_text.ipynb
               - internals/runs/scoring.ipynb
+              - internals/runs/streaming.ipynb
               - internals/runs/loss_files.ipynb
               - internals/runs/shrinking.ipynb
               - internals/runs/commands.ipynb

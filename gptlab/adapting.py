@@ -6,10 +6,11 @@
 __all__ = []
 
 # %% ../nbs/further/adapting.ipynb #452bcf3c
+import functools
 import itertools
 import math
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import jax
@@ -21,6 +22,7 @@ from .eval_bpb import Scorer
 from .layers import Flow, LanguageModel, roles
 from .precision import in_precision
 from .shards import Tokens
+from .streaming import Step, blank_memory, stream, stream_span
 from .tensors import Tensors, hollow, named, with_tensors
 
 # %% ../nbs/further/adapting.ipynb #0c45b7f0
@@ -32,27 +34,34 @@ def _rates(model: LanguageModel, rate: float) -> dict[str, float]:
     return {name: rate * size * (2.5 if kinds[name] == "embedding" else 1) for name, size in sizes.items()}
 
 # %% ../nbs/further/adapting.ipynb #8cba8811
-def _compile(model: LanguageModel, backend: Backend, precision: str, rates: dict[str, float]) -> Callable[..., Any]:
+def _stepped(state: Any, grads: Tensors, trained: Tensors, rates: dict[str, float]) -> Any:
+    params, squares, count = state
+    squares = {name: 0.999 * squares[name] + 0.001 * g * g for name, g in grads.items()}
+    roots = {name: namespace(s).sqrt(s / (1 - 0.999 ** (count + 1))) + 1e-10 for name, s in squares.items()}
+    steps = {name: rates[name] * g / (roots[name] + 0.5 * roots[name].mean()) for name, g in grads.items()}
+    return {name: w - steps[name] + 0.003 * (trained[name] - w) for name, w in params.items()}, squares, count + 1
+
+# %% ../nbs/further/adapting.ipynb #5672ff2d
+def _compile(model: LanguageModel, backend: Backend, precision: str, rates: dict[str, float], span: int) -> Any:
     shapes = hollow(model)
 
-    def step(state: Any, trained: Tensors, row: Array, places: Array, weights: Array) -> tuple[Any, Any]:
-        def predict(params: Tensors) -> tuple[Array, Array]:
+    def step(state: Any, trained: Tensors, memory: Any, new: Step) -> tuple[Any, Any, Any]:
+        def predict(params: Tensors) -> tuple[Array, Array, Any]:
             ready = in_precision(with_tensors(shapes, trained | params), precision)
-            features = ready.features(row[None, :-1], Flow())[:, places]
+            flow = Flow(memory=memory, position=new.position, span=span) if span else Flow()
+            features = ready.features(new.row[None, :-1], flow)[:, new.places]
             logits = ops.as_float32(ready.head(features))[0]
-            return logits - ops.logsumexp(logits)[:, None], ops.as_float32(features[0])
+            kept = [x.astype(before.dtype) for x, before in zip(flow.kept, memory)]
+            return logits - ops.logsumexp(logits)[:, None], ops.as_float32(features[0]), kept
 
         def loss(params: Tensors) -> Array:
-            return -(ops.pick(predict(params)[0], row[1:][places]) * weights).sum()
+            is_new = xp.arange(len(new.places)) < new.targets
+            return -(ops.pick(predict(params)[0], new.row[1:][new.places]) * is_new).mean()
 
-        (params, squares, count), xp = state, namespace(row)
-        grads, fix = backend.value_and_grad(loss)(params)[1], 1 / (1 - 0.999 ** (count + 1))
-        squares = {name: 0.999 * squares[name] + 0.001 * g * g for name, g in grads.items()}
-        roots = {name: xp.sqrt(fix * s) + 1e-10 for name, s in squares.items()}
-        steps = {name: rates[name] * g / (roots[name] + 0.5 * roots[name].mean()) for name, g in grads.items()}
-        moved = {name: w - steps[name] + 0.003 * (trained[name] - w) for name, w in params.items()}
-        log_odds, features = predict(params)  # the compiler shares the two forward passes
-        return (moved, squares, count + 1), (xp.exp(log_odds), features)
+        xp = namespace(new.row)
+        grads = backend.value_and_grad(loss)(state[0])[1]
+        log_odds, features, kept = predict(state[0])  # the compiler shares the two forward passes
+        return _stepped(state, grads, trained, rates), kept, (xp.exp(log_odds), features)
 
     return backend.jit(step, donate=(0,))
 
@@ -103,33 +112,36 @@ def _lookalikes(past: tuple[Array, Array], features: Array, targets: Array) -> t
     share = xp.where(followers == targets[:, None], votes, 0).sum(1) / votes.sum(1)
     return (seen[count:], followers[count:]), (best, share)
 
+# %% ../nbs/further/adapting.ipynb #6f3f1ea0
+def _windows(tokens: Tokens, start: int, stop: int, stride: int, width: int) -> Iterator[Step]:
+    for done in range(start, stop, stride):
+        end = min(done + stride, stop)
+        row = tokens.read(first := max(start, end - width), end + 1)
+        places = np.minimum(done - first + np.arange(stride, dtype=np.int32), width - 1)
+        yield Step(np.pad(row, (0, width + 1 - len(row))), places, end - done)
+
 # %% ../nbs/further/adapting.ipynb #05c123fc
 class AdaptingScorer(Scorer):
     "A `Scorer` that learns from each set as it goes, starting anew from the saved weights."
 
     rate, counts = 0.004, True
 
-    def _windows(self, tokens: Tokens, last: int) -> Iterator[tuple[Array, Array, int]]:
-        "A padded row, the places in it that predict new targets, and how many of those there are."
-        stride = min(self.config.stride, self.width)
-        for start, stop in self.spans(tokens, last):
-            for done in range(start, stop, stride):
-                end = min(done + stride, stop)
-                row = tokens.read(first := max(start, end - self.width), end + 1)
-                places = np.minimum(done - first + np.arange(stride, dtype=np.int32), self.width - 1)
-                yield np.pad(row, (0, self.width + 1 - len(row))), places, end - done
-
     def _predictions(self, model: LanguageModel, tokens: Tokens, last: int) -> Iterator[tuple[Array, Array, Array]]:
-        backend, rates = self.backend.spread(1, local=True), _rates(model, self.rate)
-        step, vote, trained = _compile(model, backend, self.precision, rates), backend.jit(_lookalikes), named(model)
-        moving = {name: trained[name] for name in rates}
-        state, trained = backend.put(((moving, jax.tree.map(np.zeros_like, moving), np.float32(0)), trained))
-        past = None
-        for row, places, count in self._windows(tokens, last):
-            is_new = np.arange(len(places)) < count
-            state, (odds, features) = step(state, trained, row, places, is_new.astype(np.float32) / len(places))
+        backend, rates, trained = self.backend.spread(1, local=True), _rates(model, self.rate), named(model)
+        stride, span = min(self.config.stride, self.width), stream_span(model, self.context, self.config.stride)
+        step, vote = _compile(model, backend, self.precision, rates, span), backend.jit(_lookalikes)
+        moving, blank = {name: trained[name] for name in rates}, blank_memory(model, span) if span else []
+        state = moving, jax.tree.map(np.zeros_like, moving), np.float32(0)
+        (state, trained, blank), memory, past = backend.put((state, trained, blank)), None, None
+        read = stream if span else functools.partial(_windows, width=self.width)
+        for row, places, count, position in (
+            x for ends in self.spans(tokens, last) for x in read(tokens, *ends, stride)
+        ):
+            new = Step(row, places, np.int32(count), np.int32(position))
+            state, memory, (odds, features) = step(state, trained, memory if position else blank, new)
             past = past or backend.put((np.zeros((4096, features.shape[1]), np.float32), np.full(4096, -1, np.int32)))
-            past, votes = vote(past, features, np.where(is_new, row[places + 1], -1).astype(np.int32))
+            followers = np.where(np.arange(stride) < count, row[places + 1], -1).astype(np.int32)
+            past, votes = vote(past, features, followers)
             yield row[places[:count]], row[places[:count] + 1], (odds, *votes)
 
     def targets(self, model: LanguageModel, tokens: Tokens, last: int) -> Iterator[tuple[Array, Array, Array, Array]]:
