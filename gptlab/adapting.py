@@ -69,7 +69,8 @@ def _compile(model: LanguageModel, backend: Backend, precision: str, rates: dict
 class _Counts:
     ORDERS, CAPACITY = (1, 2, 3, 4, 6, 12), 1 << 20
 
-    def __init__(self) -> None:
+    def __init__(self, rate: float = 0.25) -> None:
+        self.rate = rate  # at which trust is learnt
         self.tables: dict[tuple[int, ...], dict[int, int]] = {}  # what followed each context; the latest is last
         self.trust: dict[Any, float] = {}
         self.past: tuple[int, ...] = ()
@@ -87,7 +88,8 @@ class _Counts:
         scale = 1 / (1 + sum(weights))
         p = max(scale * (odds.item(target) + sum(map(operator.mul, weights, guesses))), 1e-45)
         for kind, w, guess in zip(kinds, weights, guesses):
-            self.trust[kind] = min(8.0, self.trust[kind] + 0.25 * scale * w * (guess / p - 1))  # up the slope of log p
+            slope = scale * w * (guess / p - 1)  # of log p
+            self.trust[kind] = min(8.0, self.trust[kind] + self.rate * slope)
         self._remember(contexts, target)
         return -math.log(p)
 
