@@ -207,6 +207,16 @@ def start(*arguments, program="gptlab", **environment):
     return subprocess.Popen(line, env=os.environ | environment, **pipes)
 
 
+def stop(process, number, seconds=180):
+    """Send a signal, and return the exit status and what was said. The limit only turns a hang into a failure."""
+    process.send_signal(number)
+    try:
+        said = process.communicate(timeout=seconds)[1]
+    finally:
+        process.kill()
+    return process.returncode, said
+
+
 def command(*arguments, **environment):
     """The JSON result of a gptlab command that must succeed."""
     process = start(*arguments, "--json", **environment)
