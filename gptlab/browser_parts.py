@@ -43,6 +43,9 @@ class Pulse(anywidget.AnyWidget):
         .gptlab .widget-html-content { line-height: 1.5; min-width: 0; overflow-wrap: anywhere; }
         .gptlab .widget-html-content pre { white-space: pre-wrap; word-break: normal; margin: 0.4em 0; }
         .gptlab .widget-html-content table { overflow-wrap: normal; display: block; overflow-x: auto; }
+        @media (max-width: 700px) {
+            .gptlab .widget-html-content :is(td, th) { padding-inline: 0.3em !important; font-size: 12px; }
+        }
         .gptlab.gptlab.gptlab .lm-TabBar-tab { padding: 0 4px; }
         .gptlab img { background: white; }
         .gptlab a { color: var(--jp-content-link-color, #2b8fd8); text-decoration: underline; }

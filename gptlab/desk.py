@@ -34,7 +34,7 @@ class Desk:
 
     @property
     def is_busy(self) -> bool:
-        return self.session.state in ("starting", "training", "paused", "finishing")
+        return self.session.is_busy
 
     def refresh(self) -> None:
         "Read the disk, and redraw."
@@ -118,8 +118,6 @@ _SAYINGS = {
     "starting": "Preparing the text and compiling…",
     "paused": "Paused, with a checkpoint.",
     "finishing": "Scoring and saving…",
-}
-_SAYINGS |= {
     "training": "Training.",
     "stopped": "Stopped, with a checkpoint.",
     "interrupted": "Interrupted.",

@@ -42,9 +42,13 @@ class Session(RunCallback):
         self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._pause = self._stop = False
 
+    @property
+    def is_busy(self) -> bool:
+        return self.state in ("starting", "training", "paused", "finishing")
+
     def start(self, **options: Any) -> None:
         "Begin `gptlab.train(**options)`, and return at once."
-        if self.state in ("starting", "training", "paused", "finishing"):
+        if self.is_busy:
             raise InputError("a run is in progress. Stop it first.")
         self._pause = self._stop = False
         self._enter("starting")
