@@ -134,11 +134,11 @@ class AdaptingScorer(Scorer):
         step, vote = _compile(model, backend, self.precision, rates, span), backend.jit(_lookalikes)
         moving, blank = {name: trained[name] for name in rates}, blank_memory(model, span) if span else []
         state = moving, jax.tree.map(np.zeros_like, moving), np.float32(0)
-        (state, trained, blank), memory, past = backend.put((state, trained, blank)), None, None
+        state, trained, blank = backend.put((state, trained, blank))
         read = stream if span else functools.partial(_windows, width=self.width)
-        for row, places, count, position in (
-            x for ends in self.spans(tokens, last) for x in read(tokens, *ends, stride)
-        ):
+        steps = (each for start, stop in self.spans(tokens, last) for each in read(tokens, start, stop, stride))
+        memory, past = blank, None
+        for row, places, count, position in steps:
             new = Step(row, places, np.int32(count), np.int32(position))
             state, memory, (odds, features) = step(state, trained, memory if position else blank, new)
             past = past or backend.put((np.zeros((4096, features.shape[1]), np.float32), np.full(4096, -1, np.int32)))
