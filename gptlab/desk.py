@@ -16,7 +16,7 @@ from typing import Any
 
 from .run_folder import STOP
 from .run_list import RunView, list_runs
-from .session import Session
+from .session import BUSY, Session
 
 # %% ../nbs/internals/ui/desk.ipynb #a191d3e2
 class Desk:
@@ -34,7 +34,7 @@ class Desk:
 
     @property
     def is_busy(self) -> bool:
-        return self.session.is_busy
+        return self.session.state in BUSY
 
     def refresh(self) -> None:
         "Read the disk, and redraw."

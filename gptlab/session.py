@@ -28,6 +28,9 @@ from .tokenizers import Tokenizer
 from .tracking import RunCallback
 from .train_loop import Trainer
 
+# %% ../nbs/internals/ui/session.ipynb #088d1a39
+BUSY = ("starting", "training", "paused", "finishing")  # the states of a run in progress
+
 # %% ../nbs/internals/ui/session.ipynb #f6af4770
 _WORKER = ThreadPoolExecutor(1, thread_name_prefix="gptlab")
 
@@ -42,13 +45,9 @@ class Session(RunCallback):
         self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._pause = self._stop = False
 
-    @property
-    def is_busy(self) -> bool:
-        return self.state in ("starting", "training", "paused", "finishing")
-
     def start(self, **options: Any) -> None:
         "Begin `gptlab.train(**options)`, and return at once."
-        if self.is_busy:
+        if self.state in BUSY:
             raise InputError("a run is in progress. Stop it first.")
         self._pause = self._stop = False
         self._enter("starting")
