@@ -42,7 +42,7 @@ test: .venv/.for-test  ## Run the lessons, and every other notebook that exports
 test-system: torch  ## Run the how-tos and the long tests: kills, clusters, the browser
 	$(BIN)/python tools/run_tests.py system
 
-check: .venv/.for-check  ## ruff, mypy, the layers, and that gptlab/ and README.md match the notebooks
+check: .venv/.for-check  ## ruff, mypy, the layers, and that gptlab/, README.md and the stored outputs match the notebooks
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -10,7 +10,10 @@ execute:
 format:
   html:
     from: markdown-smart  # or --flag becomes a dash
-    theme: cosmo
+    theme:
+      light: cosmo
+      dark: darkly
+    respect-user-color-scheme: true
     tbl-colwidths: false
     css: styles.css
     toc: true
@@ -35,15 +38,21 @@ website:
           - 00_tour.ipynb
           - 01_tokenizers.ipynb
           - 02_data.ipynb
-          - 03_attention.ipynb
-          - 04_model.ipynb
-          - 05_optimizers.ipynb
-          - 06_schedules.ipynb
-          - 07_train_loop.ipynb
-          - 08_eval_bpb.ipynb
-          - 09_quantization.ipynb
-          - 10_sweep.ipynb
-          - 11_playground.ipynb
+          - 03_backprop.ipynb
+          - 04_attention.ipynb
+          - 05_model.ipynb
+          - 06_optimizers.ipynb
+          - 07_schedules.ipynb
+          - 08_train_loop.ipynb
+          - 09_induction.ipynb
+          - 10_kernels.ipynb
+          - 11_sweep.ipynb
+          - 12_scaling.ipynb
+          - 13_generation.ipynb
+          - 14_eval_bpb.ipynb
+          - 15_finetuning.ipynb
+          - 16_quantization.ipynb
+          - 17_playground.ipynb
       - section: How to
         contents:
           - howto/own_text.ipynb
@@ -60,6 +69,7 @@ website:
           - howto/extending.ipynb
       - section: Reference
         contents:
+          - reference/glossary.ipynb
           - reference/commands.ipynb
           - reference/python.ipynb
           - reference/settings.ipynb
@@ -74,6 +84,7 @@ website:
           - architectures.ipynb
           - layers.ipynb
           - ops.ipynb
+          - masked_attention.ipynb
           - tensors.ipynb
           - backend.ipynb
           - section: data
@@ -85,6 +96,7 @@ website:
               - data/documents.ipynb
               - data/catalogue.ipynb
               - data/splits.ipynb
+              - data/tokenizers.ipynb
               - data/tokenizer_rules.ipynb
               - data/tokenizer_files.ipynb
               - data/shards.ipynb
@@ -112,6 +124,7 @@ website:
               - nn/hooks.ipynb
               - nn/sharding.ipynb
               - nn/optax_bridge.ipynb
+              - nn/optimizer_registry.ipynb
           - section: kernels
             contents:
               - kernels/dispatch.ipynb
@@ -119,7 +132,11 @@ website:
           - section: training
             contents:
               - training/config.ipynb
+              - training/param_groups.ipynb
+              - training/adamh.ipynb
               - training/step.ipynb
+              - training/stepper.ipynb
+              - training/supervisor.ipynb
               - training/clock.ipynb
               - training/checkpoints.ipynb
               - training/trackers.ipynb
@@ -127,6 +144,7 @@ website:
               - training/diagnostics.ipynb
           - section: evaluation
             contents:
+              - evaluation/evaluator.ipynb
               - evaluation/metrics.ipynb
               - evaluation/baselines.ipynb
               - evaluation/generation.ipynb
@@ -179,11 +197,12 @@ website:
           - section: experiments
             contents:
               - experiments/search_space.ipynb
+              - experiments/sweep.ipynb
               - experiments/study.ipynb
               - experiments/workers.ipynb
               - experiments/ablation.ipynb
               - experiments/compare.ipynb
-              - experiments/significance.ipynb
+              - experiments/verdicts.ipynb
               - experiments/paper.ipynb
               - experiments/research.ipynb
               - experiments/referee.ipynb

@@ -30,7 +30,7 @@ def _peak(is_cpu: bool) -> float:
 
 
 def _profile(work: Any) -> dict[str, float]:
-    """The share of the device's time in each of its ten longest kinds of kernel."""
+    """The fraction of the device's time in each of its ten longest kinds of kernel."""
     with tempfile.TemporaryDirectory() as folder:
         with jax.profiler.trace(folder):
             work()

@@ -29,7 +29,7 @@ def _simulated(scores: list[float], effect: float, rng: np.random.Generator) -> 
 
 
 def referee() -> Figures:
-    """Each real try renames some tensors, which draws other starting weights for them and changes nothing else."""
+    """Each real try renames some tensors, which draws other initial weights for them and changes nothing else."""
     gptlab.research_init("lab", "python-docs", steps=STEPS, set={"train.evaluations": 1, "eval.max_tokens": 32768})
     tries = []
     for i in range(20):

@@ -27,7 +27,7 @@ def letters(text: str) -> list[str]:
 
 
 def measure(passages: list[list[str]], known: set[str]) -> dict[str, float]:
-    """The share of a passage's 4-grams of words that repeat an earlier one, and of words that were trained on."""
+    """The fraction of a passage's 4-grams of words that repeat an earlier one, and of words that were trained on."""
     grams = [list(zip(words, words[1:], words[2:], words[3:])) for words in passages]
     return {
         "repeated": mean(1 - len(set(each)) / len(each) if each else 1 for each in grams),

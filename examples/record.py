@@ -3,7 +3,7 @@
     gptlab train --plugin examples/record.py --set model.arch=record --set optimizer.name=record
 
 The methods are those of the entries in https://github.com/openai/parameter-golf. Each has a setting that turns it off.
-Places in the stack are given as shares of its depth, so that they suit any size; the record has 11 blocks.
+Places in the stack are given as fractions of its depth, so that they suit any size; the record has 11 blocks.
 """
 
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ GATE_INPUTS = 12  # a gate reads only the first few channels
 @dataclass(frozen=True)
 class RecordConfig(GolfConfig):
     xsa: bool = setting(True, "Remove from each head's output its own position's value")
-    rope_share: float = setting(0.25, "Share of a head's channels that are rotated", low=0, below=1.001)
+    rope_share: float = setting(0.25, "Fraction of a head's channels that are rotated", low=0, below=1.001)
     attention_gate: bool = setting(True, "Let each token turn each head down")
     smear_gate: bool = setting(True, "Let each token take in some of the embedding before it")
     skip_gates: bool = setting(True, "Blend each skip with the stream, in place of adding it")
@@ -35,7 +35,7 @@ class RecordConfig(GolfConfig):
     parallel_from: float = setting(0.73, "From this depth, attention and MLP have a lane each; 1 is never", low=0)
     loop: tuple[float, ...] = setting((0.27, 0.55), "The depths between which blocks are run again")
     passes: int = setting(3, "How many times those blocks are run", low=1, below=10)
-    loop_after: float = setting(0.35, "Share of the budget before which they are run once", low=0)
+    loop_after: float = setting(0.35, "Fraction of the budget before which they are run once", low=0)
     looping: bool = setting(True, "Whether the loop is on yet. Training sets this")
 
     def order(self, looping: bool) -> list[int]:

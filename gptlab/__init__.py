@@ -6,7 +6,7 @@ __version__ = "0.2.0"
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/api.ipynb #437e74af
+# %% ../nbs/api.ipynb #3e3e67f2
 import importlib as _importlib
 from typing import Any as _Any
 
@@ -35,7 +35,8 @@ _HOMES = {
     # For extending it:
     "core.runtime": ["tune"],
     "backend": ["namespace"],
-    "training.loop": ["Callback", "Diverged"],
+    "training.loop": ["Callback"],
+    "training.supervisor": ["Diverged"],
     "architectures": ["register_model"],
     "optimizers": ["register_optimizer", "OptimizerConfig"],
     "schedules": ["register_schedule"],

@@ -209,7 +209,7 @@ _command(
     _flag("--host-id N", "Which one this is, from 0.", int),
 )
 
-# %% ../nbs/cli.ipynb #399070e8
+# %% ../nbs/cli.ipynb #dfe6c0d2
 def _show_manifest(manifest: dict[str, Any]) -> str:
     from gptlab.core.reports import text_table
 
@@ -232,14 +232,14 @@ _command(
     _flag("--out DIR", "The folder to make.", required=True),
     *_TEXT,
     _flag("--test SRC", "Test text of its own."),
-    _flag("--val-fraction X", "The share held back for validation; 0.1.", float),
-    _flag("--test-fraction X", "The share held back as a test split; none.", float),
+    _flag("--val-fraction X", "The fraction held back for validation; 0.1.", float),
+    _flag("--test-fraction X", "The fraction held back as a test split; none.", float),
     _SET,
     _OVERWRITE,
     show=_show_manifest,
 )
 
-# %% ../nbs/cli.ipynb #7484f0a5
+# %% ../nbs/cli.ipynb #2bc95a5c
 _command(
     "eval",
     "Score a model in bits per byte, or on tasks.",
@@ -256,7 +256,7 @@ _command(
     _flag("--max-tokens N", "Score only the first N targets.", int),
     _flag("--batch-size N", "Windows at a time; it does not affect the score.", int),
     *_READING,
-    _flag("--precision TYPE", "float32, which is exact on every device; or bfloat16."),
+    _flag("--precision TYPE", "float32, which is the most precise; or bfloat16."),
     _flag("--adapt", "Dynamic evaluation: go on learning from the text once it has been scored.", bool),
     _flag("--losses FILE", "Write the losses by document and by token, as JSON Lines."),
     _SET,
@@ -306,7 +306,7 @@ def _sample(
     texts = gptlab.sample(model, prompt, stream=_printer(out), count=count, chat=turns if chat else False, **given)
     return {"text": texts[0], "texts": texts, "warnings": noted()}
 
-# %% ../nbs/cli.ipynb #8aca99a0
+# %% ../nbs/cli.ipynb #ea8b23a2
 _SAMPLING = [
     _flag("--temperature X", "Lower is safer, and 0 takes the likeliest token; 0.7, but not for repeats.", float),
     _flag("--top-k K", "Draw only from the K likeliest tokens.", int),
@@ -330,7 +330,7 @@ _command(
 )
 _command(
     "sample",
-    "Write text with a model.",
+    "Generate text with a model.",
     _sample,
     _MODEL,
     _flag("--prompt TEXT", "Text to continue."),

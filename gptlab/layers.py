@@ -6,7 +6,7 @@
 __all__ = ['Module', 'Linear', 'Embedding', 'RMSNorm', 'LayerNorm', 'split_heads', 'Flow', 'ModelConfig', 'check_heads',
            'LanguageModel', 'Parts', 'is_head', 'roles']
 
-# %% ../nbs/layers.ipynb #51198f7d
+# %% ../nbs/layers.ipynb #ddef81ad
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,11 +15,11 @@ from typing import Any, ClassVar, NamedTuple
 import equinox as eqx
 
 from . import ops
-from .attention import attention, cached_attention
 from .backend import Array, namespace
 from .core.files import InputError
 from .core.plugins import latest
 from .core.settings import setting
+from .masked_attention import attention, cached_attention
 from .tensors import state_dict
 
 # %% ../nbs/layers.ipynb #cc68b5da
@@ -182,7 +182,7 @@ def check_heads(dim: int, num_heads: int, num_kv_heads: int = 0, rotary: bool = 
     if num_kv_heads and num_heads % num_kv_heads:
         raise InputError(f"model.num_heads ({num_heads}) must be a multiple of model.num_kv_heads ({num_kv_heads}).")
 
-# %% ../nbs/layers.ipynb #e8a06ec7
+# %% ../nbs/layers.ipynb #7b2a6cd0
 class LanguageModel(Module):
     "The base of every architecture. A subclass is built as `Model(config, init)`."
 
@@ -221,7 +221,7 @@ class LanguageModel(Module):
         return nats
 
     def settings_at(self, spent: float) -> dict[str, Any]:
-        "Settings that differ from `config` when this share of the budget is spent. They must not change any shape."
+        "Settings that differ from `config` when this fraction of the budget is spent. They must not change any shape."
         return {}
 
     def rows_used(self, tokens: Array) -> dict[str, Array]:

@@ -72,9 +72,9 @@ def is_abstract(tree: Tree) -> bool:
 def cast(params: Tensors, precision: str) -> Tensors:
     return {name: w.astype(getattr(namespace(w), precision)) for name, w in params.items()}
 
-# %% ../nbs/tensors.ipynb #1af24685
+# %% ../nbs/tensors.ipynb #29ad9ad4
 class Init:
-    "An initializer: it draws a model's starting weights. With `names`, each draw has a random stream of its own."
+    "An initializer: it draws a model's initial weights. With `names`, each draw has a random stream of its own."
 
     def __init__(self, seed: int | None, names: Iterable[str] = ()) -> None:
         self._seed, self._names, self.drawn = seed, iter(names), list[tuple[Array, str]]()

@@ -1,66 +1,235 @@
-"""What the lessons share: one text, and short ways to train on it and to score the result. Lesson 7 opens `fit` up."""
+"""What the lessons share: one text, one model that each of them improves, and its scoreboard.
+
+Every function here is explained by a lesson before it is used without comment.
+"""
 
 import functools
+import hashlib
+import inspect
+import json
+import lzma
+from pathlib import Path
+from typing import NamedTuple
 
 import jax
 import matplotlib.pyplot as plt
 import numpy as np
+import optax
+import safetensors.numpy
 from cycler import cycler
+from IPython.display import Markdown, display
 
+import gptlab
+from gptlab import ops
 from gptlab.architectures import build_model
 from gptlab.backend import get_backend
+from gptlab.core.files import cache_dir, locked, write_bytes
 from gptlab.core.plots import COLORS
 from gptlab.core.settings import build
-from gptlab.data.catalogue import python_docs
+from gptlab.data.bpe import train_bpe
 from gptlab.data.loader import Batches
 from gptlab.data.shards import Tokens
+from gptlab.nn.induction_init import init_induction
+from gptlab.nn.ngrams import fit_ngrams, with_ngrams
 from gptlab.optimizers import OptimizerConfig
 from gptlab.schedules import ScheduleConfig
+from gptlab.tensors import state_dict, with_tensors
 from gptlab.training.config import TrainConfig
-from gptlab.training.loop import Callback, Trainer
+from gptlab.training.loop import Trainer
 
-SMALL = {"vocab_size": 257, "dim": 64, "num_layers": 2, "num_heads": 2, "context": 64}
-TINY = SMALL | {"dim": 32, "num_layers": 1, "context": 32}
+HERE = Path(__file__).resolve().parent
 
 plt.rcParams.update({"axes.prop_cycle": cycler(color=COLORS), "axes.spines.top": False, "axes.spines.right": False})
 plt.rcParams.update({"figure.figsize": (5.5, 3), "figure.constrained_layout.use": True, "legend.frameon": False})
 
 
+def close(got, expected, tolerance=1e-5):
+    """Assert that two arrays have the same shape, and nearly the same values."""
+    got, expected = np.asarray(got, float), np.asarray(expected, float)
+    np.testing.assert_allclose(got, expected, rtol=0, atol=tolerance, equal_nan=False, strict=True)
+
+
+def show_source(function):
+    display(Markdown(f"```python\n{inspect.getsource(function)}```"))
+
+
+class Splits(NamedTuple):
+    train: object
+    val: object
+    test: object
+    dev: object  # for the few numbers that are fitted after training, in lesson 14
+
+
 @functools.cache
 def texts():
-    """Python's documentation, cut between two documents: about a megabyte to train on, and 16,000 characters."""
-    documents = python_docs()
-    return "".join(documents[40:])[:1_000_000], "".join(document[:1000] for document in documents[:40])[:16_000]
+    """Python's documentation, split between documents. Of a held-out document, only the start is used."""
+    documents = json.loads(lzma.decompress((HERE / "course_text/python-3.11-docs.json.xz").read_bytes()))
+    starts = [document[:2500] for document in documents]
+    return Splits(*map("".join, (documents[75:], starts[:30], starts[30:60], starts[60:75])))
 
 
-def ids_of(text):
-    """The bytes of a text as an array. Tokens stay as they are."""
-    return np.frombuffer(text.encode(), np.uint8).astype(np.int32) if isinstance(text, str) else text
+@functools.cache
+def tokenizer():
+    return train_bpe([texts().train[:300_000]], 1024)
 
 
-class _Losses(Callback, list):
-    def on_record(self, trainer, record):
-        self.append(record["train_loss"])
+@functools.cache
+def tokens():
+    return Splits(*map(tokenizer().encode, texts()))
 
 
-def fit(shape=SMALL, steps=300, optimizer=None, schedule=None, seed=0, text=None):
-    """A model trained on 16 rows a step, and its loss after every 10. `optimizer` and `schedule` are settings."""
-    batches = Batches([Tokens([ids_of(texts()[0] if text is None else text)])], shape["context"], seed=seed)
-    config, losses = TrainConfig(steps=steps, batch_size=16, seed=seed, log_every=10), _Losses()
-    recipe = build(OptimizerConfig, optimizer or {}, "optimizer"), build(ScheduleConfig, schedule or {}, "schedule")
-    trainer = Trainer(build_model(shape, seed), batches, get_backend("jax"), config, *recipe, [losses])
+def _context(model):
+    return model.config.context if hasattr(model, "config") else 64
+
+
+def token_bits(model, ids):
+    """The loss of each token but the first, in bits. `model` maps (batch, time) tokens to logits."""
+    context, bits = _context(model), []
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(ids, (0, context - 1)), context + 1)[::context]
+    for batch in np.split(windows, range(16, len(windows), 16)):
+        logits = np.asarray(model(batch[:, :-1]))
+        bits.append((ops.logsumexp(logits) - ops.gather(logits, batch[:, 1:])).ravel() / np.log(2))
+    return np.concatenate(bits)[: len(ids) - 1]
+
+
+def bpb(model, text=None):
+    """A model's loss in bits per byte. By default, on the validation text."""
+    ids = tokens().val if text is None else tokenizer().encode(text)
+    return float(token_bits(model, ids).sum() / tokenizer().count_bytes(ids[1:], ids[:-1]).sum())
+
+
+def sample(model, prompt="Return the", count=60, temperature=0.7):
+    """Print what a model generates after `prompt`."""
+    ids, context, rng = tokenizer().encode(prompt).tolist(), _context(model), np.random.default_rng(0)
+    for _ in range(count):
+        window = ids[-context:]
+        logits = np.float64(model(np.int32([window + [0] * (context - len(window))]))[0, len(window) - 1])
+        weights = np.exp((logits - logits.max()) / temperature)
+        ids.append(rng.choice(len(weights), p=weights / weights.sum()))
+    print(tokenizer().decode(ids))
+
+
+def train(forward, params, optimizer, steps=600, schedule=lambda step: 1.0, data=None):
+    """The parameters after training, and the loss of each step in nats."""
+
+    def loss(params, batch):
+        logits = forward(params, batch[:, :-1])
+        return optax.softmax_cross_entropy_with_integer_labels(logits, batch[:, 1:]).mean()
+
+    @jax.jit
+    def step(params, state, batch, scale):
+        value, gradients = jax.value_and_grad(loss)(params, batch)
+        updates, state = optimizer.update(gradients, state, params)
+        return jax.tree.map(lambda w, update: w + scale * update, params, updates), state, value
+
+    batches = Batches([Tokens([tokens().train if data is None else data])], context=64)
+    state, losses = optimizer.init(params), []
+    for i in range(steps):
+        params, state, value = step(params, state, batches.rows(first=16 * i, count=16), float(schedule(i)))
+        losses.append(value)
+    return jax.tree.map(np.asarray, params), np.array(losses)
+
+
+def in_groups(for_matrices, for_the_rest):
+    """One optimizer from two: the first gets the matrices in the blocks, and the second gets the other tensors."""
+
+    def split(tensors):
+        matrices = {name: w for name, w in tensors.items() if name.startswith("blocks.") and name.endswith(".weight")}
+        return matrices, {name: w for name, w in tensors.items() if name not in matrices}
+
+    def init(params):
+        return [rule.init(part) for rule, part in zip(rules, split(params))]
+
+    def update(grads, states, params):
+        first, second = (rule.update(*each) for rule, *each in zip(rules, split(grads), states, split(params)))
+        return first[0] | second[0], [first[1], second[1]]
+
+    rules = for_matrices, for_the_rest
+    return optax.GradientTransformation(init, update)
+
+
+SHAPE = {"vocab_size": 1024, "dim": 64, "num_layers": 2, "num_heads": 2, "context": 64, "tie_embeddings": False}
+
+# From lesson 8 on, our model is a set of gptlab's settings. These are the changes that each lesson makes.
+CHANGES = {
+    8: {f"model.{name}": value for name, value in SHAPE.items()}
+    | {"optimizer.name": "muon", "optimizer.lr": 0.04, "optimizer.adam_lr": 0.02, "optimizer.momentum": 0.9}
+    | {"schedule.warmdown": 0.7, "schedule.momentum_warmup": 0}
+    | {"train.steps": 600, "train.batch_size": 16, "train.precision": "float32"},
+    9: {"train.head_start": True, "model.tie_embeddings": True, "model.embed_std": 0.05, "model.rope_base": 1e6}
+    | {"model.context": 128, "train.batch_size": 8},
+    11: {"model.bigram_rows": 16384, "optimizer.lazy_rows": True},
+    12: {"model.dim": 96, "model.num_heads": 3, "train.steps": 800},
+}
+
+
+def recipe(lesson):
+    """Our model's settings at the end of a lesson."""
+    return {key: value for number in CHANGES if number <= lesson for key, value in CHANGES[number].items()}
+
+
+def section(settings, name):
+    return {key.partition(".")[2]: value for key, value in settings.items() if key.startswith(f"{name}.")}
+
+
+def fit(settings, callbacks=(), data=None, model=None):
+    """A new model, or `model`, trained as `settings` say."""
+    config = build(TrainConfig, section(settings, "train"), "train")
+    optimizer = build(OptimizerConfig, section(settings, "optimizer"), "optimizer")
+    schedule = build(ScheduleConfig, section(settings, "schedule"), "schedule")
+    if model is None:
+        model = build_model(section(settings, "model"), config.seed)
+        model = init_induction(model) if config.head_start else model  # lesson 9
+    batches = Batches([Tokens([tokens().train if data is None else data])], model.config.context, seed=config.seed)
+    trainer = Trainer(
+        model, batches, get_backend("jax", kernels=config.kernels), config, optimizer, schedule, callbacks
+    )
     trainer.fit()
-    return trainer.model(), np.array(losses[-(steps // 10) :])
+    return trainer.model()
 
 
-@jax.jit
-def _bits(model, rows):
-    log_probs = jax.nn.log_softmax(model(rows[:, :-1]))
-    return -jax.numpy.take_along_axis(log_probs, rows[:, 1:, None], -1).ravel() / np.log(2)
+@functools.cache
+def trained(lesson):
+    """Our model at the end of a lesson. It is trained once, and kept on disk until gptlab or this file changes."""
+    sources = [Path(__file__), *sorted(Path(gptlab.__file__).parent.rglob("*.py"))]
+    key = hashlib.sha256(repr(recipe(lesson)).encode() + b"".join(map(Path.read_bytes, sources))).hexdigest()
+    with locked(folder := cache_dir() / "course" / key[:16], wait=True):
+        if not (path := folder / "model.safetensors").exists():
+            write_bytes(path, safetensors.numpy.save(state_dict(fit(recipe(lesson)))))
+    return with_tensors(build_model(section(recipe(lesson), "model")), safetensors.numpy.load_file(path))
 
 
-def bits(model, text=None):
-    """What each token but the first costs the model, in bits. By default, of the held-out text."""
-    ids, context = ids_of(texts()[1] if text is None else text), model.config.context
-    rows = np.lib.stride_tricks.sliding_window_view(np.pad(ids, (0, context - 1)), context + 1)[::context]
-    return np.asarray(_bits(model, rows))[: len(ids) - 1]
+def mixed(model):
+    """`model`, mixed with counts of the training text's n-grams."""
+    return with_ngrams(model, fit_ngrams(model, tokens().train, tokens().dev, 6, get_backend("jax")))
+
+
+def saved_scores(lesson):
+    """What a lesson gave to `scoreboard`, when its notebook was last run and saved."""
+    for path in HERE.glob(f"{lesson:02}_*.ipynb"):
+        for cell in json.loads(path.read_bytes())["cells"]:
+            for output in cell.get("outputs", ()):
+                if "scores" in output.get("metadata", ()):
+                    return output["metadata"]["scores"]
+    return {}
+
+
+def scoreboard(lesson, scores):
+    """Show this lesson's validation losses under those of the earlier ones. The compressors are drawn as lines."""
+    own = {name: round(float(score), 4) for name, score in scores.items()}
+    rows = [(n, *row) for n in range(lesson + 1) for row in (own if n == lesson else saved_scores(n)).items()]
+    rows.sort(key=lambda row: (row[0], -row[2]))
+    lines = [row for row in rows if row[1] in ("xz", "PPMd")]
+    bars = [row for row in rows if row not in lines]
+    figure, ax = plt.subplots(figsize=(6, 0.9 + 0.27 * len(bars)))
+    labels, colors = [f"{n}. {name}" for n, name, _ in bars], ["C0" if n == lesson else "0.75" for n, _, _ in bars]
+    drawn = ax.barh(labels, [score for _, _, score in bars], color=colors)
+    ax.bar_label(drawn, fmt="%.2f", padding=3, bbox={"facecolor": "white", "linewidth": 0, "pad": 0.5})
+    for (_, name, score), side in zip(lines, ("left", "right")):
+        ax.axvline(score, color="C1", linestyle=":")
+        ax.text(
+            score, 1.01, f"{name} {score:.2f}", transform=ax.get_xaxis_transform(), ha=side, va="bottom", color="C1"
+        )
+    ax.set(xlabel="validation loss, bits per byte", xlim=(0, 3.3), ylim=(len(bars) - 0.4, -0.6))
+    plt.close(figure)
+    display(figure, metadata={"scores": own})

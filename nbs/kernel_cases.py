@@ -6,9 +6,10 @@ import jax
 import numpy as np
 
 from gptlab import ops
-from gptlab.attention import attention, cached_attention, rope
+from gptlab.attention import rope
 from gptlab.core.cpp_extension import kernel_threads, load_kernels
 from gptlab.layers import Flow, LanguageModel, Linear
+from gptlab.masked_attention import attention, cached_attention
 from gptlab.nn.losses import token_losses, training_loss
 from gptlab.optimizers import orthogonalize
 

@@ -106,6 +106,15 @@ def perturbed(model):
     return jax.tree.map(lambda x: x + 0.2 * rng.standard_normal(x.shape, np.float32), model)
 
 
+def optimized(optimizer, params, gradients, backend):
+    """The parameters after a step for each of `gradients`."""
+    state, params = backend.put((optimizer.init(params), params))
+    for grads in gradients:
+        updates, state = optimizer.update(backend.put(grads), state, params)
+        params = jax.tree.map(lambda w, change: w + change, params, updates)
+    return backend.numpy(params)
+
+
 @functools.cache
 def trained_model():
     """A small model of bytes, trained for a second or two on all but the last 12,000 characters of `TEXT`."""
@@ -115,7 +124,8 @@ def trained_model():
     from gptlab.data.shards import Tokens
     from gptlab.optimizers import OptimizerConfig
     from gptlab.schedules import ScheduleConfig
-    from gptlab.training.loop import TrainConfig, Trainer
+    from gptlab.training.config import TrainConfig
+    from gptlab.training.loop import Trainer
 
     model = build_model({"vocab_size": 257, "dim": 64, "num_layers": 2, "num_heads": 2, "context": 32}, seed=0)
     batches = Batches([Tokens([np.frombuffer(TEXT[:-12_000].encode(), np.uint8)])], 32)

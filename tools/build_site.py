@@ -45,7 +45,7 @@ def for_quarto(path: Path) -> Any:
         if re.match(r"#\s?\| exporti?\n", cell.source):
             code = cell.source.partition("\n")[2]
             only_imports = all(isinstance(node, ast.Import | ast.ImportFrom | ast.If) for node in ast.parse(code).body)
-            label = "Imports" if only_imports else "Machinery, for a second reading" * code.startswith("#| fold")
+            label = "Imports" if only_imports else "Library code, for a second reading" * code.startswith("#| fold")
             fold = f"#| code-fold: true\n#| code-summary: {label}\n" * bool(label)
             cell.source = "#| classes: exported\n" + fold + code.removeprefix("#| fold\n")
         cells.append(cell)
@@ -83,7 +83,9 @@ def broken_links(site: Path) -> list[str]:
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "site")
-        shutil.copytree(ROOT / "nbs", source, ignore=shutil.ignore_patterns("tests", "*.py", "__pycache__", ".*"))
+        shutil.copytree(
+            ROOT / "nbs", source, ignore=shutil.ignore_patterns("tests", "course_text", "*.py", "__pycache__", ".*")
+        )
         shutil.rmtree(source / "runs", ignore_errors=True)  # the playground's
         for path in source.rglob("*.ipynb"):
             nbformat.write(for_quarto(path), path)

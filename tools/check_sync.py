@@ -1,4 +1,4 @@
-"""Check that gptlab/ and README.md are what the notebooks export, and that no output names a local path."""
+"""Check that gptlab/ and README.md are what the notebooks export, and that their stored outputs are fresh."""
 
 import re
 import shutil
@@ -10,6 +10,7 @@ from pathlib import Path
 import nbformat
 
 from readme import ROOT, readme
+from stamps import unstamped
 
 
 def stale_modules() -> list[str]:
@@ -25,7 +26,7 @@ def stale_modules() -> list[str]:
 
 
 def stale_outputs() -> list[str]:
-    problems = []
+    problems = [f"{path.relative_to(ROOT)} has changed since its outputs were stored" for path in unstamped()]
     for path in sorted(ROOT.glob("nbs/**/*.ipynb")):
         outputs = [output for cell in nbformat.read(path, as_version=4).cells for output in cell.get("outputs", [])]
         texts = [output.get("text") or output.get("data", {}).get("text/plain", "") for output in outputs]

@@ -1,6 +1,6 @@
 """Bring edited notebooks up to date: format, export, run, and store clean outputs.
 
-With no arguments, it takes the notebooks that differ from the last commit.
+With no arguments, it takes the notebooks that differ from the last commit, or whose outputs are out of date.
 """
 
 import os
@@ -15,12 +15,13 @@ from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 
 from readme import ROOT, readme
+from stamps import needs_stamp, stamp, unstamped
 
 
 def changed() -> list[Path]:
     listing = ["git", "ls-files", "--modified", "--others", "--exclude-standard", "nbs/*.ipynb"]
     names = subprocess.check_output(listing, cwd=ROOT, text=True).splitlines()
-    return [ROOT / name for name in sorted(set(names)) if (ROOT / name).exists()]
+    return sorted({*unstamped(), *(ROOT / name for name in names if (ROOT / name).exists())})
 
 
 def execute(path: Path) -> bool:
@@ -47,9 +48,11 @@ def execute(path: Path) -> bool:
         if path.parent.name == "nbs" and re.match(r"# Solution|(#\| exporti?\n)?#\| (hide|fold)", cell.source):
             cell.metadata["jupyter"] = {"source_hidden": True}  # JupyterLab folds it
         if cell.cell_type == "code":
-            cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
+            cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr" and needs_stamp(path)]
     nbformat.write(notebook, path)
     subprocess.run(["nbdev_clean", "--fname", path], check=True)
+    if needs_stamp(path):
+        stamp(path)
     return True
 
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['check']
 
-# %% ../../nbs/commands/check_machine.ipynb #4d12c5c5
+# %% ../../nbs/commands/check_machine.ipynb #aabd4ff5
 import functools
 import platform
 import tempfile
@@ -17,7 +17,7 @@ import jax
 import numpy as np
 
 from ..architectures import build_model
-from ..attention import attention, plain_attention, rope
+from ..attention import plain_attention, rope
 from ..backend import Array, Backend, JaxBackend, Tree, as_float32, choose_precision, get_backend
 from ..core.cpp_extension import load_kernels
 from ..core.devices import attention_kernel, unused_gpu
@@ -27,8 +27,9 @@ from ..core.settings import build, specified
 from ..data.catalogue import python_docs
 from ..data.loader import Batches
 from ..data.shards import Tokens
-from ..evaluation.bpb import EvalConfig, Evaluator
+from ..evaluation.evaluator import EvalConfig, Evaluator
 from ..layers import LanguageModel
+from ..masked_attention import attention
 from ..optimizers import OptimizerConfig
 from ..run.folder import describe_platform, library_version
 from ..schedules import ScheduleConfig

@@ -29,7 +29,7 @@ from ..quant.budget import ArtifactConfig, Compressor
 from ..tensors import Tensors, state_dict, with_tensors
 from ..training.checkpoints import Checkpoint, load_checkpoint
 
-# %% ../../nbs/commands/check_model.ipynb #4cc98888
+# %% ../../nbs/commands/check_model.ipynb #a3ee5132
 def check_causal(model: LanguageModel, tokens: Array, backend: Backend, positions: Sequence[int] = ()) -> str:
     "What is wrong, if changing the tokens from any of `positions` on changes what came before. By default, from each."
     forward, params = backend.jit(lambda params, x: with_tensors(model, params)(x)), backend.put(state_dict(model))
@@ -43,7 +43,7 @@ def check_causal(model: LanguageModel, tokens: Array, backend: Backend, position
         if moved[0, :position].any():
             return f"the logits at position {moved[0].any(-1).argmax()} depend on the token at {position} or later"
         if moved[1:].any():
-            return "one row of a batch depends on another"
+            return "one sequence of a batch depends on another"
     return ""
 
 # %% ../../nbs/commands/check_model.ipynb #1f8ba3f2

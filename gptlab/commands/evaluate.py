@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/commands/evaluate.ipynb #d752592a
+# %% ../../nbs/commands/evaluate.ipynb #269faefa
 import codecs
 import os
 import re
@@ -30,8 +30,9 @@ from ..data.shards import Tokens
 from ..data.tasks import Tasks, read_tasks
 from ..data.tokenizers import Tokenizer
 from ..evaluation.baselines import compressor_baselines, in_words
-from ..evaluation.bpb import EvalConfig, Evaluator, Score, summarize
+from ..evaluation.bpb import Score
 from ..evaluation.dynamic import DynamicEvaluator
+from ..evaluation.evaluator import EvalConfig, Evaluator, summarize
 from ..layers import LanguageModel
 from ..quant.artifact import SavedModel
 from ..run.config import Settings, as_overrides
@@ -160,7 +161,7 @@ def _report(figures: dict[str, Any], about: dict[str, Any]) -> Report:
     text += f" It counts {about.get('counts')}." * ("counts" in about) + in_words(figures)
     return Report(figures | {"protocol": about}, shown, table, text)
 
-# %% ../../nbs/commands/evaluate.ipynb #6249a313
+# %% ../../nbs/commands/evaluate.ipynb #2743acf4
 def _task_report(scorer: TextScorer, tasks: Tasks, limit: int | None) -> Report:
     began, named = time.perf_counter(), read_tasks(tasks, limit)
     found = {name: task_figures(items, score_items(scorer, items, name)) for name, items in named.items()}
@@ -188,7 +189,7 @@ def evaluate(
     set: Settings | None = None,  # Any other `data` or `eval` settings
     losses: PathLike | None = None,  # Also write the losses, by document and by token, to this JSON Lines file
     adapt: bool = False,  # Go on learning from the text once it has been scored
-    precision: str | None = None,  # Of the arithmetic; float32 is exact on every device
+    precision: str | None = None,  # Of the arithmetic; float32 is the most precise
     tasks: Tasks | None = None,  # Score these instead: blimp, lambada, hellaswag, arc_easy, piqa, or your own files
     limit: int | None = None,  # A seeded sample of so many items of each task
     chat: bool = False,  # Put each item's context as a user's turn, in the model's chat template

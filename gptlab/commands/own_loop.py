@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['TextData', 'open_data']
 
-# %% ../../nbs/commands/own_loop.ipynb #f8525c33
+# %% ../../nbs/commands/own_loop.ipynb #87ad4f07
 import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -22,7 +22,7 @@ from ..data.config import DataConfig, Sources, as_settings
 from ..data.contamination import Fingerprint
 from ..data.datasets import open_run_data, seen_in
 from ..data.loader import Batches
-from ..evaluation.bpb import EvalConfig, Evaluator, summarize
+from ..evaluation.evaluator import EvalConfig, Evaluator, summarize
 from ..layers import Flow, LanguageModel, ModelConfig
 from ..run.provenance import overlap_of
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/commands/quantize.ipynb #c7c29b91
+# %% ../../nbs/commands/quantize.ipynb #52c97e45
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -23,7 +23,7 @@ from ..data.config import Sources
 from ..data.contamination import UNKNOWN, Fingerprint, is_private, origin_name, remember
 from ..data.datasets import RunData
 from ..evaluation.baselines import compressor_baselines
-from ..evaluation.bpb import Evaluator, summarize
+from ..evaluation.evaluator import Evaluator, summarize
 from ..layers import LanguageModel
 from ..quant.artifact import SavedModel, load_artifact, parse_artifact, remember_source, with_score
 from ..quant.budget import ArtifactConfig, Compressor, write_artifact

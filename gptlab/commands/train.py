@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['run_layers', 'train']
 
-# %% ../../nbs/commands/train.ipynb #37bf018d
+# %% ../../nbs/commands/train.ipynb #c0364b72
 import gc
 import os
 from collections.abc import Mapping, Sequence
@@ -23,7 +23,7 @@ from ..core.settings import specified
 from ..data.config import Sources
 from ..data.contamination import remember
 from ..data.sources import from_pipe
-from ..optimizers import given_optimizer
+from ..nn.optimizer_registry import given_optimizer
 from ..run.callbacks import explaining_the_end, making_room, preparing_to_score, stopping_on_signals, trainer_for
 from ..run.config import Overrides, Settings, as_overrides, file_overrides, substitute
 from ..run.folder import describe_platform, record_start
@@ -117,7 +117,7 @@ def run_layers(
         folder = _folder(out, layers, resume) if out is not None else env.folder / "run" if env else None
         return run_in(folder, layers, resume, overwrite, [*golf_callbacks(env), *callbacks])
 
-# %% ../../nbs/commands/train.ipynb #be9061c7
+# %% ../../nbs/commands/train.ipynb #4334fb84
 def train(
     data: Sources | None = None,  # A dataset name, a text file, a folder, a glob, an archive, a table or tokens
     *,
@@ -138,7 +138,7 @@ def train(
     overwrite: bool = False,
     golf_env: bool = False,  # Take settings from parameter golf's environment variables
     callbacks: Sequence[Callback] = (),
-    optimizer: Any = None,  # A name; or on JAX an Optax optimizer, or a function from a rate to one
+    optimizer: Any = None,  # A name; or on JAX an Optax optimizer, or a function from a learning rate to one
 ) -> Report:
     "Train a model, score it, and save it in a run folder."
     flags = {"data.source": data, "preset": preset, "train.steps": steps, "train.seconds": seconds, "note": note}

@@ -16,7 +16,7 @@ from ..core.settings import coerce, setting
 from .catalogue import catalogue
 from .sources import ReadOptions, from_pipe
 
-# %% ../../nbs/data/config.ipynb #a1c6c449
+# %% ../../nbs/data/config.ipynb #bbf0d786
 @dataclass(frozen=True)
 class DataConfig:
     "Where the text comes from, and how it becomes tokens."
@@ -24,8 +24,8 @@ class DataConfig:
     source: str = setting("python-docs", "A dataset name, a text file, a folder, a glob, a table, or a token folder")
     val: str = setting("", "Validation text of its own, in place of the end of the source")
     test: str = setting("", "Test text of its own")
-    val_fraction: float = setting(0.1, "Share of the source held back for validation", low=0)
-    test_fraction: float = setting(0.0, "Share of the source held back as a test split", low=0, below=1)
+    val_fraction: float = setting(0.1, "Fraction of the source held back for validation", low=0)
+    test_fraction: float = setting(0.0, "Fraction of the source held back as a test split", low=0, below=1)
     overlap: Literal["refuse", "drop-val", "drop-train"] = setting(
         "drop-train", "What to do with a held-back document that is also a training document"
     )

@@ -87,7 +87,7 @@ class Fingerprinter:
         self._done, self._hashes = Fingerprint(_smallest(self._done.marks, *self._hashes)), []
         return self._done
 
-# %% ../../nbs/data/contamination.ipynb #929507e1
+# %% ../../nbs/data/contamination.ipynb #b0b1c544
 def _covered(seen: Fingerprint, letters: bytes) -> int | None:
     starts, hashes = _marks(letters)
     starts, hashes = starts[seen.samples(hashes)], hashes[seen.samples(hashes)]
@@ -100,7 +100,7 @@ def _covered(seen: Fingerprint, letters: bytes) -> int | None:
 
 
 def share_seen(seen: Fingerprint, texts: Iterable[bytes]) -> float | None:
-    "The share of `texts` that lies in passages of `seen`; None if there is too little to tell."
+    "The fraction of `texts` that lies in passages of `seen`; None if there is too little to tell."
     covered = total = 0
     for text in texts:
         if (count := _covered(seen, letters := text.translate(None, _SPACES))) is not None:
@@ -130,14 +130,14 @@ def fingerprint_of(tokens: Tokens, tokenizer: Tokenizer | None) -> Fingerprint:
         maker.add(text)
     return maker.result()
 
-# %% ../../nbs/data/contamination.ipynb #5f33df19
+# %% ../../nbs/data/contamination.ipynb #b09ed144
 LARGE_OVERLAP = 0.1
 
 
 def overlap(
     seen: Fingerprint, scored: Sequence[tuple[Tokens, int]], tokenizer: Tokenizer | None, what: str
 ) -> float | None:
-    "The share of some tokens, each up to a last target, that the model trained on. A large one gets a warning."
+    "The fraction of some tokens, each up to a last target, that the model trained on. A large one gets a warning."
     if tokenizer is None or not (seen.complete or len(seen.marks)):
         return None
     share = share_seen(seen, (text for tokens, last in scored for text in _spelt(tokens, tokenizer, last + 1)))

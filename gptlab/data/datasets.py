@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FITTED', 'fit_tokenizer', 'locate', 'open_tokens', 'has_conversations', 'open_dataset', 'prepare']
 
-# %% ../../nbs/data/datasets.ipynb #8b5a2c5f
+# %% ../../nbs/data/datasets.ipynb #609c3936
 import functools
 import hashlib
 import json
@@ -23,6 +23,7 @@ import numpy as np
 from ..core.files import InputError, PathLike, cache_dir, did_you_mean, locked, read_json, reading, say
 from ..core.logging import gathering, note, with_warnings
 from ..core.settings import build
+from .bpe import train_bpe
 from .catalogue import catalogue, fetch
 from .chat import are_conversations, open_conversations
 from .chat_tokens import ChatTokenizer
@@ -35,7 +36,7 @@ from .sources import from_pipe
 from .splits import Corpus
 from .token_formats import check_same_tokenizer, open_foreign
 from .tokenizer_files import open_tokenizer
-from .tokenizers import CharTokenizer, Tokenizer, train_bpe
+from .tokenizers import CharTokenizer, Tokenizer
 
 # %% ../../nbs/data/datasets.ipynb #3b4239dc
 _BPE_SAMPLE = 10_000_000

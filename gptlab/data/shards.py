@@ -5,13 +5,14 @@
 # %% auto #0
 __all__ = ['Shard', 'write_shard', 'open_shard', 'Tokens', 'Dataset']
 
-# %% ../../nbs/data/shards.ipynb #a6f8ce2f
+# %% ../../nbs/data/shards.ipynb #dd514d4f
 import functools
 import hashlib
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -160,3 +161,20 @@ class Dataset:
         if name not in self.splits:
             raise InputError(f"{self.name} has no '{name}' split, only: {', '.join(self.splits)}.")
         return self.splits[name]
+
+# %% ../../nbs/data/shards.ipynb #eba6b223
+def conversation_row(tokens: Tokens, context: int, number: int) -> np.ndarray:
+    "A row that begins with a conversation, or with a part of a long one. What is no answer is stored as -2 - id."
+    assert tokens.starts is not None and tokens.answers is not None
+    number, which = divmod(number, len(tokens.starts))
+    start, stop = [*tokens.starts[which : which + 2].tolist(), len(tokens)][:2]
+    parts = np.unique(np.flatnonzero(tokens.answers[start + 1 : stop]) // context)  # those that hold an answer
+    start += context * int(parts[number % len(parts)])
+    row = tokens.read(start, start + context + 1)
+    return np.where(tokens.answers[start : start + len(row)], row, -2 - row)
+
+
+def visible(rows: Any) -> Any:
+    "The tokens that a model reads in `rows`. Padding, which is -1, becomes 0."
+    xp = rows.__array_namespace__()
+    return xp.maximum(rows, xp.maximum(-2 - rows, 0))

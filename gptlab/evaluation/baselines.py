@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/evaluation/baselines.ipynb #1596b961
+# %% ../../nbs/evaluation/baselines.ipynb #e1c8cfc8
 import hashlib
 import lzma
 from collections.abc import Mapping, Sequence
@@ -20,7 +20,7 @@ from ..core.files import InputError, cache_dir, read_json, write_json
 from ..data.datasets import RunData
 from ..data.shards import Tokens
 from ..data.tokenizers import Tokenizer
-from .bpb import Evaluator
+from .evaluator import Evaluator
 
 # %% ../../nbs/evaluation/baselines.ipynb #3f3b8520
 def _xz(before: bytes, text: bytes) -> int:

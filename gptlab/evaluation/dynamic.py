@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/evaluation/dynamic.ipynb #bc5146c3
+# %% ../../nbs/evaluation/dynamic.ipynb #e76358fc
 import functools
 import itertools
 import math
@@ -19,8 +19,8 @@ import numpy as np
 from .. import ops
 from ..backend import Array, Backend, namespace
 from ..data.shards import Tokens
-from .bpb import Evaluator
 from .decoding import empty_cache
+from .evaluator import Evaluator
 from ..layers import Flow, LanguageModel, hidden_states, logits_from, roles
 from ..nn.precision import in_precision
 from ..tensors import Tensors, abstract, state_dict, with_tensors
@@ -144,9 +144,9 @@ class _Counts:
         self.past = (self.past << self.BITS | target + 1) & self.MASKS[-1]
         return known
 
-# %% ../../nbs/evaluation/dynamic.ipynb #22079dd9
+# %% ../../nbs/evaluation/dynamic.ipynb #1ec4dbcc
 def _lookalikes(past: tuple[Array, Array], features: Array, targets: Array) -> tuple[Any, Any]:
-    "For each new position: its best likeness to an earlier one, and the share of their votes that its target got."
+    "For each new position: its best likeness to an earlier one, and the fraction of their votes that its target got."
     xp, count = namespace(features), len(targets)
     new = ops.rms_norm(features) * features.shape[1] ** -0.5
     seen, followers = xp.concatenate([past[0], new]), xp.concatenate([past[1], targets])

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['result_of', 'ablate']
 
-# %% ../../nbs/experiments/ablation.ipynb #e7e40b8e
+# %% ../../nbs/experiments/ablation.ipynb #44f3522c
 import itertools
 import re
 from collections.abc import Mapping, Sequence
@@ -26,11 +26,12 @@ from ..evaluation.metrics import lookup, sign_of
 from .compare import comparability_warnings
 from .paper import Exports, check_exports, paper_table, write_exports
 from .search_space import check_metric
-from .significance import judge, plot_verdicts, to_settle, verdict_table
+from .verdicts import judge, plot_verdicts, to_settle, verdict_table
 from ..nn.induction_init import can_init_induction
 from ..run.config import Config, Defaults, Overrides, Settings, as_overrides, file_overrides, strongest
 from ..run.setup import Setup, configure, set_up, starting_point, vary
-from ..training.loop import Callback, Diverged
+from ..training.loop import Callback
+from ..training.supervisor import Diverged
 from ..training.trackers import read_metrics
 
 # %% ../../nbs/experiments/ablation.ipynb #360be658
@@ -38,11 +39,11 @@ def _folder(out: Path, name: str, setup: Setup) -> Path:
     label = re.sub(r"[^\w.+-]+", "_", name).strip(".")[:60]
     return out / f"{label}-{setup.spec.without('train.seed').digest()[:8]}"
 
-# %% ../../nbs/experiments/ablation.ipynb #c6b7a395
+# %% ../../nbs/experiments/ablation.ipynb #aa4251f6
 def _plan(
     baseline: Config, base: list[Overrides], name: str, changes: Settings, metric: str, out: Path
 ) -> tuple[list[Overrides], Path, bool]:
-    "A variant's settings, its folder, and whether it must do without the head start that they ask for."
+    "A variant's settings, its folder, and whether it must do without the `head_start` that they ask for."
     try:
         layers = [Defaults({"log.sample_tokens": 0}), *vary(baseline, base, as_overrides(changes))]
         config = configure(layers, start := starting_point(layers))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['compare']
 
-# %% ../../nbs/experiments/compare.ipynb #99150412
+# %% ../../nbs/experiments/compare.ipynb #bde40ff0
 import itertools
 import json
 import math
@@ -29,7 +29,8 @@ from ..data.contamination import LARGE_OVERLAP
 from ..data.tasks import Tasks, read_tasks
 from ..evaluation.metrics import lookup, sign_of
 from .paper import Exports, check_exports, paper_table, write_exports
-from .significance import Scores, cost_of, paired, seeds_needed, to_settle
+from .significance import Scores, paired, seeds_needed
+from .verdicts import cost_of, to_settle
 from ..run.load import load
 from ..run.spec import RunSpec, differing
 from ..training.trackers import read_metrics

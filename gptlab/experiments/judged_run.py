@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['settle', 'judged_run']
 
-# %% ../../nbs/experiments/judged_run.ipynb #3c13a979
+# %% ../../nbs/experiments/judged_run.ipynb #908dab68
 import sys
 import traceback
 from collections.abc import Callable
@@ -24,7 +24,7 @@ from ..core.logging import gathering, noted
 from ..core.plots import comparable, series
 from ..core.plugins import PLUGINS, plugin
 from ..core.runtime import tune
-from ..evaluation.bpb import Evaluator, summarize
+from ..evaluation.evaluator import Evaluator, summarize
 from .ablation import result_of
 from .idea_file import idea_source, is_free
 from ..layers import LanguageModel

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/experiments/study.ipynb #8e8b8af6
+# %% ../../nbs/experiments/study.ipynb #2efc6bdd
 import itertools
 import json
 import math
@@ -24,7 +24,7 @@ from ..core.reports import Report, cell, text_table
 from ..evaluation.metrics import lookup
 from .paper import csv_table
 from .search_space import Plan
-from .significance import judge, plot_verdicts, verdict_table
+from .verdicts import judge, plot_verdicts, verdict_table
 from ..run.config import BEFORE_THEY_EXISTED, Overrides
 from ..run.setup import vary
 from ..run.spec import RunSpec
@@ -70,14 +70,15 @@ def trial_folder(folder: Path, number: int, seed: int = 0) -> Path:
     "`seed` counts a trial's runs from 0."
     return folder / "trials" / (f"{number:04}" + f"-seed{seed}" * bool(seed))
 
-# %% ../../nbs/experiments/study.ipynb #27cbcf34
+# %% ../../nbs/experiments/study.ipynb #0917aad7
 def older_defaults(folder: Path) -> Overrides:
     if not (path := folder / "study.db").is_file():
         return {}
     with reading(path, "a gptlab study"):
         then = require("optuna", "sweep").load_study(study_name="sweep", storage=_storage(path)).user_attrs["gptlab"]
-    older = {key: x for key, x in BEFORE_THEY_EXISTED.items() if key not in then["identity"]}
-    return older and older | {"data.overlap": "refuse"}  # the default of its day
+    older: Overrides = {key: x for key, x in BEFORE_THEY_EXISTED.items() if key not in then["identity"]}
+    older = older and older | {"data.overlap": "refuse"}  # the default of its day
+    return older | {key: x for key, x in then["identity"].items() if key == "optimizer.momentum"}  # a preset's may move
 
 # %% ../../nbs/experiments/study.ipynb #744fed48
 def job_for(plan: Plan, run: Path, params: Overrides, seed: int = 0) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from ..layers import Flow, ModelConfig, Parts
 from ..model import Golf, GolfAttention, GolfBlock, GolfConfig
 from ..tensors import Init
 
-# %% ../../nbs/nn/echo.ipynb #e35fc8cf
+# %% ../../nbs/nn/echo.ipynb #7b7db0b9
 @dataclass(frozen=True)
 class EchoConfig(GolfConfig):
     "Parameter golf's GPT, with shortcuts for copying."
@@ -29,7 +29,7 @@ class EchoConfig(GolfConfig):
         6, "Longest repeat that is looked for, to hint at the next token; 0 is no hint", low=0, below=17
     )
     key_offset: bool = setting(True, "Half of each key is not rotated, and comes from the position before")
-    token_shift: bool = setting(True, "Each branch also reads a learnt share of the position before")
+    token_shift: bool = setting(True, "Each branch also reads a learnt fraction of the position before")
     xsa: bool = setting(True, "Remove from each head's output its own position's value")
     members: int = setting(1, "Networks in an ensemble, which train apart and predict together", low=1, below=65)
 

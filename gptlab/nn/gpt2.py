@@ -31,7 +31,7 @@ from gptlab.layers import (
 )
 from ..tensors import Init, Tensors, state_dict
 
-# %% ../../nbs/nn/gpt2.ipynb #585a5571
+# %% ../../nbs/nn/gpt2.ipynb #07d93f3d
 @dataclass(frozen=True)
 class GPT2Config(ModelConfig):
     "GPT-2."
@@ -45,7 +45,7 @@ class GPT2Config(ModelConfig):
     attn_dropout: float = setting(
         0.0, "Dropout on attention weights, which rules out a GPU's fused kernels", low=0, below=1
     )
-    init: Literal["nanogpt", "nano-jax", "mlx"] = setting("nanogpt", "Whose starting weights to draw")
+    init: Literal["nanogpt", "nano-jax", "mlx"] = setting("nanogpt", "Whose initial weights to draw")
     positions: int = setting(
         0, "Rows in the table of positions, if there are more than `context`", low=0, below=1 << 24
     )

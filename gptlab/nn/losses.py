@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/nn/losses.ipynb #c436536b
+# %% ../../nbs/nn/losses.ipynb #b5ab5535
 from .. import ops
 from ..backend import Array
-from ..data.loader import visible
+from ..data.shards import visible
 from ..kernels import cpu
 from ..kernels.dispatch import uses_native
 from ..layers import Flow, LanguageModel, Linear, has_own_call, hidden_states, logits_from

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Menu', 'ArtifactConfig', 'bit_options', 'estimate_bytes', 'choose', 'OverBudget', 'Compressor']
 
-# %% ../../nbs/quant/budget.ipynb #1dd17f24
+# %% ../../nbs/quant/budget.ipynb #67ca547b
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,9 +21,9 @@ from ..core.files import InputError, progress_bar, write_bytes
 from ..core.logging import note
 from ..core.outputs import check_replaceable
 from ..core.settings import setting
-from ..data.loader import Batches, visible
-from ..data.shards import Tokens
-from ..evaluation.bpb import EvalConfig, Evaluator
+from ..data.loader import Batches
+from ..data.shards import Tokens, visible
+from ..evaluation.evaluator import EvalConfig, Evaluator
 from ..layers import LanguageModel, roles
 from ..nn.ensemble import networks
 from ..nn.ngrams import smaller_and_smaller, with_ngrams

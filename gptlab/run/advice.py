@@ -17,9 +17,9 @@ from ..core.files import to_json
 from ..core.plots import Records
 from .config import Config, as_overrides, resolve
 
-# %% ../../nbs/run/advice.ipynb #880d3458
+# %% ../../nbs/run/advice.ipynb #357434bf
 def _falls(records: Records) -> tuple[float, float] | None:
-    "How far the training and the validation loss fell in the later part of a run, as shares of the latter."
+    "How far the training and the validation loss fell in the later part of a run, as fractions of the latter."
     scored = [record for record in records if "evaluation" in record]
     logged = [(record["step"], record["train_loss"]) for record in records if "train_loss" in record]
     if len(scored) < 3 or len(logged) < 10:

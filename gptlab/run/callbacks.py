@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/run/callbacks.ipynb #a16aeb47
+# %% ../../nbs/run/callbacks.ipynb #11996f90
 import importlib
 import itertools
 import shlex
@@ -35,9 +35,10 @@ from .setup import Setup
 from ..schedules import ScheduleConfig, rate_at
 from ..training.checkpoints import Checkpoints
 from ..training.diagnostics import Diagnostics
-from ..training.loop import Callback, Diverged, Trainer
+from ..training.loop import Callback, Trainer
 from ..training.mirror import Mirror
 from ..training.step import Rounding
+from ..training.supervisor import Diverged
 from ..training.trackers import Guarded, ProgressBar, RunCallback, RunFiles, TensorBoard, WandB
 
 # %% ../../nbs/run/callbacks.ipynb #910315d2
@@ -61,13 +62,13 @@ class _Evaluate(Callback):
             if config.stop_accuracy is not None and figures["val_accuracy"] >= config.stop_accuracy:
                 trainer.stop("accuracy")
 
-# %% ../../nbs/run/callbacks.ipynb #ceca6814
+# %% ../../nbs/run/callbacks.ipynb #31475ccc
 def _misfits(schedule: ScheduleConfig, steps: int) -> Iterator[str]:
     if schedule.shape == "wsd" and schedule.warmdown > max(1, steps):
         median = np.median([rate_at(schedule, step, steps) for step in np.linspace(0, steps - 1, 101, dtype=int)])
         yield (
             f"schedule.warmdown is {schedule.warmdown:,.0f} steps, and this run has about {steps:,}, so its median "
-            f"learning rate is {median:.0%} of the peak. Give the warm-down as a share of the run, such as 0.5."
+            f"learning rate is {median:.0%} of the peak. Give the warm-down as a fraction of the run, such as 0.5."
         )
     if schedule.warmup > max(1, steps // 2):
         yield f"schedule.warmup is {schedule.warmup:,.0f} steps, so it is cut to half of this run's {steps:,} or so."

@@ -6,7 +6,7 @@
 __all__ = ['SECTIONS', 'Overrides', 'Settings', 'Config', 'as_overrides', 'setting_names', 'file_overrides', 'resolve',
            'with_absolute_paths', 'substitute']
 
-# %% ../../nbs/run/config.ipynb #482caa2f
+# %% ../../nbs/run/config.ipynb #322b1d96
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -19,8 +19,9 @@ from ..core.files import InputError, PathLike, check_version, did_you_mean
 from ..core.settings import build, coerce, read_settings
 from ..data.config import DataConfig
 from ..data.sources import from_pipe
-from ..evaluation.bpb import EvalConfig
-from ..optimizers import OptimizerConfig, optimizer_name, optimizer_settings
+from ..evaluation.evaluator import EvalConfig
+from ..nn.optimizer_registry import optimizer_name, optimizer_settings
+from ..optimizers import OptimizerConfig
 from ..quant.budget import ArtifactConfig
 from .auto_config import UNIT, ComputeBudget, auto_config
 from .presets import get_preset
@@ -144,9 +145,9 @@ def _outdated(merged: Overrides, layer: Overrides) -> list[str]:
     )
     return stale
 
-# %% ../../nbs/run/config.ipynb #f82a1fb3
+# %% ../../nbs/run/config.ipynb #dd59d345
 def _as_shares(merged: Overrides, keys: Iterable[str]) -> Overrides:
-    "Lengths in steps, as shares of the budget that they came with."
+    "Lengths in steps, as fractions of the budget that they came with."
     steps = coerce(merged.get("train.steps") or 0, int, "train.steps")
     lengths = {key: coerce(merged[key], float, key) for key in keys if key in merged}
     return {key: min(1, length / steps) for key, length in lengths.items() if length > 1 and steps > 0}

@@ -82,9 +82,9 @@ _WORKED_OUT: dict[str, Any] = {
     "RUN_ID": "",
 }
 
-# %% ../../nbs/run/golf_compat.ipynb #7fe4dfcd
+# %% ../../nbs/run/golf_compat.ipynb #a3c62bd6
 def _batch(v: Mapping[str, Any], context: int) -> Overrides:
-    "Its batches are counted in tokens, and ours in rows."
+    "Its batches are counted in tokens, and ours in sequences."
     if context < 1 or v["TRAIN_BATCH_TOKENS"] < context:
         raise InputError(
             f"TRAIN_BATCH_TOKENS ({v['TRAIN_BATCH_TOKENS']}) must hold a sequence of TRAIN_SEQ_LEN ({context})."

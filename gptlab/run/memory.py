@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['memory_bytes', 'with_accumulation', 'sizes', 'WillNotFit', 'check_fits']
 
-# %% ../../nbs/run/memory.ipynb #c3ab3bd2
+# %% ../../nbs/run/memory.ipynb #cd52e1e8
 import functools
 import hashlib
 import os
@@ -27,11 +27,12 @@ from ..core.logging import warn
 from ..layers import LanguageModel
 from ..nn.lora import with_adapters
 from ..nn.losses import count_chunks
+from ..nn.optimizer_registry import traits
 from ..nn.sharding import LARGE, map_rows
-from ..optimizers import assign_groups, traits
 from ..quant.budget import estimate_bytes
 from .config import Config
 from ..tensors import count_params, state_dict
+from ..training.param_groups import assign_groups
 
 # %% ../../nbs/run/memory.ipynb #c568dca2
 def _activations(config: Config, model: LanguageModel, device: Device, rows: int) -> float:
@@ -133,9 +134,9 @@ def check_fits(config: Config, backend: Backend) -> None:
             f"It will be squeezed to about {8 * room / found['n_params']:.1f} bits a weight."
         )
 
-# %% ../../nbs/run/memory.ipynb #5033593d
+# %% ../../nbs/run/memory.ipynb #8c30055f
 def _measure(backend: Backend) -> float:
-    "Operations a second in a training step: a usual share of what matrix products alone reach."
+    "Operations a second in a training step: a usual fraction of what matrix products alone reach."
     size, share, kind = (256, 0.25, np.float32) if backend.device == "cpu" else (1024, 0.1, np.float16)
     products = backend.jit(map_rows(lambda w, x: functools.reduce(ops.linear, [w] * 8, x), backend))
     x, w = backend.put_batch(np.ones((16 * size, size), kind)), backend.put(np.eye(size, dtype=kind))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/run/provenance.ipynb #24105702
+# %% ../../nbs/run/provenance.ipynb #0dd32b0e
 import os
 from collections.abc import Mapping
 from contextlib import suppress
@@ -20,7 +20,7 @@ from ..data.config import DataConfig, Sources, as_settings
 from ..data.contamination import PRIVATE, UNKNOWN, Fingerprint, fingerprint_of, is_private, overlap
 from ..data.datasets import RunData, hashes_of, open_dataset, open_run_data
 from ..data.shards import Tokens
-from ..evaluation.bpb import Evaluator
+from ..evaluation.evaluator import Evaluator
 from ..quant.artifact import SavedModel
 
 # %% ../../nbs/run/provenance.ipynb #c3508325
@@ -94,11 +94,11 @@ def seen_by(saved: SavedModel, config: DataConfig | None = None) -> Fingerprint:
                 return fingerprint_of(tokens, dataset.tokenizer) | Fingerprint(complete=is_all)
     return UNKNOWN
 
-# %% ../../nbs/run/provenance.ipynb #02261117
+# %% ../../nbs/run/provenance.ipynb #fe2a0142
 def overlap_of(
     seen: Fingerprint, evaluator: Evaluator, sets: Mapping[str, Tokens], what: str = "scored text"
 ) -> float | None:
-    "The share of what `evaluator` scores in `sets` that the model has trained on."
+    "The fraction of what `evaluator` scores in `sets` that the model has trained on."
     return overlap(
         seen, [(tokens, evaluator.last_target(tokens)) for tokens in sets.values()], evaluator.tokenizer, what
     )

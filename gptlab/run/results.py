@@ -184,7 +184,7 @@ def pack(run: Run, model: LanguageModel, steps: int = 0) -> dict[str, Any]:
     write_bytes(path, with_score(content, figures["artifact_val_bpb"]))
     return figures
 
-# %% ../../nbs/run/results.ipynb #7d2bed93
+# %% ../../nbs/run/results.ipynb #ccacbdc2
 _SHOWN = ["before_val_bpb", "val_bpb", "val_loss", "val_tokens", "val_bytes", "val_overlap", "raw_val_bpb"]
 _SHOWN += ["network_val_bpb", "test_bpb", "train_loss", "steps"]
 _SHOWN += ["train_time_ms", "n_params", "artifact_val_bpb", "artifact_bytes", "artifact_path", "plot_path"]
@@ -200,7 +200,7 @@ def _report(result: dict[str, Any], figure: Any) -> Report:
     text += f" It counts {result['protocol'].get('counts')}." * ("counts" in result["protocol"]) + in_words(result)
     if "sample" in result:
         prompt = result["sample_prompt"]
-        text += f"\n\nA sample{', in which the model writes what follows the ▸' * bool(prompt)}:\n\n"
+        text += f"\n\nA sample{', in which the model generates what follows the ▸' * bool(prompt)}:\n\n"
         text += prompt + "▸" * bool(prompt) + result["sample"].removeprefix(prompt)
     text += f"\n\n{result['advice']}" if result.get("advice") else ""
     return Report(result, _SHOWN, text=text, figure=figure)

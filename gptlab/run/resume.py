@@ -38,14 +38,14 @@ from ..training.checkpoints import Checkpoint, latest_checkpoint
 from ..training.mirror import Mirror, ids_of
 from ..training.trackers import RunCallback
 
-# %% ../../nbs/run/resume.ipynb #05a378b8
+# %% ../../nbs/run/resume.ipynb #afd37ced
 @dataclass
 class Run:
     "A run that is ready to train."
 
     folder: Path
     setup: Setup
-    model: LanguageModel  # with its starting weights
+    model: LanguageModel  # with its initial weights
     checkpoint: Checkpoint | None  # to resume from
     listeners: list[RunCallback] = field(default_factory=list)
     overlaps: dict[str, float | None] = field(default_factory=dict)  # of the validation and the test text

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/run/setup.ipynb #55581d6a
+# %% ../../nbs/run/setup.ipynb #d93939f4
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -29,11 +29,12 @@ from ..data.contamination import UNKNOWN, Fingerprint, origin_name
 from ..data.datasets import RunData, has_conversations, hashes_of, open_run_data, seen_in
 from ..data.loader import Batches
 from ..data.shards import Tokens
-from ..evaluation.bpb import Evaluator, Score, summarize
+from ..evaluation.bpb import Score
+from ..evaluation.evaluator import Evaluator, summarize
 from ..evaluation.generation import write_text
 from ..layers import LanguageModel, roles
 from ..nn.ensemble import networks
-from ..optimizers import USUAL_RATES, assign_groups, traits
+from ..nn.optimizer_registry import USUAL_RATES, traits
 from ..quant.artifact import SavedModel
 from .auto_config import ComputeBudget
 from .config import Config, Defaults, Overrides, as_overrides, resolve, strongest, with_absolute_paths
@@ -45,6 +46,7 @@ from .provenance import seen_by
 from .spec import RunSpec
 from ..tensors import state_dict
 from ..training.checkpoints import checksum
+from ..training.param_groups import assign_groups
 
 # %% ../../nbs/run/setup.ipynb #ce295b93
 def _idle(config: Config, model: LanguageModel, backend: Backend) -> list[tuple[Any, str, str, str]]:

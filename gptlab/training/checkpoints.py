@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['read_safetensors', 'checksum', 'Checkpoint', 'load_checkpoint', 'latest_checkpoint', 'Checkpoints']
 
-# %% ../../nbs/training/checkpoints.ipynb #ed020811
+# %% ../../nbs/training/checkpoints.ipynb #8b85cd3e
 import hashlib
 import json
 from collections.abc import Iterator
@@ -27,7 +27,8 @@ from ..data.tokenizers import Tokenizer
 from ..nn.lora import merged
 from ..quant.artifact import SavedModel
 from ..tensors import Tensors, load_tensors, state_dict
-from .loop import Callback, Progress, Trainer
+from .loop import Callback, Trainer
+from .stepper import Progress
 
 # %% ../../nbs/training/checkpoints.ipynb #bc73aa60
 def read_safetensors(path: PathLike) -> tuple[Tensors, dict[str, str]]:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/training/clock.ipynb #cc0b37ad
+# %% ../../nbs/training/clock.ipynb #d4459584
 import time
 from collections import deque
 from collections.abc import Callable, Mapping
@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from ..layers import LanguageModel, roles
-from ..optimizers import Group
 from ..schedules import Budget
+from .param_groups import Group
 
 # %% ../../nbs/training/clock.ipynb #f8618fa7
 class Clock:
@@ -33,9 +33,9 @@ class Clock:
         then, self._read_at = self._read_at, self.now()
         return self._read_at - then if self.running else 0.0
 
-# %% ../../nbs/training/clock.ipynb #9878485d
+# %% ../../nbs/training/clock.ipynb #fea5ab4a
 def logged_rate(model: LanguageModel, groups: Mapping[Group, float]) -> float:
-    "The peak rate that stands for the run."
+    "The peak learning rate that stands for the run."
     kinds = roles(model)
     main = max(
         groups, key=lambda group: (groups[group] > 0, sum(kinds.get(name) == "matrix" for name in group.tensors))

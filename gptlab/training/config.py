@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/training/config.ipynb #1b4bd865
+# %% ../../nbs/training/config.ipynb #bb72da21
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -15,12 +15,14 @@ from ..core.settings import setting
 from ..data.loader import Batches
 from ..layers import LanguageModel
 from ..nn.losses import count_chunks
-from ..optimizers import OptimizerConfig, assign_groups, traits
+from ..nn.optimizer_registry import traits
+from ..optimizers import OptimizerConfig
 from ..schedules import Budget
 from ..tensors import abstract
+from .param_groups import assign_groups
 from .step import Rounding, StepConfig
 
-# %% ../../nbs/training/config.ipynb #0b3a0936
+# %% ../../nbs/training/config.ipynb #92d668e7
 @dataclass(frozen=True)
 class TrainConfig:
     "The run's length, batch and arithmetic. It ends when any one of its budgets is spent."
@@ -30,9 +32,9 @@ class TrainConfig:
     seconds: float | None = setting(None, "Budget in seconds, compilation and evaluation left out", low=0)
     until: int | None = setting(None, "Stop at this step, and leave the schedule alone", low=0)
     stop_accuracy: float | None = setting(None, "Stop when a periodic evaluation reaches this accuracy", low=0)
-    batch_size: int = setting(32, "Rows in an update", low=1, below=1 << 20)
+    batch_size: int = setting(32, "Sequences in a step", low=1, below=1 << 20)
     accumulation: int = setting(0, "Micro-batches into which a batch is divided; 0 is as few as fit in memory", low=0)
-    seed: int = setting(0, "Seed of the starting weights, the batches and dropout", low=0, below=1 << 63)
+    seed: int = setting(0, "Seed of the initial weights, the batches and dropout", low=0, below=1 << 63)
     backend: Literal["auto", "jax", "mlx"] = setting("auto", "`auto` is MLX on Apple silicon, and JAX elsewhere")
     compile: Literal["auto", "on", "off"] = setting("auto", "Whether MLX compiles; `auto` is on for a GPU")
     kernels: Literal["auto", "native", "xla"] = setting(
@@ -47,7 +49,7 @@ class TrainConfig:
     logit_chunk: int = setting(0, "Tokens whose logits are made at once; 0 chooses by the vocabulary", low=0)
     z_loss: float = setting(0.0, "Weight of the penalty on logsumexp²", low=0)
     average: float = setting(0.0, "Decay of a weight average, which becomes the model; 0 is none", low=0, below=1)
-    qat_start: float | None = setting(None, "Share of the run after which it trains rounded weights", low=0, below=1)
+    qat_start: float | None = setting(None, "Fraction of the run after which it trains rounded weights", low=0, below=1)
     anomaly: Literal["auto", "active", "ignore"] = setting(
         "auto", "Replay a non-finite step to find its cause: the first one, every one, or none"
     )

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['diagnose', 'first_fault', 'Diagnostics']
 
-# %% ../../nbs/training/diagnostics.ipynb #c399f043
+# %% ../../nbs/training/diagnostics.ipynb #ccf808a0
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ import numpy as np
 from ..backend import Array, Backend, to_numpy
 from ..core.files import say
 from ..core.logging import note
-from ..data.loader import visible
+from ..data.shards import visible
 from ..data.tokenizers import Tokenizer
 from ..layers import LanguageModel
 from ..nn.hooks import watch

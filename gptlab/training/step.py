@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Rounding', 'PATIENCE', 'StepConfig', 'Hyperparams', 'TrainState', 'initial_state']
 
-# %% ../../nbs/training/step.ipynb #931e6598
+# %% ../../nbs/training/step.ipynb #c88c35de
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Sequence
@@ -22,16 +22,17 @@ from .. import ops
 from ..backend import Array, Backend, Tree, namespace
 from ..core.cpp_extension import kernel_threads
 from ..core.plugins import is_users
-from ..data.loader import visible
+from ..data.shards import visible
 from ..layers import Embedding, Flow, LanguageModel
 from ..nn.ensemble import network_class
 from ..nn.lora import trainable
 from ..nn.losses import training_loss
 from ..nn.precision import in_precision
 from ..nn.sharding import sum_sharded
-from ..optimizers import Group, OptimizerConfig, combine, global_norm
+from ..optimizers import OptimizerConfig
 from ..quant.quantizers import fake_quantize
 from ..tensors import Tensors, dotted, state_dict, with_tensors
+from .param_groups import Group, combine, global_norm
 
 # %% ../../nbs/training/step.ipynb #82df21bb
 def _knows_its_rows(model: LanguageModel) -> bool:

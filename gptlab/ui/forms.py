@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/ui/forms.ipynb #8fbd4d14
+# %% ../../nbs/ui/forms.ipynb #89027880
 import contextvars
 import hashlib
 import itertools
@@ -25,22 +25,21 @@ from ..data.config import DataConfig, reading_of
 from ..data.datasets import open_tokens
 from ..data.documents import documents_in, find_files
 from ..data.rows import NoText
-from ..optimizers import OPTIMIZERS, traits, usual_rates
+from ..nn.optimizer_registry import OPTIMIZERS, SCHEDULES, SHAPES, USUAL_RATES, traits, usual_rates
 from ..run.config import as_overrides, resolve, setting_names
 from ..run.presets import PRESETS
-from ..schedules import SCHEDULES
-from ..training.loop import Diverged
+from ..training.supervisor import Diverged
 from .components import Upload, kept_text
 from .session import Session
 
-# %% ../../nbs/ui/forms.ipynb #3fcdc731
+# %% ../../nbs/ui/forms.ipynb #ead0719f
 LABELLED = {
     "model.arch": "Architecture",
     "model.dim": "Width",
     "model.num_layers": "Layers",
     "model.num_heads": "Heads",
 }
-LABELLED |= {"model.context": "Context", "optimizer.name": "Optimizer", "optimizer.lr": "Rate"}
+LABELLED |= {"model.context": "Context", "optimizer.name": "Optimizer", "optimizer.lr": "Learning rate"}
 LABELLED |= {"schedule.shape": "Schedule", "train.backend": "Back end"}
 _FLAGS = {"--text-field": "Column", "--data": "Text", "--preset": "Preset", "--backend": "Back end", "--set ": ""}
 _FLAGS |= {
@@ -146,7 +145,7 @@ class DataChooser(w.VBox):
             write_bytes(given := kept_text(hashlib.sha256(content).hexdigest(), "pasted.txt"), content)
         return str(given)
 
-# %% ../../nbs/ui/forms.ipynb #55b22ac2
+# %% ../../nbs/ui/forms.ipynb #6e82ff33
 def _heads_for(dim: int) -> int:
     return next((n for n in range(max(1, dim // 32), 0, -1) if dim % (2 * n) == 0), 1)
 
@@ -154,8 +153,12 @@ def _heads_for(dim: int) -> int:
 class SettingsChooser(w.VBox):
     def __init__(self, preset: str) -> None:
         shaped = [name for name, each in PRESETS.items() if "model" in each.settings or name == preset]
-        lists = {"model.arch": ARCHITECTURES, "optimizer.name": OPTIMIZERS, "train.backend": ["jax", "mlx"]}
-        lists["schedule.shape"] = ["wsd", "linear", "cosine", "constant", *SCHEDULES]
+        lists = {
+            "model.arch": ARCHITECTURES,
+            "optimizer.name": [*USUAL_RATES, *OPTIMIZERS],
+            "train.backend": ["jax", "mlx"],
+        }
+        lists["schedule.shape"] = [*SHAPES, *SCHEDULES]
         self.preset = labelled(w.Dropdown, "Preset", options=shaped, value=preset)
         self.controls = {
             key: labelled(w.Dropdown, label, options=[("the preset's", ""), *((x, x) for x in lists[key])])
@@ -207,7 +210,7 @@ class SettingsChooser(w.VBox):
         whose = "the matrices'" if rest else "every weight's, unless the preset gives the embedding another"
         said = f"{PRESETS[config.preset].about}. "
         said += f"This is a {config.model['arch']} model, with {name} and a {config.schedule.shape} schedule."
-        self.summary.value = escape(f"{said} Rate is {whose}{rest}.")
+        self.summary.value = escape(f"{said} The learning rate is {whose}{rest}.")
 
     def options(self) -> dict[str, Any]:
         "What to give `train`. A preset that evaluates only at the end is asked for a few more points."

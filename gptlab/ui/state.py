@@ -28,7 +28,7 @@ from ..training.mirror import REPLACED
 from ..training.trackers import read_metrics
 from .session import BUSY, Session
 
-# %% ../../nbs/ui/state.ipynb #a110ad13
+# %% ../../nbs/ui/state.ipynb #f9dd1895
 @dataclass(frozen=True)
 class RunView:
     folder: Path
@@ -45,7 +45,7 @@ class RunView:
 
     @property
     def progress(self) -> dict[str, float]:
-        "Its `step`, its `seconds`, the share of its budget that is `spent`, and its `loss`."
+        "Its `step`, its `seconds`, the fraction of its budget that is `spent`, and its `loss`."
         last: dict[str, Any] = next((each for each in reversed(self.records) if "train_loss" in each), {})
         step, seconds = self.result.get("steps", last.get("step", 0)), last.get("seconds", 0)
         limits = [(step, "steps"), (seconds, "seconds"), (last.get("tokens", 0), "tokens")]
@@ -246,7 +246,7 @@ def resume(lab_state: LabState, unit: str = "", more: int = 0) -> None:
 def state_in(folder: Path) -> LabState:
     return LabState()
 
-# %% ../../nbs/ui/state.ipynb #456d4528
+# %% ../../nbs/ui/state.ipynb #e802ab18
 _SAYINGS = {
     "starting": "Preparing the text and compiling…",
     "paused": "Paused, with a checkpoint.",
@@ -259,7 +259,7 @@ _SAYINGS = {
 
 
 def status(lab_state: LabState) -> tuple[str, float]:
-    "A sentence, and the share of the budget that is spent."
+    "A sentence, and the fraction of the budget that is spent."
     run = lab_state.runs.get(str(lab_state.session.folder)) if lab_state.is_busy else lab_state.run
     if lab_state.session.state == "starting" or not run:
         return _SAYINGS["starting"] if lab_state.is_busy else "Choose some text and press Start.", 0
