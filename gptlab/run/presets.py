@@ -39,9 +39,9 @@ _QUICK = Preset(
     },
 )
 
-# %% ../../nbs/run/presets.ipynb #ce1bad17
-_LAPTOP = Preset(
-    "The default: sized to the text, the budget (60 s) and the machine",
+# %% ../../nbs/run/presets.ipynb #e1d6a8eb
+_SIZED = Preset(
+    "Sized to the text, the budget and the machine",
     1024,
     {
         "data": {"max_vocab_size": 1024},
@@ -53,12 +53,13 @@ _LAPTOP = Preset(
     },
     auto=True,
 )
-_BEST = _LAPTOP.but(
+_LAPTOP = _SIZED.but("The default: sized to the text, the budget (60 s) and the machine", optimizer={"momentum": 0.9})
+_BEST = _SIZED.but(
     "The best score for the time: a network or several, and n-gram counts",
     model={"arch": "echo", "qk_gain": 2.5, "rope_base": 1e4},
     train={"ngram_order": 6},
 )
-_STORIES = _LAPTOP.but(
+_STORIES = _SIZED.but(
     "1.8M parameters on 20M tokens, for --data tinystories: about half an hour",
     3072,
     data={"max_vocab_size": 3072},
@@ -166,12 +167,12 @@ def _tiny(full: Preset, name: str, model: dict[str, Any], **optimizer: float) ->
     settings = {"data": {"max_vocab_size": 512}, "schedule": schedule, "train": train}
     return Preset(f"20 steps of a tiny {name}", 512, settings | {key: small[key] for key in ("model", "optimizer")})
 
-# %% ../../nbs/run/presets.ipynb #dcaab11f
+# %% ../../nbs/run/presets.ipynb #59a03179
 PRESETS = {
     "laptop": _LAPTOP,
     "best": _BEST,
     "stories": _STORIES,
-    "llama": _LAPTOP.but("A model that other programs run, sized like the default", model={"arch": "llama"}),
+    "llama": _SIZED.but("A model that other programs run, sized like the default", model={"arch": "llama"}),
     "quick": _QUICK,
     "finetune": _FINETUNE,
     "lora": _FINETUNE.but("With --init: train small adapters only", optimizer={"lr": 1e-3}, train={"lora_rank": 16}),
