@@ -44,7 +44,8 @@ def for_quarto(path: Path) -> Any:
             cell.source = "#| echo: false\npass"
         if re.match(r"#\s?\| exporti?\n", cell.source):
             code = cell.source.partition("\n")[2]
-            only_imports = all(isinstance(node, ast.Import | ast.ImportFrom | ast.If) for node in ast.parse(code).body)
+            nodes = ast.parse(code.partition("\n_all_ = ")[0]).body
+            only_imports = all(isinstance(node, ast.Import | ast.ImportFrom | ast.If) for node in nodes)
             label = "Imports" if only_imports else "Library code, for a second reading" * code.startswith("#| fold")
             fold = f"#| code-fold: true\n#| code-summary: {label}\n" * bool(label)
             cell.source = "#| classes: exported\n" + fold + code.removeprefix("#| fold\n")

@@ -23,10 +23,10 @@ from ..quant.artifact import SavedModel
 from ..tensors import Tensors, load_tensors
 from ..training.checkpoints import read_safetensors, write_safetensors
 
-# %% ../../nbs/interop/hf.ipynb #3bdd974c
+# %% ../../nbs/interop/hf.ipynb #87f3f8ed
 def _hf_architectures() -> dict[str, str]:
-    "Our name for each `model_type`."
-    known = {name: cls for name, cls in ARCHITECTURES.items() if "to_hf" in vars(cls)}
+    "Our name for each `model_type`. The first to claim one has it, so a plug-in's edited copy of Llama does not."
+    known = {name: cls for name, cls in reversed(ARCHITECTURES.items()) if "to_hf" in vars(cls)}
     return {
         kind: name for name, cls in known.items() for kind in (cls.model_type, *vars(cls).get("model_variants", ()))
     }
@@ -35,7 +35,8 @@ def _hf_architectures() -> dict[str, str]:
 def our_settings(theirs: dict[str, Any], name: str) -> dict[str, Any]:
     "The settings of the model whose `config.json` is `theirs`."
     if (kind := theirs.get("model_type", "gpt2")) not in (known := _hf_architectures()):
-        raise InputError(f"{name} has model_type = {kind!r}. gptlab reads Hugging Face's {', '.join(known)} models.")
+        kinds = ", ".join(sorted(known))
+        raise InputError(f"{name} has model_type = {kind!r}. gptlab reads Hugging Face's {kinds} models.")
     theirs = {key: value for key, value in theirs.items() if value is not None}
     for key in ("rope_scaling", "rope_parameters"):
         scaling = (rope := theirs.get(key, {})).get("rope_type", rope.get("type", "default"))
