@@ -148,7 +148,7 @@ class GolfBlock(Module):
         x = x + self.attn_scale * flow.dropout(self.attn(self.attn_norm(x), flow), self.dropout)
         return x + self.mlp_scale * flow.dropout(self.mlp(self.mlp_norm(x)), self.dropout)
 
-# %% ../nbs/05_model.ipynb #bc4a63a6
+# %% ../nbs/05_model.ipynb #d0a2dc45
 class Bigram(Module):
     table: Embedding
     proj: Linear | None
@@ -169,7 +169,7 @@ class Bigram(Module):
         x = self.table(self.rows(tokens, flow))
         return x if self.proj is None else self.proj(x)
 
-
+# %% ../nbs/05_model.ipynb #26b75e7d
 class Golf(LanguageModel):
     Config: ClassVar[type[ModelConfig]] = GolfConfig
     cacheable: ClassVar[bool] = True
