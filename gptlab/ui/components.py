@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/ui/components.ipynb #3e6f3135
+# %% ../../nbs/ui/components.ipynb #afb9fd30
 import hashlib
 import html
 import re
@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import anywidget
+import ipywidgets
 import traitlets
 
 from ..core.files import require, write_bytes
@@ -22,9 +23,30 @@ from ..core.plots import LABELS, series
 from ..evaluation.baselines import NAMES
 from .state import RunView, text_of_run, what_differs
 
-# %% ../../nbs/ui/components.ipynb #c631d2a8
-class Pulse(anywidget.AnyWidget):
-    _esm = """export default { render({ model, el }) {
+# %% ../../nbs/ui/components.ipynb #fb5bdadf
+_CONNECT = """export default { async render({ model, el }) {
+    const box = await model.widget_manager.get_model(model.get("box"));
+    const on = (event, listener) => box.on(event, listener, el);
+    const stop = render({ model: { get: box.get.bind(box), send: box.send.bind(box), on }, el });
+    return () => { box.off(null, null, el); stop?.(); };
+} }"""
+
+
+class _Script(anywidget.AnyWidget):
+    _esm, _css, box = (traitlets.Unicode().tag(sync=True) for _ in range(3))
+
+
+class _Component(ipywidgets.VBox):
+    script: str  # it defines `render`, which may return a function that cleans up
+    css = ""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.children = [_Script(_esm=f"{self.script}\n{_CONNECT}", _css=self.css, box=self.model_id)]
+
+# %% ../../nbs/ui/components.ipynb #acc9ca37
+class Pulse(_Component):
+    script = """function render({ model, el }) {
         el.className = "gptlab-problem";
         let asked = 0;
         model.on("msg:custom", () => { asked = 0; });
@@ -36,8 +58,8 @@ class Pulse(anywidget.AnyWidget):
             if (asked++ % 30 === 0) try { model.send({}); } catch { /* the kernel has gone */ }
         }, 1000);
         return () => clearInterval(timer);
-    } }"""
-    _css = """
+    }"""
+    css = """
         .gptlab { max-width: 1000px; color: var(--jp-ui-font-color1, inherit); }
         .gptlab .widget-html-content { line-height: 1.5; min-width: 0; overflow-wrap: anywhere; }
         .gptlab .widget-html-content pre { white-space: pre-wrap; word-break: normal; margin: 0.4em 0; }
@@ -71,12 +93,12 @@ class Pulse(anywidget.AnyWidget):
         self.send({})
         self._beat()
 
-# %% ../../nbs/ui/components.ipynb #53e4e16c
+# %% ../../nbs/ui/components.ipynb #cbd8c453
 MAX_UPLOAD = 1_000_000_000  # bytes
 
 
-class Upload(anywidget.AnyWidget):
-    _esm = """export default { render({ model, el }) {
+class Upload(_Component):
+    script = """function render({ model, el }) {
         const input = Object.assign(document.createElement("input"), { type: "file" });
         const bar = Object.assign(document.createElement("progress"), { hidden: true });
         let file, serial;
@@ -92,7 +114,7 @@ class Upload(anywidget.AnyWidget):
             if (part && of === serial) tell(next, [part]);
         });
         el.append(input, bar);
-    } }"""
+    }"""
     path = traitlets.Unicode()  # of the last file, once all of it is here
     problem = traitlets.Unicode("there is no text yet. Choose a file.")
 
@@ -136,9 +158,9 @@ def kept_text(digest: str, name: str) -> Path:
     (folder := Path("runs", "texts", digest[:12])).mkdir(parents=True, exist_ok=True)
     return folder / (re.sub(r"[^\w. -]+", "_", name)[-60:].lstrip(". ") or "text.txt")
 
-# %% ../../nbs/ui/components.ipynb #d95adb46
-class RunTable(anywidget.AnyWidget):
-    _esm = """export default { render({ model, el }) {
+# %% ../../nbs/ui/components.ipynb #3a43fd87
+class RunTable(_Component):
+    script = """function render({ model, el }) {
         const make = (tag, properties, ...children) => {
             const made = Object.assign(document.createElement(tag), properties);
             made.append(...children);
@@ -159,11 +181,16 @@ class RunTable(anywidget.AnyWidget):
         el.classList.add("gptlab-runs");
         model.on("change:rows", draw);
         draw();
-    } }"""
+    }"""
     rows = traitlets.List[Any]().tag(sync=True)
 
-# %% ../../nbs/ui/components.ipynb #a3cf6d83
-_CHART = """export default { render({ model, el }) {
+# %% ../../nbs/ui/components.ipynb #812861f5
+_CHART = """function plotly() {
+    const module = { exports: {} };
+    if (!self.gptlabPlotly) library.call(self, module, module.exports);
+    return self.gptlabPlotly ??= module.exports;
+}
+function render({ model, el }) {
     const frame = el.appendChild(document.createElement("div"));
     const panels = [0, 1].map(() => frame.appendChild(document.createElement("div")));
     const legend = frame.appendChild(document.createElement("div"));
@@ -176,7 +203,7 @@ _CHART = """export default { render({ model, el }) {
         const axis = (text) => ({ title: { text }, gridcolor: "#8884", zeroline: false, automargin: true });
         panels.forEach((panel, i) => {
             panel.hidden = !chart.legend.length;
-            if (!panel.hidden) gptlabPlotly.react(panel, structuredClone(chart.panels[i].traces), {
+            if (!panel.hidden) plotly().react(panel, structuredClone(chart.panels[i].traces), {
                 width: room < 640 ? room - 4 : room / 2 - 4, height: 240, font: { color }, showlegend: false,
                 paper_bgcolor: "#0000", plot_bgcolor: "#0000", margin: { l: 50, r: 10, t: 10, b: 40 }, uirevision: 1,
                 xaxis: axis("step"), yaxis: axis(chart.panels[i].title), hoverlabel: { namelength: -1 },
@@ -192,17 +219,15 @@ _CHART = """export default { render({ model, el }) {
     model.on("change:chart", draw);
     const timer = setInterval(draw, 500);  // for a change of theme or width
     return () => clearInterval(timer);
-} }"""
+}"""
 
 
-class Chart(anywidget.AnyWidget):
+class Chart(_Component):
     chart: Any = traitlets.Dict({"legend": [], "panels": []}).tag(sync=True)
 
     def __init__(self) -> None:
         library = require("plotly.offline", "lab").get_plotlyjs()
-        self._esm = "const held = { exports: {} };"
-        self._esm += f"(function (module, exports, define) {{ {library}\n }}).call(self, held, held.exports);"
-        self._esm += f"const gptlabPlotly = held.exports;\n{_CHART}"
+        self.script = f"function library(module, exports, define) {{ {library}\n }}\n{_CHART}"
         super().__init__()
 
 # %% ../../nbs/ui/components.ipynb #4a27d227
