@@ -284,7 +284,7 @@ def induction_score(f, rng):
 @_test
 def online_logsumexp(f, rng):
     for logits, what, hint in [
-        (np.arange(12.0)[::-1], "falling logits", ""),
+        (np.arange(12.0)[::-1], "falling logits", "Add back what you subtracted, after the logarithm."),
         (np.arange(12.0), "rising logits", "Rescale the total when the largest logit changes."),
         (1000 + rng.normal(size=12), "logits near 1,000", "Subtract the largest so far before the exponential."),
     ]:
