@@ -21,7 +21,7 @@ format:
     code-overflow: wrap
     grid:
       body-width: 960px
-      margin-width: 150px
+      margin-width: 170px
 
 website:
   title: gptlab
