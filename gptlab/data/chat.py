@@ -11,9 +11,9 @@ import json
 import math
 import random
 import re
-import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ import numpy as np
 
 from ..core.files import InputError, reading, require
 from ..core.logging import gathering, note
-from .chat_tokens import ChatTokenizer, Turns
+from .chat_tokens import ChatTokenizer, TemplateKwargs, Turns
 from .config import DataConfig, reading_of
 from .decontamination import HeldOutIndex
 from .documents import find_files, rows_in
@@ -32,6 +32,7 @@ from .tokenizers import ByteLevelTokenizer, Tokenizer
 
 # %% ../../nbs/data/chat.ipynb #f60619a1
 _GENERATION = re.compile(r"(\{%[-+]?\s*)(end)?generation(?=\s*[-+]?%\})")
+FIXED_DATE = datetime(2024, 7, 26)  # the day that Llama 3's templates assume when they are given no clock
 
 
 def _as_an_if(tag: re.Match[str]) -> str:
@@ -40,37 +41,47 @@ def _as_an_if(tag: re.Match[str]) -> str:
 
 
 class Chat:
-    "A tokenizer's template."
+    "A tokenizer's chat template, which is told that the time is `now`."
 
-    def __init__(self, tokenizer: Tokenizer) -> None:
+    def __init__(self, tokenizer: Tokenizer, now: datetime = FIXED_DATE) -> None:
         if not tokenizer.chat:
             advice = "To teach it, run gptlab train --init MODEL --data chats.jsonl"
             raise InputError(f"this model has no chat template, so it cannot hold a conversation. {advice}")
-        self.about, self.pieces, jinja = tokenizer.chat, tokenizer.pieces, require("jinja2.sandbox", "hf")
+        self.about = tokenizer.chat
+        self.pieces = tokenizer.pieces
         self.encoder = hf_encoder({key: x for key, x in without_chat(tokenizer).items() if key != "gptlab_bos"})
         self.encoder.encode_special_tokens = False  # the template writes them as text
-        sandbox = jinja.ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True)
+        sandbox = require("jinja2.sandbox", "hf").ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True)
         sandbox.add_extension("jinja2.ext.loopcontrols")
         sandbox.filters["tojson"] = functools.partial(json.dumps, ensure_ascii=False, default=float)
-        sandbox.globals |= {"raise_exception": _refuse, "strftime_now": time.strftime}
+        sandbox.globals |= {"raise_exception": _refuse, "strftime_now": now.strftime}
         with reading("The model's chat template", "valid Jinja"):
             self.template = sandbox.from_string(_GENERATION.sub(_as_an_if, self.about["template"]))
 
-    def render(self, turns: Turns, then_answer: bool = False, tools: Any = None) -> str:
+    def render(
+        self, turns: Turns, then_answer: bool = False, tools: Any = None, kwargs: TemplateKwargs | None = None
+    ) -> str:
+        "The conversation as text. With `then_answer`, it ends with the generation prompt, which invites an answer."
+        variables = {"tools": tools, **self.about["tokens"], **(kwargs or {})}
         try:
-            return self.template.render(
-                messages=turns, tools=tools, add_generation_prompt=then_answer, **self.about["tokens"]
-            )
+            return self.template.render(variables, messages=turns, add_generation_prompt=then_answer)
         except Exception as error:
             raise InputError(f"the model's chat template refuses this conversation: {error}") from None
 
-    def prompt(self, turns: Turns) -> list[int]:
+    def encode(self, text: str) -> list[int]:
+        "The tokens of text that the template wrote, special ones included."
+        return self.encoder.encode(text, add_special_tokens=False).ids
+
+    def prompt(self, turns: Turns, kwargs: TemplateKwargs | None = None) -> list[int]:
         "The tokens after which the model answers."
-        return self.encoder.encode(self.render(turns, then_answer=True), add_special_tokens=False).ids
+        return self.encode(self.render(turns, then_answer=True, kwargs=kwargs))
 
 
-def template_of(tokenizer: Tokenizer) -> Chat | ChatTokenizer:
-    return tokenizer if isinstance(tokenizer, ChatTokenizer) else Chat(tokenizer)
+def template_of(tokenizer: Tokenizer, now: datetime = FIXED_DATE) -> Chat | ChatTokenizer:
+    "What lays out a conversation for this tokenizer."
+    if isinstance(tokenizer, ChatTokenizer):
+        return tokenizer
+    return Chat(tokenizer, now)
 
 
 def _refuse(reason: str) -> None:
@@ -96,50 +107,108 @@ def _parsed(value: Any) -> Any:
     return value
 
 
-def _check_shown(chat: Chat, turns: Turns, tools: Any, text: str) -> None:
-    "Refuse a conversation of which the template would drop a part."
-    dropped = ["tools"] * bool(tools and chat.render(turns) == text)
-    for key in ("tool_calls", "reasoning_content"):
-        bare = [{name: x for name, x in turn.items() if name != key} for turn in turns]
-        dropped += [key] * (bare != list(turns) and chat.render(bare, tools=tools) == text)
-    if dropped:
+def _check_shown(chat: Chat, turns: Turns, tools: Any, kwargs: TemplateKwargs | None) -> None:
+    "Refuse a conversation whose tools, or calls of them, the template would drop."
+    text = chat.render(turns, tools=tools, kwargs=kwargs)
+    if tools and chat.render(turns, kwargs=kwargs) == text:
+        raise _cannot_show("tools")
+    if any("tool_calls" in turn for turn in turns):
+        bare = [{key: value for key, value in turn.items() if key != "tool_calls"} for turn in turns]
+        if chat.render(bare, tools=tools, kwargs=kwargs) == text:
+            raise _cannot_show("tool_calls")
+
+
+def _cannot_show(key: str) -> InputError:
+    return InputError(
+        f"the model's chat template cannot show `{key}`. Use a model that can, or write it into `content`."
+    )
+
+
+def _check_answer(turn: Mapping[str, Any], prompt: str, answered: str) -> None:
+    "Refuse an answer that does not follow its prompt, or that has lost its reasoning."
+    if not answered.startswith(prompt):
         raise InputError(
-            f"the model's chat template cannot show `{dropped[0]}`. Use a model that can, or write it into `content`."
+            "the model's chat template does not write this answer after the prompt that invites it, so the answer "
+            "cannot be found. If the answer has reasoning, do not set `enable_thinking` to false."
         )
+    answer = answered.removeprefix(prompt)
+    if turn.get("reasoning_content", "").strip() not in answer:
+        raise _cannot_show("reasoning_content")
+    thought, closing_tag, _ = turn["content"].partition("</think>")
+    if closing_tag and thought.rpartition("<think>")[2].strip() not in answer:
+        raise InputError("the model's chat template drops the reasoning in `<think>`. Use a model that keeps it.")
+
+# %% ../../nbs/data/chat.ipynb #c108051c
+def _split_at_answer(chat: Chat, prompt: str, answered: str, later: str) -> tuple[str, str]:
+    """The answer that `answered` adds to `prompt`, and what follows that answer in `later`, a longer conversation.
+
+    If the template has rewritten the answer in `later`, it is found by the special token that ends it.
+    """
+    answer = answered.removeprefix(prompt)
+    if later.startswith(answered):
+        return answer, later.removeprefix(answered)
+    special = [token for token in chat.encode(answer) if not chat.pieces[token]]
+    if special:
+        end = chat.encoder.id_to_token(special[0])
+        ends_so_far = prompt.count(end) + 1
+        if later.count(end) >= ends_so_far:
+            return answer.partition(end)[0] + end, later.split(end, ends_so_far)[-1]
+    raise InputError("the model's chat template rewrites earlier turns, so the answers cannot be found.")
 
 
-def encode_conversation(chat: Chat | ChatTokenizer, turns: Turns, tools: Any = None) -> tuple[np.ndarray, np.ndarray]:
+def _training_text(chat: Chat, turns: Turns, tools: Any, kwargs: TemplateKwargs | None) -> tuple[str, list[range]]:
+    "The conversation as it is trained on, and the characters of each answer."
+    render = functools.partial(chat.render, tools=tools, kwargs=kwargs)
+    trained = [i for i, turn in enumerate(turns) if i and turn["role"] == "assistant" and turn.get("weight", 1)]
+    stages = [render(turns[:i], then_answer=True) for i in trained] + [render(turns)]
+    text = stages[0]
+    spans = []
+    for i, prompt, later in zip(trained, stages, stages[1:]):
+        answered = render(turns[: i + 1]).rstrip()
+        _check_answer(turns[i], prompt, answered)
+        answer, following = _split_at_answer(chat, prompt, answered, later)
+        spans.append(range(len(text), len(text) + len(answer)))
+        text += answer + following
+    return text, spans
+
+
+def encode_conversation(
+    chat: Chat | ChatTokenizer, turns: Turns, tools: Any = None, kwargs: TemplateKwargs | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     "Its tokens, and which of them are answers."
     if isinstance(chat, ChatTokenizer):
         return chat.encode_turns(turns, tools)
-    turns, tools = _parsed(list(turns)), _parsed(tools)
-    _check_shown(chat, turns, tools, text := chat.render(turns, tools=tools))
+    turns = _parsed(list(turns))
+    tools = _parsed(tools)
+    _check_shown(chat, turns, tools, kwargs)
+    text, spans = _training_text(chat, turns, tools, kwargs)
     encoded = chat.encoder.encode(text, add_special_tokens=False)
-    (begins, ends), answers = np.array(encoded.offsets).reshape(-1, 2).T, np.zeros(len(encoded.ids), bool)
-    for i in (i for i, turn in enumerate(turns) if i and turn["role"] == "assistant" and turn.get("weight", 1)):
-        before, after = chat.render(turns[:i], True, tools), chat.render(turns[: i + 1], tools=tools).rstrip()
-        if not text.startswith(after):
-            stops = (end for token, end in zip(encoded.ids, ends) if end > len(before) and not chat.pieces[token])
-            after = text[: next(stops, 0)]
-        if not after.startswith(before):
-            raise InputError("the model's chat template rewrites earlier turns, so the answers cannot be found.")
-        answers |= (begins >= len(before)) & (begins < len(after)) | (begins < len(before)) & (ends > len(before))
+    begins, ends = np.array(encoded.offsets).reshape(-1, 2).T
+    answers = np.zeros(len(encoded.ids), bool)
+    for span in spans:
+        begins_inside = (begins >= span.start) & (begins < span.stop)
+        straddles_start = (begins < span.start) & (ends > span.start)
+        answers |= begins_inside | straddles_start
     return np.array(encoded.ids, np.int32), answers
 
-
+# %% ../../nbs/data/chat.ipynb #e40a4b7e
 def _read(files: Sequence[Path], config: DataConfig, tokenizer: Tokenizer) -> list[tuple[np.ndarray, np.ndarray]]:
-    found, how, chat = [], reading_of(config), template_of(tokenizer)
+    "The tokens of each conversation that has an answer, and which of them are answers."
+    how = reading_of(config)
+    chat = template_of(tokenizer)
+    found = []
     for where, row in rows_in(files, how):
         if row and not isinstance(row, Conversation):
             raise InputError(f"{where} is plain text among conversations. Give the two apart, in data.mixture.")
-        try:
-            encoded = encode_conversation(chat, row.turns, row.tools) if isinstance(row, Conversation) else None
-        except InputError as error:
-            raise InputError(f"{where}: {error}") from None
-        if encoded and encoded[1].any():
-            found.append(encoded)
-        else:
-            how.note(where, "skipped, since there is no answer in it.")
+        if isinstance(row, Conversation):
+            try:
+                ids, answers = encode_conversation(chat, row.turns, row.tools, row.template_kwargs)
+            except InputError as error:
+                raise InputError(f"{where}: {error}") from None
+            if answers.any():
+                found.append((ids, answers))
+                continue
+        how.note(where, "skipped, since there is no answer in it.")
     for line in how.notes():
         note(line)
     return list({ids.tobytes(): (ids, answers) for ids, answers in found}.values()) if config.deduplicate else found

@@ -9,6 +9,7 @@ __all__ = []
 import json
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from ..core.files import InputError
@@ -17,7 +18,9 @@ from .sources import ReadOptions
 # %% ../../nbs/data/rows.ipynb #f378141d
 _ROLES = {"human": "user", "gpt": "assistant", "bot": "assistant", "model": "assistant"}
 _ROLES |= {"function_call": "assistant", "observation": "tool"}  # as LLaMA-Factory has them
-_CARRIED = ("tool_calls", "reasoning_content", "tool_call_id", "name")  # to the template
+_CARRIED = ("tool_calls", "tool_call_id", "name")  # to the template
+_REASONING = ("reasoning_content", "reasoning", "thinking")  # three names for one thing
+CONVERSATION_EXTRAS = ("history", "tools", "chat_template_kwargs")  # the fields that are read beside the turns
 Turn = dict[str, Any]
 
 
@@ -31,13 +34,18 @@ def _content(value: Any) -> str:
 def _turn(given: dict[str, Any], who: str, what: str) -> Turn:
     "An answer that is only context has a `weight` of 0, as in OpenAI's files; axolotl's say `train` or `training`."
     role = str(given[who]).lower()
-    turn = {"role": _ROLES.get(role, role), "content": _content(given.get(what))}
+    turn: Turn = {"role": _ROLES.get(role, role), "content": _content(given.get(what))}
     if given.get("train_detail") or given.get("training_detail"):
         raise InputError(
             "a turn has a `train_detail`, and gptlab can mask only whole turns. Give it a `weight` of 0 or 1."
         )
-    is_masked = any(given.get(key) in (0, False) for key in ("weight", "train", "training"))
-    return turn | {key: given[key] for key in _CARRIED if given.get(key)} | ({"weight": 0} if is_masked else {})
+    turn |= {key: given[key] for key in _CARRIED if given.get(key)}
+    for key in _REASONING:
+        if given.get(key) and isinstance(given[key], str):
+            turn.setdefault("reasoning_content", given[key])
+    if any(given.get(key) in (0, False) for key in ("weight", "train", "training")):
+        turn["weight"] = 0
+    return turn
 
 
 def _turns(value: Any) -> list[Turn] | None:
@@ -121,7 +129,8 @@ class Conversation(str):
     "A conversation as plain text, which also knows its turns."
 
     turns: list[Turn]
-    tools: Any = None
+    tools: Any
+    template_kwargs: dict[str, Any]
 
 
 def _words(turn: Turn) -> str:
@@ -129,32 +138,63 @@ def _words(turn: Turn) -> str:
     return "\n".join(filter(None, [turn.get("reasoning_content"), turn["content"], calls]))
 
 
-def _conversation(row: Mapping[str, Any], fields: list[str], where: str) -> str:
+def _template_kwargs(row: Mapping[str, Any], where: str) -> dict[str, Any]:
+    "The row's variables for the chat template. CSV keeps them as JSON, and Parquet fills in absent ones with nulls."
+    kwargs = row.get("chat_template_kwargs") or {}
+    if isinstance(kwargs, str):
+        with suppress(ValueError):
+            kwargs = json.loads(kwargs)
+    if not isinstance(kwargs, dict):
+        raise InputError(f'{where}: `chat_template_kwargs` must be an object, such as {{"enable_thinking": false}}.')
+    return {key: value for key, value in kwargs.items() if value is not None}
+
+
+def _history(history: list[Any]) -> list[Turn]:
+    "Alpaca's earlier turns, which are pairs of a question and its answer."
+    turns = []
+    for pair in history:
+        if isinstance(pair, list):
+            turns += [{"role": role, "content": _content(x)} for role, x in zip(("user", "assistant"), pair)]
+    return _turns(history) or turns
+
+
+def _turns_in(row: Mapping[str, Any], fields: list[str], where: str) -> list[Turn]:
+    "The turns that `fields` hold. The last field is the answer, or the whole conversation."
     turns: list[Turn] = []
     for name in fields:
-        role = "assistant" if name == fields[-1] else "system" if name.lower() == "system" else "user"
-        value = _value(row, name, where) if name in (fields[-1], *row) or len(fields) == 1 else None
-        if (found := _turns(value)) is not None:  # TRL does not train on the answers inside a prompt
+        if name == fields[-1]:
+            role = "assistant"
+            value = _value(row, name, where)
+        else:
+            role = "system" if name.lower() == "system" else "user"
+            value = row.get(name)
+        found = _turns(value)
+        if found is not None:  # TRL does not train on the answers inside a prompt
             turns += [turn | {"weight": 0} if role == "user" else turn for turn in found]
         elif value and turns and turns[-1]["role"] == role:  # an instruction, and then its input
             turns[-1]["content"] += f"\n\n{_content(value)}"
         elif value:
             turns.append({"role": role, "content": _content(value)})
-    if isinstance(history := row.get("history"), list) and "history" not in fields:  # Alpaca's earlier turns
-        pairs = [
-            {"role": role, "content": _content(x)}
-            for pair in history
-            if isinstance(pair, list)
-            for role, x in zip(("user", "assistant"), pair)
-        ]
-        first = int(bool(turns) and turns[0]["role"] == "system")
-        turns[first:first] = _turns(history) or pairs
-    turns, tools = [turn for turn in turns if _words(turn)], row.get("tools") or None
-    shown = [turn for turn in turns if turn["role"] != "assistant" or "weight" not in turn]  # plain text cannot mask
-    lines = [f"tools: {tools if isinstance(tools, str) else json.dumps(tools, default=float)}\n"] * bool(tools)
-    text = Conversation("\n".join([*lines, *(f"{turn['role']}: {_words(turn)}\n" for turn in shown)]))
-    text.turns, text.tools = turns, tools
-    return text
+    if isinstance(row.get("history"), list) and "history" not in fields:
+        first = 1 if turns and turns[0]["role"] == "system" else 0
+        turns[first:first] = _history(row["history"])
+    return [turn for turn in turns if _words(turn)]
+
+
+def _conversation(row: Mapping[str, Any], fields: list[str], where: str) -> Conversation:
+    turns = _turns_in(row, fields, where)
+    tools = row.get("tools") or None
+    lines = []
+    if tools:
+        lines.append(f"tools: {tools if isinstance(tools, str) else json.dumps(tools, default=float)}\n")
+    for turn in turns:
+        if turn["role"] != "assistant" or "weight" not in turn:  # plain text cannot mask an answer
+            lines.append(f"{turn['role']}: {_words(turn)}\n")
+    conversation = Conversation("\n".join(lines))
+    conversation.turns = turns
+    conversation.tools = tools
+    conversation.template_kwargs = _template_kwargs(row, where)
+    return conversation
 
 # %% ../../nbs/data/rows.ipynb #30ab405e
 def text_of(row: Any, fields: list[str], where: str) -> str:

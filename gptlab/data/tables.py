@@ -20,7 +20,7 @@ from types import SimpleNamespace
 from typing import IO, Any
 
 from ..core.files import InputError, StorageError, reading, require
-from .rows import NoText, choose_fields, text_of
+from .rows import CONVERSATION_EXTRAS, NoText, choose_fields, text_of
 from .sources import File, ReadOptions, open_text
 
 # %% ../../nbs/data/tables.ipynb #e38dd966
@@ -294,9 +294,8 @@ def _parquet_texts(file: File, how: ReadOptions) -> Iterator[tuple[str, str]]:
         for batch in itertools.islice(table.iter_batches(1, columns=plain), 1):
             first |= {key: value for key, value in batch.to_pylist()[0].items() if value is not None}
         fields = choose_fields(first, how, file.name)
-        columns = {name if name in first else name.partition(".")[0] for name in fields} | {"history", "tools"} & set(
-            plain
-        )
+        columns = {name if name in first else name.partition(".")[0] for name in fields}
+        columns |= {name for name in CONVERSATION_EXTRAS if name in plain}
         batches = table.iter_batches(256, columns=list(columns))
         for number, row in enumerate((row for batch in batches for row in batch.to_pylist()), 1):
             yield (where := f"{file.name} row {number}"), text_of(row, fields, where)
