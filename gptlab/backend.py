@@ -9,6 +9,7 @@ __all__ = ['Array', 'Tree', 'namespace', 'is_mlx', 'to_numpy', 'Backend', 'JaxBa
 # %% ../nbs/backend.ipynb #9407f25e
 import ctypes
 import functools
+import importlib.util
 import os
 import platform
 import shutil
@@ -18,7 +19,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from types import ModuleType
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import jax
 import ml_dtypes
@@ -31,6 +32,7 @@ from .core.devices import Device, host_memory, jax_device, memory_share, precisi
 from .core.files import InputError, did_you_mean, require, say
 from .core.logging import note, warn
 from .core.runtime import one_device_a_core, tune_process
+from .core.settings import coerce
 
 # %% ../nbs/backend.ipynb #a4954fe3
 Array: TypeAlias = Any  # of NumPy, JAX or MLX
@@ -342,7 +344,8 @@ def get_backend(name: str = "auto", compile: str = "auto", kernels: str = "auto"
     "The back end called `name`: auto, jax or mlx. `compile` (auto, on or off) concerns MLX; JAX always compiles."
     name = name.lower()
     if name == "auto":
-        name = "mlx" if (sys.platform, platform.machine()) == ("darwin", "arm64") else "jax"
+        is_apple_silicon = sys.platform == "darwin" and platform.machine() == "arm64"
+        name = "mlx" if is_apple_silicon and importlib.util.find_spec("mlx") else "jax"
     if name == "jax":
         tune_process()
         first = jax.local_devices()[0]
@@ -361,8 +364,11 @@ def get_backend(name: str = "auto", compile: str = "auto", kernels: str = "auto"
 # %% ../nbs/backend.ipynb #43c416d1
 def choose_precision(precision: str, backend: Backend, training: bool = True) -> str:
     "The type of the arithmetic, with `auto` resolved."
-    usual = os.environ.get("GPTLAB_AUTO_PRECISION") or precision_for(backend.description(), training)
-    return usual if precision == "auto" else precision
+    if precision != "auto":
+        return precision
+    if chosen := os.environ.get("GPTLAB_AUTO_PRECISION", "").strip():
+        return coerce(chosen, Literal["float32", "bfloat16", "float16"], "GPTLAB_AUTO_PRECISION")
+    return precision_for(backend.description(), training)
 
 # %% ../nbs/backend.ipynb #5be09de4
 def is_first_host() -> bool:

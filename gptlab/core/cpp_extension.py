@@ -33,8 +33,12 @@ FLAGS = ["-x", "c++", "-std=c++17", "-O2", "-ffp-contract=fast", "-fno-math-errn
 
 def compilers() -> list[list[str]]:
     "The commands to try, in order."
-    if chosen := os.environ.get("CXX"):
-        return [shlex.split(chosen)]
+    try:
+        chosen = shlex.split(os.environ.get("CXX", ""))
+    except ValueError as error:
+        raise InputError(f"the environment variable CXX is not a command: {error}.") from None
+    if chosen:
+        return [chosen]
     found = [[path] for name in ("c++", "g++", "clang++") if (path := shutil.which(name))]
     if zig := importlib.util.find_spec("ziglang"):
         found.append([str(Path(str(zig.origin)).with_name("zig")), "cc"])

@@ -6,10 +6,15 @@
 __all__ = []
 
 # %% ../../nbs/core/devices.ipynb #6b106c8c
+import functools
+import math
 import os
 import subprocess
-from pathlib import Path
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
+
+from .files import number_from_environment
 
 # %% ../../nbs/core/devices.ipynb #4c04050d
 class Device(NamedTuple):
@@ -38,22 +43,72 @@ def attention_kernel(device: Device, precision: str, head_dim: int, dropout: boo
     return "cudnn" if device.kind == "cuda" and device.capability >= 8 and fits else "blocks"
 
 # %% ../../nbs/core/devices.ipynb #bd90ffc2
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def _groups(controller: str, root: Path) -> list[Path]:
+    "The folders of this process's control groups, and of those above them. A container may see only the last."
+    folders: list[Path] = []
+    with suppress(OSError):  # only Linux has them
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, name = line.split(":", 2)
+            if not controllers:  # version 2 has one tree for all
+                tree = root / "sys/fs/cgroup"
+            elif controller in controllers.split(","):
+                tree = root / "sys/fs/cgroup" / controller
+            else:
+                continue
+            group = PurePosixPath(name.lstrip("/"))
+            folders += [tree / each for each in (group, *group.parents)]
+    return folders
+
+
+def _numbers_in(path: Path) -> list[int]:
+    "The numbers in a control group's file. No limit is written as `max` or as -1, and those are left out."
+    try:
+        return [int(word) for word in path.read_text().split() if word.isdigit()]
+    except OSError:
+        return []
+
+
+@functools.cache
+def _cpu_quota(root: Path) -> float:
+    "The cores' worth of time that this process may use."
+    cores = math.inf
+    for group in _groups("cpu", root):
+        numbers = _numbers_in(group / "cpu.max")
+        if not numbers:
+            numbers = _numbers_in(group / "cpu.cfs_quota_us") + _numbers_in(group / "cpu.cfs_period_us")
+        if len(numbers) == 2:
+            quota, period = numbers
+            cores = min(cores, quota / period)
+    return cores
+
+
+def visible_cores() -> int:
+    "The cores that this process may be scheduled on."
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def usable_cores(root: Path = Path("/")) -> int:
+    "How many cores this process can keep busy."
+    share = number_from_environment("GPTLAB_CORES", default=math.inf, low=1)
+    return math.ceil(min(visible_cores(), _cpu_quota(root), share))
 
 
 def memory_share() -> float:
-    return float(os.environ.get("GPTLAB_MEMORY_SHARE", 1))
+    return number_from_environment("GPTLAB_MEMORY_SHARE", default=1, low=1e-6)
 
 
-def host_memory(groups: Path = Path("/sys/fs/cgroup")) -> int:
+def host_memory(root: Path = Path("/")) -> int:
+    "The bytes of main memory that this process may use."
     import psutil
 
-    files = [groups / "memory.max", groups / "memory/memory.limit_in_bytes"]  # versions 2 and 1
-    limits = [text for file in files if file.exists() and (text := file.read_text().strip()).isdigit()]
-    return round(min([psutil.virtual_memory().total, *map(int, limits)]) * memory_share())
+    limits = [psutil.virtual_memory().total]
+    for group in _groups("memory", root):
+        limits += _numbers_in(group / "memory.max") + _numbers_in(group / "memory.limit_in_bytes")
+    return round(min(limits) * memory_share())
 
-
+# %% ../../nbs/core/devices.ipynb #ab7050c9
 def jax_device(device: Any, count: int = 1) -> Device:
     capability = str(getattr(device, "compute_capability", ""))  # a name such as gfx90a on AMD's
     if device.platform == "cpu":

@@ -10,6 +10,7 @@ __all__ = ['PathLike', 'listener', 'InputError', 'did_you_mean', 'require', 'pri
 # %% ../../nbs/core/files.ipynb #20fc0cb7
 import difflib
 import errno
+import functools
 import glob
 import importlib
 import json
@@ -19,7 +20,9 @@ import platform
 import re
 import secrets
 import shutil
+import stat
 import sys
+import tempfile
 import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -54,6 +57,19 @@ def require(module: str, extra: str) -> ModuleType:
             f"If you installed from a git URL, run pip install 'gptlab[{extra}] @ git+URL'."
         ) from error
 
+# %% ../../nbs/core/files.ipynb #4b91543a
+def number_from_environment(name: str, default: float, low: float = 0) -> float:
+    "The number in the environment variable `name`, which must be at least `low`."
+    text = os.environ.get(name, "").strip()
+    if not text:
+        return default
+    with suppress(ValueError):
+        if low <= float(text) < math.inf:
+            return float(text)
+    raise InputError(
+        f"the environment variable {name} must be a number of at least {low:g}, with no unit, not {text!r}."
+    )
+
 # %% ../../nbs/core/files.ipynb #4a773b62
 def printable(text: str) -> str:
     "Spell out control characters, other than line ends and tabs."
@@ -85,11 +101,17 @@ def say(message: str) -> None:
             print(printable(message), file=Forgiving(_screen()), flush=True)
 
 
+_REDRAW_ON_SCREEN = 0.2  # seconds
+_REDRAW_IN_LOG = 5
+
+
 def progress_bar(items: Iterable[Any] | None = None, **options: Any) -> Any:
-    "A tqdm bar, beside the messages."
+    "A tqdm bar, beside the messages. A pipe or a log keeps every drawing of it, so there it is seldom redrawn."
     from tqdm import tqdm
 
-    return tqdm(items, file=_screen(), disable=listener.get() is not None, **options)
+    is_on_screen = sys.stderr.isatty() or type(sys.stderr).__module__ == "ipykernel.iostream"
+    interval = _REDRAW_ON_SCREEN if is_on_screen else _REDRAW_IN_LOG
+    return tqdm(items, file=_screen(), disable=listener.get() is not None, mininterval=interval, **options)
 
 # %% ../../nbs/core/files.ipynb #e6f6041d
 class Forgiving:
@@ -245,25 +267,83 @@ def checkout_dir() -> Path | None:
     return root if (root / "data" / "catalogue.toml").exists() else None
 
 
-def cache_dir() -> Path:
-    "Where downloads, prepared tokens and compiled code are kept. All of it can be made again."
-    if chosen := os.environ.get("GPTLAB_CACHE"):
-        return Path(chosen)
+def _usual_cache() -> Path:
+    if chosen := os.environ.get("GPTLAB_CACHE", "").strip():
+        return Path(os.path.expanduser(chosen))
     if root := checkout_dir():
         return root / "data" / "cache"
     default = Path.home() / ("Library/Caches" if sys.platform == "darwin" else ".cache")
     return Path(os.environ.get("XDG_CACHE_HOME") or default, "gptlab")
 
+# %% ../../nbs/core/files.ipynb #efdbb431
+def _is_writable(cache: Path) -> bool:
+    "Whether `cache` can be made, or if it is there, whether it and its folders can be written to."
+    nearest = next(path for path in (cache, *cache.parents) if os.path.lexists(path))
+    if not (os.path.isdir(nearest) and os.access(nearest, os.R_OK | os.W_OK | os.X_OK)):
+        return False
+    folders = glob.glob("[a-z]*/", root_dir=cache)
+    return all(os.access(cache / name, os.W_OK) for name in folders if name != "lost+found/")
+
+
+def _private_folder(name: str) -> Path:
+    "A temporary folder that only this user can enter. It is called `name`, unless something else has that name."
+    folder = Path(tempfile.gettempdir(), name)
+    with suppress(FileExistsError):
+        folder.mkdir(mode=0o700)
+    found = folder.lstat()
+    if stat.S_ISDIR(found.st_mode) and found.st_uid == os.getuid() and found.st_mode & 0o077 == 0:
+        return folder
+    return Path(tempfile.mkdtemp(prefix=f"{name}-"))
+
+
+_WORTH_LINKING = ("downloads", "tokens", "kernels", "origins", "sources", "speeds")
+
+
+@functools.cache
+def _stand_in_for(cache: Path) -> Path:
+    try:
+        folder = _private_folder(f"gptlab-cache-{os.getuid()}-{zlib.crc32(os.fsencode(cache)):08x}")
+    except OSError as error:
+        raise StorageError(
+            f"cannot write to the cache, {cache}, or to a temporary folder. Set GPTLAB_CACHE to a folder of your own."
+        ) from error
+    for kind in _WORTH_LINKING:
+        for name in glob.glob(f"{kind}/**", root_dir=cache, recursive=True):  # which leaves out the hidden locks
+            if os.path.isfile(cache / name) and os.access(cache / name, os.R_OK):
+                with suppress(OSError):  # the link is there already, or the file can be made again
+                    (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                    (folder / name).symlink_to(cache / name)
+    say(f"The cache, {cache}, cannot be written to, so {folder} is used. GPTLAB_CACHE chooses another.")
+    return folder
+
+
+def cache_dir() -> Path:
+    "Where downloads, prepared tokens and compiled code are kept. All of it can be made again."
+    usual = _usual_cache()
+    if _is_writable(usual.absolute()):
+        return usual
+    return _stand_in_for(usual.absolute())
+
 # %% ../../nbs/core/files.ipynb #dcd7b1e3
+_TRIMMED = ("tokens", "compiled", "piped", "baselines")
+_DAY = 86_400  # seconds
+
+
+def _bytes_in(path: Path) -> int:
+    files = path.iterdir() if path.is_dir() else [path]
+    return sum(each.lstat().st_size for each in files)
+
+
 def trim_cache() -> None:
-    room, sizes = 1e9 * float(os.environ.get("GPTLAB_CACHE_GB", 10)), {}
+    "Delete the oldest tokens and compiled code, beyond `GPTLAB_CACHE_GB`."
+    room = 1e9 * number_from_environment("GPTLAB_CACHE_GB", default=10)
     with suppress(OSError):  # another process may be doing the same
-        for path in (
-            path for kind in ("tokens", "compiled", "piped", "baselines") for path in cache_dir().glob(f"{kind}/*")
-        ):
-            sizes[path.stat().st_mtime, path] = sum(
-                each.stat().st_size for each in (path.iterdir() if path.is_dir() else [path])
-            )
-        for (used, path), size in sorted(sizes.items(), reverse=True):
-            if (room := room - size) < 0 and used < time.time() - 86_400:
-                shutil.rmtree(path) if path.is_dir() else path.unlink()
+        entries = [(path.stat().st_mtime, path) for kind in _TRIMMED for path in cache_dir().glob(f"{kind}/*")]
+        for used, path in sorted(entries, reverse=True):
+            room -= _bytes_in(path)
+            if room >= 0 or used >= time.time() - _DAY:
+                continue
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink()

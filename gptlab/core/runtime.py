@@ -17,7 +17,7 @@ import jax
 from jax.experimental.compilation_cache import compilation_cache
 from jaxlib.xla_client import make_cpu_client
 
-from .devices import usable_cores
+from .devices import usable_cores, visible_cores
 from .files import cache_dir, say
 
 # %% ../../nbs/core/runtime.ipynb #fbc7e90f
@@ -46,6 +46,8 @@ def tune_process() -> None:
         libc.mallopt(trim_threshold, 1 << 30)
         libc.mallopt(top_pad, 64 << 20)
         libc.mallopt(mmap_max, 0)
+    if usable_cores() < visible_cores():
+        os.environ.setdefault("PJRT_NPROC", str(usable_cores()))  # the size of XLA's thread pools
     if not jax.config.values["jax_compilation_cache_dir"]:
         jax.config.update("jax_compilation_cache_dir", str(cache_dir() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)

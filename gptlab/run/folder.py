@@ -8,9 +8,9 @@ __all__ = ['ARTIFACT', 'NGRAMS', 'next_folder', 'newest_folder', 'stored_setting
 
 # %% ../../nbs/run/folder.ipynb #b46d8261
 import datetime
+import glob
 import importlib.metadata
 import itertools
-import os
 import platform
 import re
 import shlex
@@ -24,11 +24,12 @@ from typing import Any
 
 from ..architectures import model_config
 from ..backend import Backend
+from ..core.devices import usable_cores
 from ..core.files import InputError, read_json, write_json
 from ..core.logging import note
 from ..core.outputs import RUN_FILES, check_none_of, files_of
 from ..core.plugins import Code, Registry
-from ..core.settings import specified
+from ..core.settings import coerce, specified
 from .config import Config, Overrides, as_overrides
 from .spec import RunSpec
 from ..training.checkpoints import Checkpoint, load_checkpoint
@@ -53,7 +54,8 @@ def next_folder(preset: str, root: Path = Path("runs")) -> Path:
 
 def newest_folder(preset: str | None) -> Path | None:
     "The run under `runs/` that was started last."
-    found = Path("runs").glob(f"{preset.lower()}-[0-9]*/config.json" if preset else "*/config.json")
+    name = coerce(preset or "", str, "preset").lower()
+    found = Path("runs").glob(f"{glob.escape(name)}-[0-9]*/config.json" if name else "*/config.json")
     newest = max(found, key=lambda path: path.stat().st_mtime_ns, default=None)
     return newest and newest.parent
 
@@ -177,7 +179,7 @@ def record_start(folder: Path, config: Config, backend: Backend, step: int) -> N
     except InputError:
         record = {"format_version": 1, "id": uuid.uuid4().hex[:12], "replaces": ids_of(folder), "starts": []}
     libraries = ["gptlab", "jax", "equinox", "numpy", "sentencepiece", *(["mlx"] if backend.name == "mlx" else [])]
-    hardware = {"platform": describe_platform(backend), "cores": os.cpu_count(), "devices": backend.device_count}
+    hardware = {"platform": describe_platform(backend), "cores": usable_cores(), "devices": backend.device_count}
     start: dict[str, Any] = {
         "time": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
         "step": step,

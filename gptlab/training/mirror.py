@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.files import InputError, StorageError, atomic, require
+from ..core.settings import coerce
 from .loop import Callback, Trainer
 
 # %% ../../nbs/training/mirror.ipynb #f487b150
@@ -43,6 +44,7 @@ class Mirror(Callback):
     "Keeps `url` a copy of `folder`. As a callback, it pushes after each checkpoint."
 
     def __init__(self, folder: Path, url: str) -> None:
+        url = coerce(url, str, "log.mirror")  # resuming looks here before the settings are checked
         try:
             self.fs, self.root = require("fsspec", "sweep").core.url_to_fs(url)
         except (ValueError, ImportError) as error:

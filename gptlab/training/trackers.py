@@ -8,7 +8,6 @@ __all__ = ['LogConfig', 'read_metrics', 'describe', 'RunFiles', 'ProgressBar', '
 # %% ../../nbs/training/trackers.ipynb #1f3d68de
 import json
 import os
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -140,11 +139,8 @@ class ProgressBar(RunCallback):
         text = f"step {record['step']:,}  loss {record['train_loss']:.3f}  {record['tokens_per_second']:,.0f} tokens/s"
         text += f"  {left} left"
         if self.bar is None:
-            live = sys.stderr.isatty() or "ipykernel" in sys.modules
             layout = "{percentage:3.0f}% |{bar:20}| {desc}"
-            self.bar = progress_bar(
-                total=1, initial=done, desc=text, bar_format=layout, mininterval=0.2 if live else 5, miniters=0
-            )
+            self.bar = progress_bar(total=1, initial=done, desc=text, bar_format=layout, miniters=0)
         self.bar.desc = text
         self.bar.update(done - self.bar.n)
 
