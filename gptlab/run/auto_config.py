@@ -50,13 +50,8 @@ def auto_config(budget: ComputeBudget, given: Mapping[str, Any]) -> dict[str, An
     size = min(work, budget.text / (200_000 if has_members else 30_000))  # a larger one would only memorise the text
     dim = choose("model.dim", 32 * round(_between(2, 3 * size**0.2, 24)))
     layers = choose("model.num_layers", round(_between(2, dim / (32 if budget.text < 100_000 * work else 48), 12)))
-    heads = (n for n in range(max(1, dim // (32 if dim < 384 else 64)), 0, -1) if dim % (4 * n) == 0)
-    choose(
-        "model.num_heads",
-        next(heads, 1)
-        if not coerce(given.get("model.num_kv_heads", 0), int, "model.num_kv_heads")
-        else _heads(dim, given),
-    )
+    kv_heads = coerce(given.get("model.num_kv_heads", 0), int, "model.num_kv_heads")
+    choose("model.num_heads", _num_heads(dim, kv_heads))
     reach = min(512 * work**0.2, 0.8 * budget.text**0.5)
     context = choose("model.context", _power_of_two(_between(16, reach, 1024)))
     tokens = 1024 if has_members and size < min(0.3, work) else 2048 * max(1, size) ** 0.3
@@ -70,9 +65,21 @@ def auto_config(budget: ComputeBudget, given: Mapping[str, Any]) -> dict[str, An
     return chosen | {f"model.{key}": value for key, value in own.items()} | _regularisation(epochs)
 
 
-def _heads(dim: int, given: Mapping[str, Any]) -> int:
-    groups = max(1, coerce(given["model.num_kv_heads"], int, "model.num_kv_heads"))
-    return next((n for n in range(max(1, dim // 32), dim) if n % groups == 0 and dim % (4 * n) == 0), groups)
+_WIDE = 384  # from this width, heads are of about 64 and not 32
+_CUDNN_HEADS = range(8, 129, 8)  # the widths of a head that cuDNN's attention takes on every card
+
+
+def _num_heads(dim: int, kv_heads: int) -> int:
+    "The number of heads whose width is nearest to the usual one. A wide model's heads also suit cuDNN, if any can."
+    if kv_heads > 0:
+        counts = [n for n in range(max(1, dim // 32), dim) if n % kv_heads == 0]
+    else:
+        usual = max(1, dim // (32 if dim < _WIDE else 64))
+        counts = [*range(usual, 0, -1), *range(usual + 1, dim)]
+    counts = [n for n in counts if dim % (4 * n) == 0]
+    if dim >= _WIDE:
+        counts = [n for n in counts if dim // n in _CUDNN_HEADS] or counts
+    return counts[0] if counts else max(1, kv_heads)
 
 
 def _regularisation(epochs: float) -> dict[str, Any]:
