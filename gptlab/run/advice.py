@@ -6,10 +6,11 @@
 __all__ = ['limit_of', 'advise']
 
 # %% ../../nbs/run/advice.ipynb #dd02ed35
+import math
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,26 +19,60 @@ from ..core.plots import Records
 from .config import Config, as_overrides, resolve
 
 # %% ../../nbs/run/advice.ipynb #357434bf
-def _falls(records: Records) -> tuple[float, float] | None:
-    "How far the training and the validation loss fell in the later part of a run, as fractions of the latter."
+class _Falls(NamedTuple):
+    "How far each loss fell in the later part of a run, as a fraction of the last validation loss."
+
+    training: float
+    validation: float
+
+
+def _falls(records: Records) -> _Falls | None:
     scored = [record for record in records if "evaluation" in record]
     logged = [(record["step"], record["train_loss"]) for record in records if "train_loss" in record]
     if len(scored) < 3 or len(logged) < 10:
         return None
-    middle, last = scored[(len(scored) - 1) // 2], scored[-1]
-    near = (sorted(logged, key=lambda each: abs(each[0] - at["step"]))[: len(logged) // 10] for at in (middle, last))
-    before, after = (float(np.mean([loss for _, loss in each])) for each in near)
-    return (before - after) / (last["val_loss"] or 1), (middle["val_loss"] - last["val_loss"]) / (last["val_loss"] or 1)
+    middle = scored[(len(scored) - 1) // 2]
+    last = scored[-1]
+
+    def training_loss_near(record: Mapping[str, Any]) -> float:
+        nearest = sorted(logged, key=lambda each: abs(each[0] - record["step"]))[: len(logged) // 10]
+        return float(np.mean([loss for _, loss in nearest]))
+
+    scale = last["val_loss"] or 1
+    training = training_loss_near(middle) - training_loss_near(last)
+    return _Falls(training / scale, (middle["val_loss"] - last["val_loss"]) / scale)
 
 
-def limit_of(result: Mapping[str, Any], records: Records) -> tuple[str, str]:
-    "`text`, `size` or `time`, and the evidence."
-    falls, epochs, tokens_each = _falls(records), result["epochs"], result["train_tokens"] / result["n_params"]
-    if result.get("kept_step") or epochs >= 16 or falls and epochs > 1 and falls[1] < falls[0] / 2:
+_LEARNT = 0.02  # bits a byte. Prose takes about 1, and a server's log about 0.4
+_MANY_EPOCHS = 16
+_MANY_TOKENS_A_WEIGHT = 40
+_SLOW_FALL = 0.05  # of the validation loss, over the later part of a run
+
+
+def limit_of(result: Mapping[str, Any], records: Records, is_fine_tuned: bool = False) -> tuple[str, str]:
+    "`nothing`, `text`, `size` or `time`, and the evidence."
+    score = result.get("val_bpb")
+    if score is not None and score < _LEARNT:
+        return "nothing", "it predicts its held-out text almost perfectly"
+
+    falls = _falls(records)
+    epochs = result["epochs"]
+    is_memorising = falls is not None and epochs > 1 and falls.validation < falls.training / 2
+    if result.get("kept_step") or epochs >= _MANY_EPOCHS or is_memorising:
         return "text", f"it has read its text {epochs:.0f} times, and more steps would mostly memorise it"
-    if tokens_each > 40 and (not falls or falls[1] < 0.05):
+
+    tokens_each = result["train_tokens"] / result["n_params"]
+    is_slowing = falls is None or falls.validation < _SLOW_FALL
+    if not is_fine_tuned and tokens_each > _MANY_TOKENS_A_WEIGHT and is_slowing:
         return "size", f"it has read {tokens_each:,.0f} tokens for each weight, and has little room for more"
-    return "time", "its validation loss was still falling" if falls else "its model has room to learn more"
+
+    if falls is not None and falls.validation > 0:
+        return "time", "its validation loss was still falling"
+    if is_fine_tuned and result["val_loss"] > result.get("before_val_loss", math.inf):
+        return "text", "it scores worse on its held-out text than the model that it started from"
+    if is_fine_tuned and falls is not None:
+        return "text", "its validation loss has stopped falling"
+    return "time", "its model has room to learn more"
 
 # %% ../../nbs/run/advice.ipynb #3c7233d6
 def _own_flags(config: Config, folder: Path) -> list[str]:
@@ -62,23 +97,25 @@ def advise(config: Config, folder: Path, result: Mapping[str, Any], records: Rec
     "`limited_by`, `next_command` and `advice`, for a run that has spent its budget."
     if result["stop_reason"] != "budget" or not result["steps"]:
         return {}
-    (limit, why), flags = limit_of(result, records), _own_flags(config, folder)
-    limit, why = ("time", "its budget is spent") if limit == "size" and config.init else (limit, why)
+    limit, why = limit_of(result, records, is_fine_tuned=bool(config.init))
+    if limit == "nothing":
+        advice = f"This run has nothing left to learn: {why}. To see what else it can do, score it on harder text."
+        return {"limited_by": limit, "next_command": None, "advice": advice}
+    flags = _own_flags(config, folder)
     if limit == "time":
-        remedy, flags = "Train four times as long", flags + _budget(config, 4)
+        remedy = "Train four times as long"
+        flags += _budget(config, 4)
     elif limit == "size":
-        doubled = [key for key in ("dim", "num_heads", "num_kv_heads") if config.model.get(key)]
-        wider = [word for key in doubled for word in ("--set", f"model.{key}={2 * config.model[key]}")]
-        remedy, flags = (
-            "Take the same steps with a model twice as wide",
-            [*flags, *wider, "--steps", str(result["steps"])],
-        )
+        remedy = "Take the same steps with a model twice as wide"
+        for key in ("dim", "num_heads", "num_kv_heads"):
+            if config.model.get(key):
+                flags += ["--set", f"model.{key}={2 * config.model[key]}"]
+        flags += ["--steps", str(result["steps"])]
     else:
-        flags = flags[2:] if flags[0] == "--data" else flags
-        remedy, flags = (
-            "Give it a folder with more text of the same kind",
-            ["--data", "FOLDER", *flags, *_budget(config, 1)],
-        )
+        remedy = "Give it a folder with more text of the same kind"
+        if flags[0] == "--data":
+            flags = flags[2:]
+        flags = ["--data", "FOLDER", *flags, *_budget(config, 1)]
     command = shlex.join(["gptlab", "train", *flags])
     advice = f"This run is limited by {limit}: {why}. {remedy}:\n\n    {command}"
     return {"limited_by": limit, "next_command": command, "advice": advice}
