@@ -6,6 +6,7 @@
 __all__ = ['settle', 'judged_run']
 
 # %% ../../nbs/experiments/judged_run.ipynb #908dab68
+import errno
 import sys
 import traceback
 from collections.abc import Callable
@@ -24,9 +25,11 @@ from ..core.logging import gathering, noted
 from ..core.plots import comparable, series
 from ..core.plugins import PLUGINS, plugin
 from ..core.runtime import tune
+from ..core.settings import coerce
 from ..evaluation.evaluator import Evaluator, summarize
 from .ablation import result_of
 from .idea_file import idea_source, is_free
+from .workers import check_data
 from ..layers import LanguageModel
 from ..run.config import Defaults, Overrides, as_overrides
 from ..run.load import load
@@ -42,11 +45,12 @@ def _hashes(setup: Setup) -> dict[str, Any]:
 
 def settle(given: Overrides, plugins: list[str]) -> dict[str, Any]:
     "The whole config of a study's baseline, the hashes of its text, and its `idea.py`; or why they are `refused`."
-    tune()
     layers: list[Overrides] = [Defaults({"log.sample_tokens": 0, "train.evaluations": 5}), given]
-    if not (given.get("data.test") or float(given.get("data.test_fraction", 0))):
-        layers.append({"data.test_fraction": 0.05, "data.test_before_val": True})
     try:
+        tune()
+        test_fraction = coerce(given.get("data.test_fraction", 0), float, "data.test_fraction")
+        if not given.get("data.test") and not test_fraction:
+            layers.append({"data.test_fraction": 0.05, "data.test_before_val": True})
         with gathering():
             for each in plugins:
                 plugin(each)
@@ -126,11 +130,8 @@ class _Sealed(RunCallback):
 
 
 def _judged(study: dict[str, Any], idea: Path, seed: int, is_final: bool) -> dict[str, Any]:
-    for each in [*study["plugins"], idea]:
-        plugin(each)
+    plugin(idea)
     layers, setup = _set_up(study, getattr(sys.modules[list(PLUGINS)[-1]], "SETTINGS", None), seed)
-    if _hashes(setup) != study["hashes"]:
-        return {"refused": f"{setup.config.data.source} has changed since the study began. Put it back, or start anew."}
     if not any(idea.parent.glob("seed-*.json")):
         _check(with_noise(build_model(setup.config.model, seed), 0.02), setup)
     result = result_of(folder := idea.parent / f"seed-{seed}", layers, [_Sealed()])
@@ -148,17 +149,36 @@ def _judged(study: dict[str, Any], idea: Path, seed: int, is_final: bool) -> dic
     curves = {key: list(zip(*series(comparable(records, key), key))) for key in ("train_loss", "val_bpb", "grad_norm")}
     return found | {"curves": {key: points[:: -(1 + len(points) // 20)][::-1] for key, points in curves.items()}}
 
+# %% ../../nbs/experiments/judged_run.ipynb #de8afb69
+_DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EROFS, errno.ESTALE)
+
 
 def judged_run(ledger: str, idea: str, seed: int, is_final: bool) -> dict[str, Any]:
-    "The figures of one run; or a `verdict` that ends the try, with its `reason`."
-    tune()
+    "The figures of one run; or a `verdict` that ends the try, with its `reason`; or why it is `refused`."
     try:
-        return _judged(read_json(ledger), Path(idea), seed, is_final)
+        tune()
+        study = read_json(ledger)
+        for each in study["plugins"]:
+            plugin(each)
+        check_data(study["config"], study["hashes"])
+        found = _figures_or_verdict(study, idea, seed, is_final)
+        if "verdict" in found:
+            check_data(study["config"], study["hashes"])
+        return found
+    except InputError as error:
+        return {"refused": str(error)}
+
+
+def _figures_or_verdict(study: dict[str, Any], idea: str, seed: int, is_final: bool) -> dict[str, Any]:
+    try:
+        return _judged(study, Path(idea), seed, is_final)
     except _Invalid as error:
         return {"verdict": "invalid", "reason": str(error)}
-    except StorageError as error:  # no fault of the idea's
-        return {"refused": str(error)}
+    except StorageError:
+        raise
     except Exception as error:
+        if isinstance(error, OSError) and error.errno in _DISK_FAULTS:
+            raise StorageError(f"the disk failed: {error}.") from error
         reason = f"{type(error).__name__}: {error}".removeprefix("InputError: ")
         return {"verdict": "crash", "reason": reason[:1000], "traceback": _traceback(error, idea)}
 

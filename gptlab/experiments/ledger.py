@@ -18,7 +18,7 @@ from ..core.devices import host_memory
 from ..core.files import InputError, PathLike, read_json, say, write_bytes, write_json
 from ..core.plots import COLORS, new_figure
 from .idea_file import idea_digest
-from .isolation import Crash, isolated
+from .isolation import Crash, Killed, isolated
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -66,21 +66,33 @@ class Ledger:
 
     def run(self, digest: str, seed: int, name: str, is_final: bool = False) -> dict[str, Any]:
         "One run's figures. It is trained if it has not been."
-        place = self.folder / "runs" / digest
-        if not (path := place / f"seed-{seed}.json").exists():
-            given = [str(self.path), str(place / "idea.py"), seed, is_final]
-            try:
-                found, seconds = isolated(_JUDGED, given, place / "last.log", self.study["time_limit"], host_memory())
-            except Crash as crash:
-                trace = crash.args[1].replace(given[1], "idea.py")
-                raise Failed({"verdict": "crash", "reason": crash.args[0], "traceback": trace}) from None
-            if "refused" in found:
-                raise InputError(found["refused"])
-            if "verdict" in found:
-                raise Failed(found)
-            write_json(path, {"format_version": 1, **found, "seconds": seconds})
-            say(f"{name}, seed {seed}: {found['val_bpb']:.4f}")
+        idea = self.folder / "runs" / digest / "idea.py"
+        path = idea.with_name(f"seed-{seed}.json")
+        if path.exists():
+            return read_json(path)
+        try:
+            found, seconds = self._train(idea, seed, is_final)
+        except Crash as crash:
+            reason, printed = crash.args
+            trace = printed.replace(str(idea), "idea.py")
+            raise Failed({"verdict": "crash", "reason": reason, "traceback": trace}) from None
+        if "refused" in found:
+            raise InputError(found["refused"])
+        if "verdict" in found:
+            raise Failed(found)
+        write_json(path, {"format_version": 1, **found, "seconds": seconds})
+        say(f"{name}, seed {seed}: {found['val_bpb']:.4f}")
         return read_json(path)
+
+    def _train(self, idea: Path, seed: int, is_final: bool) -> tuple[dict[str, Any], float]:
+        "A run in a process of its own. One kill may be an accident, so only a second counts against the idea."
+        arguments = [str(self.path), str(idea), seed, is_final]
+        log = idea.with_name("last.log")
+        try:
+            return isolated(_JUDGED, arguments, log, self.study["time_limit"], host_memory())
+        except Killed:
+            say(f"The run with seed {seed} was killed, so it is started once more.")
+            return isolated(_JUDGED, arguments, log, self.study["time_limit"], host_memory())
 
     def noise(self) -> float:
         "The deviation of a score from seed to seed, pooled over the champions."

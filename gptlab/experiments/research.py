@@ -138,6 +138,15 @@ def _judge(ledger: Ledger, entry: Entry) -> Entry:
     return summary_of(runs["this try"]) | {"champion": summary_of(runs["the champion"])} | found
 
 
+def _measured_before(ledger: Ledger, digest: str) -> Entry | None:
+    "The first try of this file that was measured against a champion, or was the baseline."
+    for entry in ledger.tries:
+        is_measured = entry["verdict"] == "keep" or entry["interval"] is not None
+        if entry["digest"] == digest and is_measured:
+            return entry
+    return None
+
+
 def _as_before(ledger: Ledger, earlier: Entry) -> Entry:
     found = {
         key: earlier[key] for key in ("verdict", "difference", "interval", "seeds_needed", "traceback", *summary_of({}))
@@ -165,7 +174,7 @@ def research_try(folder: PathLike, note: str = "") -> Report:
     with locked(idea.parent, wait=True):
         parent = (ledger := Ledger(folder)).champion["number"]
         entry = _entry(ledger, ledger.store(source), note, parent)
-        earlier = next((each for each in ledger.tries if each["digest"] == entry["digest"]), None)
+        earlier = _measured_before(ledger, entry["digest"])
         entry |= _as_before(ledger, earlier) if earlier else _judge(ledger, entry)
         ledger.tries.append(entry)
         ledger.save()

@@ -17,7 +17,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..core.files import InputError, atomic, check_version, read_json, reading, require, write_json
+from ..core.files import InputError, StorageError, atomic, check_version, read_json, reading, require, write_json
 from ..core.logging import warn
 from ..core.plots import literal, new_figure, save_plot
 from ..core.reports import Report, cell, text_table
@@ -88,7 +88,14 @@ def job_for(plan: Plan, run: Path, params: Overrides, seed: int = 0) -> dict[str
     own["log.tags"] = [*log.tags, *(f"{name}={cell(value)}" for name, value in params.items())]
     own |= {"train.seed": params.get("train.seed", plan.baseline.train.seed) + seed} if seed else {}
     layers = [{"train.evaluations": 5} if config.early_stopping else {}, *vary(plan.baseline, plan.layers, params), own]
-    return {"folder": str(run), "plugins": plan.plugins, "layers": layers, "kinds": [type(x).__name__ for x in layers]}
+    return {
+        "folder": str(run),
+        "plugins": plan.plugins,
+        "layers": layers,
+        "kinds": [type(layer).__name__ for layer in layers],
+        "baseline": plan.baseline.to_dict(),
+        "hashes": plan.identity["the data's hashes"],
+    }
 
 # %% ../../nbs/experiments/study.ipynb #4f5aa173
 def _results(jobs: list[dict[str, Any]], pool: Any) -> list[dict[str, Any]]:
@@ -97,8 +104,11 @@ def _results(jobs: list[dict[str, Any]], pool: Any) -> list[dict[str, Any]]:
     for job, outcome in zip(jobs, outcomes):
         if outcome.get("interrupted"):
             raise KeyboardInterrupt
+        name = Path(job["folder"]).name
+        if outcome.get("fault"):
+            raise StorageError(f"{name}: {outcome['reason']} Mend that, and the same command tries it again.")
         if "result" not in outcome:
-            warn(f"{Path(job['folder']).name} did not finish: {outcome['reason']}")
+            warn(f"{name} did not finish: {outcome['reason']}")
     return [outcome["result"] for outcome in outcomes] if all("result" in each for each in outcomes) else []
 
 
