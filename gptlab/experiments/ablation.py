@@ -8,7 +8,8 @@ __all__ = ['result_of', 'ablate']
 # %% ../../nbs/experiments/ablation.ipynb #44f3522c
 import itertools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -29,24 +30,52 @@ from .search_space import check_metric
 from .verdicts import judge, plot_verdicts, to_settle, verdict_table
 from ..nn.induction_init import can_init_induction
 from ..run.config import Config, Defaults, Overrides, Settings, as_overrides, file_overrides, strongest
-from ..run.setup import Setup, configure, set_up, starting_point, vary
+from ..run.folder import folder_to_reuse, stored_settings, was_changed
+from ..run.setup import configure, set_up, starting_point, vary
+from ..run.spec import RunSpec
 from ..training.loop import Callback
 from ..training.supervisor import Diverged
 from ..training.trackers import read_metrics
 
 # %% ../../nbs/experiments/ablation.ipynb #360be658
-def _folder(out: Path, name: str, setup: Setup) -> Path:
-    label = re.sub(r"[^\w.+-]+", "_", name).strip(".")[:60]
-    return out / f"{label}-{setup.spec.without('train.seed').digest()[:8]}"
+@dataclass(frozen=True)
+class _Variant:
+    "One variant of an ablation, checked and ready to train."
+
+    name: str
+    layers: list[Overrides]
+    spec: RunSpec  # without a seed
+    lacks_head_start: bool  # its settings ask for `train.head_start`, and its model cannot take it
+
+    def folder(self, out: Path, seed: int) -> Path:
+        "Where its run with this seed is, or will be."
+        label = re.sub(r"[^\w.+-]+", "_", self.name).strip(".")[:60]
+        first = out / f"{label}-{self.spec.digest()[:8]}" / f"seed-{seed}"
+        asked = RunSpec(self.spec.parts | {"train.seed": seed})
+        return folder_to_reuse(first, lambda folder: _holds_another_run(folder, asked))
+
+
+def _holds_another_run(folder: Path, asked: RunSpec) -> bool:
+    "Whether the run in `folder` has been continued, changed or replaced, so that it is not the one asked for."
+    settings = stored_settings(folder)
+    if settings is None:
+        return False
+    result = _stored_result(folder)
+    hashes = result.get("hashes", {})
+    stored = RunSpec.of(settings, hashes.get("data"), hashes.get("weights"), result.get("code", {}))
+    return was_changed(folder) or bool(asked.changes_since(stored.without("train.until", "train.accumulation")))
+
+
+def _stored_result(folder: Path) -> dict[str, Any]:
+    path = folder / "result.json"
+    return read_json(path) if path.exists() else {}
 
 # %% ../../nbs/experiments/ablation.ipynb #aa4251f6
-def _plan(
-    baseline: Config, base: list[Overrides], name: str, changes: Settings, metric: str, out: Path
-) -> tuple[list[Overrides], Path, bool]:
-    "A variant's settings, its folder, and whether it must do without the `head_start` that they ask for."
+def _plan(baseline: Config, base: list[Overrides], name: str, changes: Settings, metric: str) -> _Variant:
     try:
         layers = [Defaults({"log.sample_tokens": 0}), *vary(baseline, base, as_overrides(changes))]
-        config = configure(layers, start := starting_point(layers))
+        start = starting_point(layers)
+        config = configure(layers, start)
         if config.train.evaluations == 1 and not config.train.eval_every and not strongest(layers, "train.evaluations"):
             layers.append({"train.evaluations": 5})
         setup = set_up(layers, start)
@@ -55,12 +84,18 @@ def _plan(
         raise type(error)(f"in the variant '{name}': {error}") from None
     if "train.seed" in as_overrides(changes):
         raise InputError(f"the variant '{name}' sets train.seed, and every variant must have the same seeds.")
-    is_behind = setup.config.train.head_start and not can_init_induction(build_model(setup.config.model))
-    return layers, _folder(out, name, setup), is_behind
+    lacks_head_start = setup.config.train.head_start and not can_init_induction(build_model(setup.config.model))
+    return _Variant(name, layers, setup.spec.without("train.seed"), lacks_head_start)
 
 # %% ../../nbs/experiments/ablation.ipynb #9c0d25d6
 def result_of(folder: Path, layers: list[Overrides], callbacks: Sequence[Callback] = ()) -> dict[str, Any]:
-    if not (folder / "result.json").exists():
+    "The result of the run that `layers` describe, which is trained in `folder` unless it has finished there."
+    if was_changed(folder):
+        raise InputError(
+            f"{folder} has been resumed with other settings, so it is not the run that is asked for. "
+            "Move it to another place, and try again."
+        )
+    if not _has_finished(_stored_result(folder), layers):
         try:
             with gathering(quiet=True):
                 run_in(folder, layers, resume=(folder / "config.json").exists(), callbacks=callbacks)
@@ -69,26 +104,49 @@ def result_of(folder: Path, layers: list[Overrides], callbacks: Sequence[Callbac
             raise
     return read_json(folder / "result.json")
 
+
+def _has_finished(result: Mapping[str, Any], layers: list[Overrides]) -> bool:
+    "Whether a run ended where its settings say, and not because someone stopped it."
+    if not result or result["stop_reason"] == "stopped":
+        return False
+    if result["stop_reason"] == "until":
+        return result["steps"] == coerce(strongest(layers, "train.until"), int | None, "train.until")
+    return True
+
 # %% ../../nbs/experiments/ablation.ipynb #48d12c2d
 def _train_all(
-    plans: Mapping[str, tuple[list[Overrides], Path, bool]], seeds: Sequence[int], metric: str
-) -> dict[str, Any]:
-    results: dict[str, Any] = {name: {} for name in plans}
-    for i, (seed, (name, (layers, folder, _))) in enumerate(itertools.product(seeds, plans.items()), 1):
+    variants: Sequence[_Variant],
+    seeds: Sequence[int],
+    metric: str,
+    out: Path,
+    callbacks: Sequence[Callback],
+    progress: Callable[[int, int], None] | None,
+) -> dict[str, dict[int, Path]]:
+    "The folder of each run that has a score, by its variant's name and its seed."
+    folders: dict[str, dict[int, Path]] = {variant.name: {} for variant in variants}
+    total = len(seeds) * len(variants)
+    for number, (seed, variant) in enumerate(itertools.product(seeds, variants), 1):
+        if progress:
+            progress(number, total)
+        folder = variant.folder(out, seed)
         try:
-            results[name][seed] = result = result_of(folder / f"seed-{seed}", [*layers, {"train.seed": seed}])
-            say(f"{i} of {len(seeds) * len(plans)}: {name}, seed {seed}: {metric} {cell(lookup(result, metric))}")
-            for line in result["warnings"]:
-                note(line)
+            result = result_of(folder, [*variant.layers, {"train.seed": seed}], callbacks)
         except Diverged:
-            warn(f"{name} diverged with seed {seed}.")
-    return results
+            warn(f"{variant.name} diverged with seed {seed}.")
+            continue
+        folders[variant.name][seed] = folder
+        say(f"{number} of {total}: {variant.name}, seed {seed}: {metric} {cell(lookup(result, metric))}")
+        for line in result["warnings"]:
+            note(line)
+    return folders
 
 # %% ../../nbs/experiments/ablation.ipynb #5a0ffe36
-def _report(
-    results: dict[str, Any], folders: Mapping[str, Path], metric: str, x: str, out: Path, export: Exports
-) -> Report:
-    runs = {name: [str(folders[name] / f"seed-{seed}") for seed in each] for name, each in results.items()}
+def _report(folders: Mapping[str, Mapping[int, Path]], metric: str, x: str, out: Path, export: Exports) -> Report:
+    results: dict[str, Any] = {}
+    runs = {}
+    for name, by_seed in folders.items():
+        results[name] = {seed: _stored_result(folder) for seed, folder in by_seed.items()}
+        runs[name] = [str(folder) for folder in by_seed.values()]
     rows = [row | {"runs": runs[row["name"]]} for row in judge(results, metric, sign_of(metric))]
     most = max(map(len, results.values()))  # a verdict on its luckier seeds would flatter a variant
     rows = [row if 0 < len(row["scores"]) == most else row | {"verdict": "diverged"} for row in rows]
@@ -103,7 +161,8 @@ def _report(
     text = f"Paired over {most} seeds. Time is per token, beside the baseline's."
     write_exports(export, paper_table(rows, metric), figure)
     text += "".join(f"\n{line}" for line in to_settle(rows))
-    text += "\nOf twenty ideas that do nothing, one gets a verdict by luck." * (len(rows) > 3)
+    if len(rows) > 3:
+        text += "\nOf twenty ideas that do nothing, one gets a verdict by luck."
     return Report(summary, table=verdict_table(rows, metric), text=text, figure=figure)
 
 # %% ../../nbs/experiments/ablation.ipynb #bb1be608
@@ -123,12 +182,15 @@ def ablate(
     metric: str = "val_bpb",
     x: str = "step",  # What to draw the curves against: step, tokens, seconds or flops
     export: Exports = (),  # Files for a paper: the table as .md, .csv or .tex, and the figure as .pdf or .svg
+    callbacks: Sequence[Callback] = (),  # As for `train`, in every run that is trained
+    progress: Callable[[int, int], None] | None = None,  # Called before each run, with its number and the total
 ) -> Report:
     "Train each variant with the same seeds, and say whether it beats the baseline. The same call again continues."
     refresh()
     flags = {"preset": preset, "train.steps": steps, "train.seconds": seconds, "train.backend": backend}
     flags |= {} if data is None else {f"data.{key}": value for key, value in as_settings(data).items()}
-    base, variants = [file_overrides(config), as_overrides(set), specified(**flags)], {"baseline": {}, **variants}
+    base = [file_overrides(config), as_overrides(set), specified(**flags)]
+    variants = {"baseline": {}, **variants}
     first = coerce(strongest(base, "train.seed") or 0, int, "train.seed")
     seeds = list(range(first, first + seeds) if isinstance(seeds, int) else dict.fromkeys(seeds))
     if len(variants) < 2 or not seeds:
@@ -138,13 +200,14 @@ def ablate(
     if not Path(out, "ablation.json").exists():
         check_replaceable(Path(out, "ablation.png"), "a plot by gptlab")
     x = coerce(x, Literal["step", "tokens", "seconds", "flops"], "x")
-    if (baseline := configure(base, start := starting_point(base))).auto:
+    start = starting_point(base)
+    baseline = configure(base, start)
+    if baseline.auto:
         baseline = set_up(base, start).config
-    plans = {name: _plan(baseline, base, name, changes, metric, Path(out)) for name, changes in variants.items()}
-    if any(plan[2] for plan in plans.values()) and not strongest(base, "train.head_start"):
+    plans = [_plan(baseline, base, name, changes, metric) for name, changes in variants.items()]
+    if any(plan.lacks_head_start for plan in plans) and not strongest(base, "train.head_start"):
         note("Not every variant can take train.head_start, so none gets it.")
         base.append({"train.head_start": False})
-        plans = {name: _plan(baseline, base, name, changes, metric, Path(out)) for name, changes in variants.items()}
-    return _report(
-        _train_all(plans, seeds, metric), {name: plan[1] for name, plan in plans.items()}, metric, x, Path(out), export
-    )
+        plans = [_plan(baseline, base, name, changes, metric) for name, changes in variants.items()]
+    folders = _train_all(plans, seeds, metric, Path(out), callbacks, progress)
+    return _report(folders, metric, x, Path(out), export)

@@ -28,6 +28,7 @@ from gptlab.experiments.study import (
     job_for,
     older_defaults,
     open_study,
+    repeat_changed_trials,
     trial_folder,
     trials_csv,
     write_summary,
@@ -227,6 +228,7 @@ def sweep(
             if mirror:
                 copier.call("push", ("trials/", "final/"))  # each run mirrors itself
 
+        repeat_changed_trials(plan, study.rows(), folder, pool)
         _run_rounds(study, folder, pool, save)
         if lost := [row for row in study.rows() if row["state"] != "complete"]:
             warn(f"{len(lost)} of {len(study.rows())} trials did not finish. The last reason: {lost[-1]['reason']}")
