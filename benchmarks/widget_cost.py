@@ -15,7 +15,7 @@ lab.settings.amount.value = 300
 lab.buttons['Start'].click()
 while lab.session.state not in ('done', 'failed'):
     time.sleep(1)
-    lab.desk.refresh()  # as the page's pulse asks for
+    lab.lab_state.refresh()  # as the page's pulse asks for
 result = json.loads((lab.session.folder / 'result.json').read_text())
 """
 

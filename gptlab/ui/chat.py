@@ -6,19 +6,19 @@
 __all__ = ['ChatTab']
 
 # %% ../../nbs/ui/chat.ipynb #f100b4aa
-import functools
+import threading
 from collections.abc import Callable
 from typing import Any
 
 import ipywidgets as w
 
-from ..commands.chat import Conversation, chat
-from ..core.logging import gathering, noted
+from ..commands.chat import ContextFull, Conversation, chat
+from ..core.files import InputError
 from ..core.reports import escape
 from ..data.chat_tokens import Turns
 from ..quant.artifact import SavedModel
 from .forms import in_background, labelled, row
-from .session import Session
+from .session import Session, Stopped
 
 # %% ../../nbs/ui/chat.ipynb #f2e58376
 def _transcript(turns: Turns) -> str:
@@ -30,38 +30,92 @@ class ChatTab(w.VBox):
     "`shown()` gives a function that opens the model of the run that is shown."
 
     def __init__(self, session: Session, shown: Callable[[], Callable[[], SavedModel]]) -> None:
-        self.session, self.shown, self.held, self.chats = session, shown, list[Conversation](), 0
+        self.session = session
+        self.shown = shown
+        self.conversation: Conversation | None = None
+        self.chats = 0  # each conversation has a seed of its own
+        self._answer: object | None = None  # stands for the answer that is being written
+        self._lock = threading.RLock()  # the page may end an answer while the worker shows a piece of it
+
         self.model = labelled(w.Text, "Model", 420, placeholder="This run; or a folder, or a Hugging Face name")
         self.system = labelled(w.Text, "System", 420, placeholder="A system prompt, if any")
         self.message = labelled(w.Text, "You", 420, placeholder="Type, and press Enter")
-        self.send_button, self.new = (w.Button(description=x, layout={"width": "auto"}) for x in ("Send", "New chat"))
-        self.transcript, self.status = w.HTML(), w.HTML()
+        self.send_button = w.Button(description="Send", layout={"width": "auto"})
+        self.stop_button = w.Button(description="Stop", layout={"width": "auto", "display": "none"})
+        self.new = w.Button(description="New chat", layout={"width": "auto"})
+        self.transcript = w.HTML()
+        self.status = w.HTML()
+
         self.send_button.on_click(self._say)
         self.message.on_msg(lambda _, event, buffers: self._say() if event.get("event") == "submit" else None)
+        self.stop_button.on_click(self.stop)
         self.new.on_click(self.clear)
         self.model.observe(self.clear, "value")
         self.system.observe(self.clear, "value")
-        controls = row(self.message, self.send_button, self.new)
-        super().__init__([row(self.model, self.system), self.transcript, self.status, controls])
+        # The controls come first, or a growing answer would move Stop from under the pointer.
+        controls = row(self.message, self.send_button, self.new, self.stop_button)
+        super().__init__([row(self.model, self.system), controls, self.status, self.transcript])
 
     def clear(self, *event: Any) -> None:
-        self.held, self.chats, self.transcript.value, self.status.value = [], self.chats + 1, "", ""
+        with self._lock:
+            self.stop()
+            self.conversation = None
+            self.chats += 1
+            self.transcript.value = ""
+
+    def stop(self, *event: Any) -> None:
+        with self._lock:
+            self._set_answer(None)
+            self.status.value = ""
+
+    def _set_answer(self, answer: object | None) -> None:
+        self._answer = answer
+        self.send_button.disabled = answer is not None
+        self.stop_button.layout.display = "none" if answer is None else None
 
     def _say(self, *event: Any) -> None:
-        text, held, name, opened = self.message.value.strip(), self.held, self.model.value.strip(), self.shown()
-        begin = functools.partial(chat, system=self.system.value, seed=self.chats)
+        text = self.message.value.strip()
+        if not text or self._answer is not None:
+            return
+        answer = object()
+        stops = self.session.stops
+        name = self.model.value.strip()
+        open_shown = self.shown()
 
-        def show(where: Any, value: str) -> None:
-            if held is self.held:
-                where.value = value
+        def check_wanted() -> None:
+            if self._answer is not answer or self.session.stops != stops:
+                raise Stopped
 
-        def work() -> str:
-            with gathering():
-                held.extend([] if held else [begin(name or opened())])
-                held[0].say(text, lambda piece: show(self.transcript, _transcript(held[0].turns)))
+        def show(conversation: Conversation) -> None:
+            with self._lock:
+                check_wanted()
+                self.transcript.value = _transcript(conversation.turns)
                 if self.message.value.strip() == text:
                     self.message.value = ""
-                return escape(" ".join(noted()))
 
-        if text and not self.send_button.disabled:
-            in_background(self.session, work, self.send_button, functools.partial(show, self.status))
+        def work() -> str:
+            check_wanted()
+            conversation = self.conversation or chat(name or open_shown(), self.system.value, seed=self.chats)
+            with self._lock:
+                check_wanted()
+                self.conversation = conversation
+            try:
+                conversation.say(text, lambda piece: show(conversation))
+            except ContextFull:
+                advice = "Press New chat, or write less."
+                raise InputError(f"the model's context of {conversation.context:,} is full. {advice}") from None
+            show(conversation)
+            return ""
+
+        def tell(status: str) -> None:
+            with self._lock:
+                if self._answer is answer:
+                    self.status.value = status
+
+        def on_end() -> None:
+            with self._lock:
+                if self._answer is answer:
+                    self._set_answer(None)
+
+        self._set_answer(answer)
+        in_background(self.session, work, tell, on_end)

@@ -46,9 +46,11 @@ class _Component(ipywidgets.VBox):
 
 # %% ../../nbs/ui/components.ipynb #acc9ca37
 class Pulse(_Component):
+    is_new = traitlets.Bool(True).tag(sync=True)  # until a page has shown it
     script = """function render({ model, el }) {
         el.className = "gptlab-problem";
         let asked = 0;
+        if (model.get("is_new")) setTimeout(() => el.closest(".gptlab")?.scrollIntoView({ block: "nearest" }), 300);
         model.on("msg:custom", () => { asked = 0; });
         const timer = setInterval(() => {
             const isLost = asked > 6;
@@ -67,7 +69,9 @@ class Pulse(_Component):
         @media (max-width: 700px) {
             .gptlab .widget-html-content :is(td, th) { padding-inline: 0.3em !important; font-size: 12px; }
         }
-        .gptlab.gptlab.gptlab .lm-TabBar-tab { padding: 0 4px; }
+        .gptlab.gptlab.gptlab .lm-TabBar-content { flex-wrap: wrap; }
+        .gptlab.gptlab.gptlab .lm-TabBar { height: auto; flex: none; }
+        .gptlab.gptlab.gptlab .lm-TabBar-tab { padding: 0 6px; flex: 1 0 auto; min-width: 0; }
         .gptlab img { background: white; }
         [data-jp-theme-light=false] .gptlab img { filter: invert(0.93) hue-rotate(180deg); }
         .gptlab a { color: var(--jp-content-link-color, #2b8fd8); text-decoration: underline; }
@@ -75,13 +79,22 @@ class Pulse(_Component):
         .gptlab-problem { border-left: 3px solid #e53935; font: 13px/1.5 var(--jp-ui-font-family, sans-serif); }
         .gptlab-problem:empty, .gptlab-lost .gptlab-status { display: none; }
         .gptlab-lost button { opacity: 0.4; pointer-events: none; }
-        .gptlab-runs { max-height: 15em; overflow: auto; font: 13px var(--jp-ui-font-family, sans-serif); }
+        .gptlab-runs { max-height: 22em; overflow: auto; font: 13px var(--jp-ui-font-family, sans-serif); }
+        .gptlab-runs { container-type: inline-size; }
         .gptlab-runs table { border-collapse: collapse; width: 100%; }
-        .gptlab-runs :is(td, th) { padding: 0.25em 0.5em; text-align: left; border-bottom: 1px solid #8884; }
+        .gptlab-runs tr { border-bottom: 1px solid #8884; }
+        .gptlab-runs :is(td, th) { padding: 0.25em 0.5em; text-align: left; overflow-wrap: break-word; }
         .gptlab-runs tr[aria-selected=true] { background: #2b8fd833; }
         .gptlab-runs td { cursor: pointer; }
-        .gptlab-runs td:is(:nth-child(3), :nth-child(5)) { white-space: nowrap; }
-        .gptlab-runs td:is(:nth-child(2), :nth-child(4)) { overflow-wrap: anywhere; }
+        .gptlab-runs :is(td, th):is(:nth-child(3), :nth-child(5)) { white-space: nowrap; }
+        .gptlab-runs .gptlab-member td:nth-child(2) { padding-left: 1.5em; }
+        @container (max-width: 640px) {  /* a run's text, and what differs, go under its name */
+            .gptlab-runs :is(table, tbody) { display: block; }
+            .gptlab-runs tr { display: grid; grid-template-columns: 2.6em minmax(0, 1fr) 6.5em 5.5em; }
+            .gptlab-runs :is(td, th) { padding: 0.15em 0.3em; white-space: normal !important; }
+            .gptlab-runs td:is(:nth-child(3), :nth-child(4)) { order: 1; grid-column: 2 / -1; font-size: 12px; }
+            .gptlab-runs th:is(:nth-child(3), :nth-child(4)), .gptlab-runs td:empty { display: none; }
+        }
     """
 
     def __init__(self, beat: Callable[[], None]) -> None:
@@ -90,6 +103,7 @@ class Pulse(_Component):
         self.on_msg(self._hear)
 
     def _hear(self, *message: Any) -> None:
+        self.is_new = False
         self.send({})
         self._beat()
 
@@ -166,12 +180,15 @@ class RunTable(_Component):
             made.append(...children);
             return made;
         };
-        const line = ({ name, cells, shown, plotted }) => {
+        const line = ({ name, cells, shown, plotted, isGroup, isOpen, isMember }) => {
             const box = make("input", { type: "checkbox", checked: plotted, ariaLabel: `plot ${name}` });
             box.onclick = (event) => { event.stopPropagation(); model.send({ plot: name }); };
-            const onclick = () => model.send({ show: name }), onkeydown = (event) => event.key === "Enter" && onclick();
-            const parts = [box, ...cells].map((cell) => make("td", {}, cell));
-            return make("tr", { ariaSelected: shown, tabIndex: 0, onclick, onkeydown }, ...parts);
+            const onclick = () => model.send(isGroup ? { open: name } : { show: name });
+            const onkeydown = (event) => event.key === "Enter" && onclick();
+            const first = isGroup ? (isOpen ? "▾" : "▸") : box;
+            const parts = [first, ...cells].map((cell) => make("td", {}, cell));
+            const className = isMember ? "gptlab-member" : "";
+            return make("tr", { ariaSelected: shown, className, tabIndex: 0, onclick, onkeydown }, ...parts);
         };
         const titles = ["plot", "run", "text", "what differs", "bits per byte", "size"];
         const draw = () => {

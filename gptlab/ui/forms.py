@@ -6,18 +6,19 @@
 __all__ = []
 
 # %% ../../nbs/ui/forms.ipynb #89027880
-import contextvars
 import hashlib
 import itertools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
+from dataclasses import fields
 from typing import Any
 
 import ipywidgets as w
 
 from ..architectures import ARCHITECTURES
 from ..core.files import InputError, listener, write_bytes
+from ..core.logging import gathering, noted
 from ..core.reports import escape
 from ..core.settings import coerce
 from ..data.catalogue import catalogue
@@ -26,11 +27,12 @@ from ..data.datasets import open_tokens
 from ..data.documents import documents_in, find_files
 from ..data.rows import NoText
 from ..nn.optimizer_registry import OPTIMIZERS, SCHEDULES, SHAPES, USUAL_RATES, traits, usual_rates
-from ..run.config import as_overrides, resolve, setting_names
-from ..run.presets import PRESETS
+from ..run.config import Overrides, as_overrides, resolve, setting_names
+from ..run.presets import PRESETS, get_preset
 from ..training.supervisor import Diverged
 from .components import Upload, kept_text
-from .session import Session
+from .session import Session, Stopped
+from .state import HOLDS_PHRASES
 
 # %% ../../nbs/ui/forms.ipynb #ead0719f
 LABELLED = {
@@ -38,62 +40,137 @@ LABELLED = {
     "model.dim": "Width",
     "model.num_layers": "Layers",
     "model.num_heads": "Heads",
+    "model.context": "Context",
+    "optimizer.name": "Optimizer",
+    "optimizer.lr": "Learning rate",
+    "schedule.shape": "Schedule",
+    "train.backend": "Back end",
 }
-LABELLED |= {"model.context": "Context", "optimizer.name": "Optimizer", "optimizer.lr": "Learning rate"}
-LABELLED |= {"schedule.shape": "Schedule", "train.backend": "Back end"}
-_FLAGS = {"--text-field": "Column", "--data": "Text", "--preset": "Preset", "--backend": "Back end", "--set ": ""}
-_FLAGS |= {
-    "--steps": "Budget",
-    "--seconds": "Budget",
+_CONTROLS = LABELLED | {
     "train.steps": "Budget",
     "train.seconds": "Budget",
-    "--init": "init=MODEL",
+    "--steps": "Budget",
+    "--seconds": "Budget",
+    "--data": "Text",
+    "--backend": "Back end",
 }
-_FLAGS |= {"--deduplicate": "data.deduplicate=true", "--vocab-size": "data.vocab_size"}
-_FLAGS |= {f"--{name}": f"data.{name}" for name in ("encoding", "separator", "overlap", "tokenizer", "val")}
+_AS_SETTINGS = {f"--{each.name.replace('_', '-')}": f"data.{each.name}=VALUE" for each in fields(DataConfig)} | {
+    "--deduplicate": "data.deduplicate=true",
+    "--init": "init=MODEL preset=finetune",
+    "--max-bytes": "artifact.max_bytes=VALUE",
+    "--preset": "preset=NAME",
+}
+_COMMAND = re.compile(r"\bgptlab [a-z]+(?: [^\s-]\S*)? --.*?(?=\. |$)", re.MULTILINE)
+_FLAG = re.compile(r"(?<![\w/-])--[a-z][a-z-]*")
+_SETTING = re.compile(r"(?<![\w/.])(?:data|model|train|optimizer|schedule|eval|artifact|log)\.[a-z_]+")
 
 
-def complaint(error: BaseException) -> str:
-    is_ours = isinstance(error, InputError | Diverged | MemoryError)
-    text = str(error) if is_ours else f"something went wrong: {type(error).__name__}: {error}"
-    text = "It was stopped, and can go on from there." if isinstance(error, KeyboardInterrupt) else text
-    for name, label in (LABELLED | _FLAGS).items():
-        text = re.sub(re.escape(name) + r"(?![\w-])" * (name[-1] != " "), label, text)
-    if re.search(r"(?<![\w/])(data|model|train|optimizer|schedule|eval|artifact)\.[a-z_]{4,}|init=", text):
-        text += " Such settings go under More, in Others."
-    text = text[:1].upper() + text[1:] if text.partition(" ")[0].isalpha() else text  # a word, not a path
-    return f'<div role="alert" class="gptlab-problem">{escape(text)}</div>'
+def _hint(name: str) -> str:
+    "Where the form has a flag or a setting. It is empty for a name that is neither, such as `data.txt`."
+    if name in _CONTROLS:
+        return f"Here, {name} is {_CONTROLS[name]}."
+    if name == "--text-field":
+        return "For --text-field, choose a Column, or put data.text_field=NAME in Others, under More."
+    if name in _AS_SETTINGS:
+        return f"For {name}, put {_AS_SETTINGS[name]} in Others, under More."
+    if name == "--set":
+        return "What follows --set goes in Others, under More."
+    if name.startswith("--"):
+        return f"{name} is an option of the gptlab command, in a terminal."
+    if name in setting_names():
+        return f"{name}=VALUE goes in Others, under More."
+    return ""
 
 
-def labelled(kind: Any, label: str, width: int = 230, **options: Any) -> Any:
+def with_hints(message: str, is_about_form: bool = True) -> str:
+    "`message`, and how to follow its advice. The form has no say in what a tab does with a finished model."
+    prose = _COMMAND.sub("", message)
+    flags = _FLAG.findall(prose)
+    if is_about_form:
+        settings = _SETTING.findall(re.sub(r"--set \S+", "", prose))
+        hints = [_hint(name) for name in [*flags, *settings]]
+    else:
+        hints = [f"{flag} is an option of the gptlab command, in a terminal." for flag in flags]
+    if prose != message:
+        hints.append("That command is for a terminal.")
+    said = " ".join(filter(None, dict.fromkeys(hints)))
+    return f"{message}\n{said}" if said else message
+
+
+def complaint(error: BaseException, is_about_form: bool = True) -> str:
+    "An error as HTML."
+    if isinstance(error, KeyboardInterrupt):
+        text = "It was stopped, and can go on from there."
+    elif isinstance(error, InputError | Diverged | MemoryError):
+        text = str(error)
+    else:
+        text = f"something went wrong: {type(error).__name__}: {error}"
+    if text.partition(" ")[0].isalpha():  # a word, not a path
+        text = text[0].upper() + text[1:]
+    return f'<div role="alert" class="gptlab-problem">{escape(with_hints(text, is_about_form))}</div>'
+
+
+def small_print(lines: Iterable[str], is_about_form: bool = True) -> str:
+    "Notes and warnings as HTML."
+    return "".join(f"<div><small>{escape(with_hints(line, is_about_form))}</small></div>" for line in lines)
+
+# %% ../../nbs/ui/forms.ipynb #a4f63aed
+_TYPED_SETTING = re.compile(r"""[^\s=]+=(?:'[^']*'|"[^"]*")(?!\S)|\S+""")
+
+
+def typed_settings(text: str) -> Overrides:
+    "The settings in a box. Only quotes around a whole value are removed, so JSON and `\\n` stay as they are."
+    settings = {}
+    for word in _TYPED_SETTING.findall(text):
+        if word == "--set":
+            continue
+        name, equals, value = word.partition("=")
+        if not equals:
+            raise InputError(f"'{word}' is not a setting. Write a name and a value, such as optimizer.name=adamw.")
+        is_quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
+        settings[name] = value[1:-1] if is_quoted else value
+    return as_overrides(settings)
+
+# %% ../../nbs/ui/forms.ipynb #d4bb69c3
+def labelled(kind: Any, label: str, width: int = 234, **options: Any) -> Any:
     layout = {"width": f"{width}px", "max_width": "98%"}
-    return kind(description=label, layout=layout, style={"description_width": "85px"}, **options)
+    return kind(description=label, layout=layout, style={"description_width": "92px"}, **options)
 
 
 def row(*children: Any) -> Any:
     return w.HBox(children, layout={"flex_flow": "row wrap", "align_items": "center"})
 
 # %% ../../nbs/ui/forms.ipynb #b13d952a
-def in_background(session: Session, work: Callable[[], str], button: Any, tell: Callable[[str], None]) -> None:
-    "Have the worker do `work`, and `tell` its messages meanwhile, and then its answer or its error."
+def in_background(
+    session: Session, work: Callable[[], str], tell: Callable[[str], None], on_end: Callable[[], None]
+) -> None:
+    "Have the worker do `work`. `tell` gets its messages meanwhile, and then its answer and its notes, or its error."
 
     def job() -> str:
         listener.set(lambda message: tell(f"<progress></progress> {escape(message)}"))
-        return work()
+        with gathering():
+            answer = work()
+            return answer + small_print(noted(), is_about_form=False)
 
     def finish(future: Future[str]) -> None:
-        tell(complaint(error) if (error := future.exception()) else future.result())
-        button.disabled = False
+        error = future.exception()
+        if isinstance(error, Stopped):
+            tell("Stopped.")
+        elif error:
+            tell(complaint(error, is_about_form=False))
+        else:
+            tell(future.result())
+        on_end()
 
-    button.disabled = True
     tell("<progress></progress>")
-    session.ask(lambda: contextvars.copy_context().run(job)).add_done_callback(finish)
+    session.ask(job).add_done_callback(finish)
 
 # %% ../../nbs/ui/forms.ipynb #9a5f54c8
-def _preview(source: str, column: str) -> str:
+def _preview(source: str, settings: Overrides) -> str:
     if source in catalogue():
         return escape(catalogue()[source]["about"])
-    if open_tokens(config := DataConfig(source, text_field=column)):
+    config = resolve(settings, {"data.source": source}).data
+    if open_tokens(config):
         return escape(f"{source} is tokens already.")
     files, start = find_files([source]), ""
     for _, pieces in itertools.islice(documents_in(files, reading_of(config)), 3):
@@ -105,6 +182,7 @@ def _preview(source: str, column: str) -> str:
 
 class DataChooser(w.VBox):
     def __init__(self, data: str | None) -> None:
+        self._typed: Overrides = {}
         self.pasted = w.Textarea(placeholder="Paste a few pages, or more.", rows=5, layout={"width": "98%"})
         self.path = w.Text(placeholder="a file, folder or glob", continuous_update=False, layout={"width": "98%"})
         self.upload, self.about, self.column = Upload(), w.HTML(), labelled(w.Dropdown, "Column", 300)
@@ -118,6 +196,23 @@ class DataChooser(w.VBox):
         self.column.observe(self._draw, "value")
         self._draw()
 
+    def settings(self) -> Overrides:
+        "How the text is read."
+        column = {"data.text_field": self.column.value} if self.column.value else {}
+        return self._typed | column
+
+    def read_with(self, others: str) -> None:
+        "Follow the `data` settings among those that are typed in Others."
+        try:
+            typed = {key: value for key, value in typed_settings(others).items() if key.startswith("data.")}
+        except InputError:  # the settings' own summary reports it
+            return
+        if typed != self._typed:
+            self._typed = typed
+            if not self.column.value:  # the columns that were offered may have been misread
+                self.column.options = ()
+            self._draw()
+
     def _new_text(self, change: Any) -> None:
         self.column.options = ()
         self._draw()
@@ -125,7 +220,7 @@ class DataChooser(w.VBox):
     def _draw(self, change: Any = None) -> None:
         box = self._inputs.get(self.choice.value)
         try:
-            self.about.value = "" if box is self.pasted else _preview(self.source(), self.column.value or "")
+            self.about.value = "" if box is self.pasted else _preview(self.source(), self.settings())
         except InputError as error:
             is_waiting = box is self.upload and not self.upload.path and "limit" not in self.upload.problem
             self.about.value = escape(self.upload.problem) if is_waiting else complaint(error)
@@ -173,7 +268,8 @@ class SettingsChooser(w.VBox):
             [w.VBox([row(self.preset, *self.controls.values()), self.others, self.summary])], selected_index=None
         )
         more.set_title(0, "More")
-        super().__init__([row(self.amount, self.unit), more])
+        self.privacy = w.HTML()
+        super().__init__([row(self.amount, self.unit), more, self.privacy])
         self._take_budget()
         self.preset.observe(self._take_budget, "value")
         for control in (self.preset, self.amount, self.unit, self.others, *self.controls.values()):
@@ -190,38 +286,48 @@ class SettingsChooser(w.VBox):
 
     def _explain(self, change: Any = None) -> None:
         try:
-            config = resolve({"preset": self.preset.value}, self.options()["set"])
+            options = self.options()
+            config = resolve(options["set"], {"preset": options["preset"]})
         except InputError as error:
             self.summary.value = complaint(error)
             return
-        layer, name = as_overrides(config.to_dict()), config.optimizer.name
-        layer["optimizer.lr"] = layer["optimizer.lr"] or usual_rates(name)[0]
+        name = config.optimizer.name
+        settings = as_overrides(config.to_dict())
+        settings["optimizer.lr"] = settings["optimizer.lr"] or usual_rates(name)[0]
         for key, control in self.controls.items():
-            if isinstance(control, w.Text):
-                follows = "follows Width" if key == "model.num_heads" and self.controls["model.dim"].value else ""
-                control.placeholder = follows or (
-                    "fits text and budget" if key in config.auto else str(layer.get(key, "none"))
-                )
-        rest = (
-            ""
-            if "embedding" in traits(name).roles
-            else "; the other weights have optimizer.embed_lr and optimizer.adam_lr"
+            if not isinstance(control, w.Text):
+                continue
+            if key == "model.num_heads" and self.controls["model.dim"].value:
+                control.placeholder = "follows Width"
+            elif key in config.auto:
+                control.placeholder = "fits text and budget"
+            else:
+                control.placeholder = str(settings.get(key, "none"))
+
+        if "embedding" in traits(name).roles:
+            whose = "every weight's, unless the preset gives the embedding another"
+        else:
+            whose = "the matrices'; the other weights have optimizer.embed_lr and optimizer.adam_lr"
+        self.summary.value = escape(
+            f"{PRESETS[config.preset].about}. "
+            f"This is a {config.model['arch']} model, with {name} and a {config.schedule.shape} schedule. "
+            f"The learning rate is {whose}."
         )
-        whose = "the matrices'" if rest else "every weight's, unless the preset gives the embedding another"
-        said = f"{PRESETS[config.preset].about}. "
-        said += f"This is a {config.model['arch']} model, with {name} and a {config.schedule.shape} schedule."
-        self.summary.value = escape(f"{said} The learning rate is {whose}{rest}.")
+        self.privacy.value = escape(HOLDS_PHRASES) if config.train.ngram_order else ""
 
     def options(self) -> dict[str, Any]:
         "What to give `train`. A preset that evaluates only at the end is asked for a few more points."
-        changes: dict[str, Any] = {key: value for key, box in self.controls.items() if (value := box.value.strip())}
-        changes |= {f"train.{self.unit.value}": self.amount.value} | as_overrides(self.others.value.split())
-        usual = PRESETS[self.preset.value].settings
-        has_heads = "model.num_heads" in setting_names(
-            changes.get("model.arch", usual.get("model", {}).get("arch", "golf"))
-        )
-        if "model.dim" in changes and has_heads and not PRESETS[self.preset.value].auto:
+        changes: dict[str, Any] = {key: box.value.strip() for key, box in self.controls.items() if box.value.strip()}
+        changes[f"train.{self.unit.value}"] = self.amount.value
+        changes |= typed_settings(self.others.value)
+        name = changes.pop("preset", self.preset.value).lower()
+        preset = get_preset(name)
+        shape = preset.settings.get("model", {})
+        has_heads = "model.num_heads" in setting_names(changes.get("model.arch", shape.get("arch", "golf")))
+        if "model.dim" in changes and has_heads and not preset.auto:
             changes.setdefault("model.num_heads", _heads_for(coerce(changes["model.dim"], int, "model.dim")))
-            changes = ({"model.num_kv_heads": 0} if "num_kv_heads" in usual.get("model", {}) else {}) | changes
-        evaluates = {"evaluations", "eval_every"} & usual["train"].keys()
-        return {"preset": self.preset.value, "set": ({} if evaluates else {"train.evaluations": 4}) | changes}
+            if "num_kv_heads" in shape:
+                changes.setdefault("model.num_kv_heads", 0)
+        if not {"evaluations", "eval_every"} & preset.settings["train"].keys():
+            changes.setdefault("train.evaluations", 4)
+        return {"preset": name, "set": changes}

@@ -12,7 +12,7 @@ from ..core.files import PathLike, require
 from ..run.presets import get_preset
 
 
-def lab(data: PathLike | None = None, preset: str = "best") -> Any:
+def lab(data: PathLike | None = None, preset: str = "laptop") -> Any:
     "The training widget, optionally with its text and preset chosen."
     require("anywidget", "lab")
     from gptlab.ui.widget import Lab

@@ -6,17 +6,21 @@
 __all__ = ['Session']
 
 # %% ../../nbs/ui/session.ipynb #2b65b5bf
+import contextvars
 import queue
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from ..commands.train import train
 from ..core.files import InputError, listener
+from ..experiments.ablation import ablate
 from ..quant.artifact import SavedModel
+from ..run.config import Overrides
 from ..run.resume import Run
 from ..training.checkpoints import Checkpoints
 from ..training.loop import Trainer
@@ -24,6 +28,26 @@ from ..training.trackers import RunCallback
 
 # %% ../../nbs/ui/session.ipynb #088d1a39
 BUSY = ("starting", "training", "paused", "finishing")  # the states of a run in progress
+
+
+class Stopped(Exception):
+    "The user has ended an answer that the model was writing."
+
+
+@dataclass
+class Comparison:
+    "What the user asked to compare, and how far that has come."
+
+    change: str  # as it was typed
+    seeds: int
+    overrides: Overrides = field(default_factory=dict)  # the settings in `change`
+    options: dict[str, Any] = field(default_factory=dict)  # what every run has, as arguments of `ablate`
+    state: Literal["running", "stopped", "done", "failed"] = "running"
+    run_number: int = 0  # from 1; it is 0 while the variants are checked
+    total: int = 0
+    verdict: str = ""  # as HTML
+    notes: list[str] = field(default_factory=list)
+    error: BaseException | None = None
 
 # %% ../../nbs/ui/session.ipynb #f6af4770
 _WORKER = ThreadPoolExecutor(1, thread_name_prefix="gptlab")
@@ -33,19 +57,33 @@ class Session(RunCallback):
     "One run at a time in the background. `notify` is called, on the worker, with each change."
 
     def __init__(self, notify: Callable[[str, Any], None]) -> None:
-        self.notify, self.state = notify, "idle"  # starting, training, paused, finishing, and stopped, done or failed
+        self.notify = notify
+        self.state = "idle"  # starting, training, paused, finishing, and stopped, done or failed
         self.trainer: Trainer | None = None
+        self.comparison: Comparison | None = None  # the one in progress
         self.folder = Path()
+        self.stops = 0  # how often Stop was pressed; a job that writes text ends when this changes
         self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._pause = self._stop = False
 
     def start(self, **options: Any) -> None:
         "Begin `gptlab.train(**options)`, and return at once."
+        self._claim(None)
+        _WORKER.submit(self._train, options)
+
+    def compare(self, comparison: Comparison) -> None:
+        "Begin a comparison, or go on with one that was stopped, and return at once."
+        self._claim(comparison)
+        _WORKER.submit(self._compare, comparison)
+
+    def _claim(self, comparison: Comparison | None) -> None:
         if self.state in BUSY:
             raise InputError("a run is in progress. Stop it first.")
         self._pause = self._stop = False
+        self.comparison = comparison
+        if comparison:
+            comparison.state = "running"
         self._enter("starting")
-        _WORKER.submit(self._train, options)
 
     def pause(self) -> None:
         self._pause = True
@@ -58,15 +96,15 @@ class Session(RunCallback):
 
     def stop(self) -> None:
         self._stop = True
+        self.stops += 1
 
     def ask(self, job: Callable[[], Any]) -> Future[Any]:
         "Have the worker do `job`, as soon as it is between steps or idle."
         future: Future[Any] = Future()
 
         def do() -> None:
-            listener.set(lambda message: self.notify("message", message))
             try:
-                future.set_result(job())
+                future.set_result(contextvars.Context().run(job))  # apart from the notes of a run in progress
             except (Exception, KeyboardInterrupt) as error:
                 future.set_exception(error)
 
@@ -92,12 +130,46 @@ class Session(RunCallback):
         self.notify("result", result)
         self._enter("stopped" if result["stop_reason"] == "stopped" else "done")
 
+    def _compare(self, comparison: Comparison) -> None:
+        def before_run(number: int, total: int) -> None:
+            if self._stop:
+                raise KeyboardInterrupt
+            comparison.run_number = number
+            comparison.total = total
+            self._enter("starting")
+
+        listener.set(lambda message: None)  # the report has its notes
+        variants = {comparison.change: comparison.overrides}
+        try:
+            report = ablate(
+                variants, seeds=comparison.seeds, callbacks=[self], progress=before_run, **comparison.options
+            )
+            comparison.verdict = report._repr_html_()
+            comparison.notes = report["warnings"]
+            comparison.state = "done"
+        except KeyboardInterrupt:
+            comparison.state = "stopped"
+        except Exception as error:
+            comparison.error = error
+            comparison.state = "failed"
+        self.comparison = None
+        self._enter("idle")
+
     def on_open(self, run: Run) -> None:
-        self.folder, self._setup = run.folder, run.setup
+        self.folder = run.folder
+        self._setup = run.setup
 
     def on_start(self, trainer: Trainer) -> None:
-        self.trainer, self._save_at = trainer, time.monotonic() + 3
-        self.notify("run", self.folder)
+        self.trainer = trainer
+        self._save_at = time.monotonic() + 3
+        if not self.comparison:
+            self.notify("run", self.folder)
+        elif self._stop:
+            self._end(trainer)
+
+    def _end(self, trainer: Trainer) -> None:
+        "A run of the user's own is still scored. One of a comparison is interrupted, as by Ctrl-C."
+        trainer.stop("asked" if self.comparison else "stopped")
 
     def on_step(self, trainer: Trainer) -> None:
         if self._pause or time.monotonic() > self._save_at:
@@ -111,7 +183,7 @@ class Session(RunCallback):
                     time.sleep(0.05)
                     self._do_jobs()
         if self._stop or not threading.main_thread().is_alive():  # a kernel that shuts down keeps a checkpoint too
-            trainer.stop()
+            self._end(trainer)
         elif self.state != "training":
             self._enter("training")
 

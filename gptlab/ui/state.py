@@ -22,13 +22,18 @@ from typing import Any
 from ..core.files import InputError, is_locked, read_json
 from ..experiments.compare import comparability_warnings
 from ..run.config import Overrides, as_overrides
-from ..run.folder import STOP
+from ..run.folder import STOP, was_changed
 from ..run.spec import RunSpec, differing
 from ..training.mirror import REPLACED
 from ..training.trackers import read_metrics
-from .session import BUSY, Session
+from .session import BUSY, Comparison, Session
 
 # %% ../../nbs/ui/state.ipynb #f9dd1895
+HOLDS_PHRASES = (
+    "This model's artifact holds phrases of the training text, as n-gram counts. Anyone who has the file can read them."
+)
+
+
 @dataclass(frozen=True)
 class RunView:
     folder: Path
@@ -36,6 +41,26 @@ class RunView:
     result: dict[str, Any]  # empty until it has ended
     records: list[dict[str, Any]]
     is_live: bool = False
+    was_changed: bool = False  # it was resumed with another budget or other settings
+
+    @property
+    def holds_phrases(self) -> bool:
+        "Whether its artifact has n-gram counts, or will have."
+        if self.result:
+            return bool(self.result.get("ngrams"))
+        return bool(self.settings.get("train.ngram_order"))
+
+    @property
+    def is_in_sweep(self) -> bool:
+        return self.folder.parent.name in ("trials", "final")
+
+    @property
+    def group(self) -> str:
+        "The folder of the comparison or the sweep that it belongs to. A run that the user has continued has none."
+        is_in_comparison = self.folder.name.startswith("seed-") and len(self.folder.parts) > 3
+        if (is_in_comparison or self.is_in_sweep) and not self.was_changed:
+            return str(self.folder.parent.parent)
+        return ""
 
     @property
     def state(self) -> str:
@@ -60,7 +85,8 @@ _PLACES = ("*", "*/trials/*", "runs/*", "runs/*/*", "runs/*/*/*")
 def _read(folder: Path, stamp: Any) -> RunView:
     result = read_json(folder / "result.json") if (folder / "result.json").exists() else {}
     records = [record for record in read_metrics(folder) if "diagnostics" not in record and "checkpoint" not in record]
-    return RunView(folder, as_overrides(read_json(folder / "config.json")), result, records)
+    settings = as_overrides(read_json(folder / "config.json"))
+    return RunView(folder, settings, result, records, was_changed=was_changed(folder))
 
 
 def list_runs() -> dict[str, RunView]:
@@ -69,7 +95,7 @@ def list_runs() -> dict[str, RunView]:
     found = {}
     for path in {path for top in tops for place in _PLACES for path in top.glob(f"{place}/run.json")}:
         with suppress(InputError, OSError):  # it is someone else's, or is being replaced
-            files = [path.with_name(name) for name in ("config.json", "metrics.jsonl", "result.json")]
+            files = [path.with_name(name) for name in ("config.json", "metrics.jsonl", "result.json", "run.json")]
             run = _read(path.parent, (Path.cwd(), *(file.exists() and file.stat().st_mtime_ns for file in files)))
             if path.parent.name != REPLACED:
                 found[path.stat().st_mtime_ns, str(run.folder)] = replace(
@@ -147,13 +173,18 @@ def to_repeat(run: RunView) -> tuple[str, str]:
 # %% ../../nbs/ui/state.ipynb #faca1d1c
 class LabState:
     def __init__(self) -> None:
-        self.session, self.lock = Session(self._hear), threading.RLock()
+        self.session = Session(self._hear)
+        self.lock = threading.RLock()
         self.views: weakref.WeakSet[Any] = weakref.WeakSet()  # each has a `draw`
         self.runs: dict[str, RunView] = {}
+        self.shown = ""
         self.plotted: list[str] = []
         self.colors: dict[str, int] = {}  # a run keeps its number for as long as it is plotted
+        self.open_groups: set[str] = set()  # those whose runs the table lists
+        self.notes: list[str] = []
         self.noted_for = ""  # the run that the notes are about
-        self.shown, self.notes, self.is_comparing = "", list[str](), False
+        self.comparison: Comparison | None = None  # the last that was asked for
+        self.is_about_comparison = False  # whether the status line and the buttons are its, until a run is chosen
         self.error: BaseException | None = None
 
     @property
@@ -170,16 +201,29 @@ class LabState:
             self.runs = list_runs()
             self.plotted = [name for name in self.plotted if name in self.runs]
             if self.shown not in self.runs:
-                self.shown = next((name for name, run in self.runs.items() if run.is_live), next(iter(self.runs), ""))
-                self.plotted += [self.shown] * bool(self.shown and self.shown not in self.plotted)
+                self.shown = self._first_to_show()
+                if self.shown and self.shown not in self.plotted:
+                    self.plotted.append(self.shown)
             self.colors = {name: number for name, number in self.colors.items() if name in self.plotted}
             for name in self.plotted:
                 self.colors.setdefault(name, min(set(range(len(self.plotted))) - set(self.colors.values()), default=0))
             for view in list(self.views):
                 view.draw()
 
+    def _first_to_show(self) -> str:
+        "A run that is training, or else the newest of the user's own, or else the newest."
+        live = [name for name, run in self.runs.items() if run.is_live]
+        own = [name for name, run in self.runs.items() if not run.group]
+        return next(iter([*live, *own, *self.runs]), "")
+
     def show(self, name: str) -> None:
-        self.shown, self.plotted = name, [*dict.fromkeys([*self.plotted, name])][-8:]
+        self.shown = name
+        self.plotted = [*dict.fromkeys([*self.plotted, name])][-8:]
+        if not self.session.comparison:
+            self.is_about_comparison = False
+
+    def toggle_group(self, group: str) -> None:
+        self.open_groups ^= {group}
 
     def toggle(self, name: str) -> None:
         self.plotted = (
@@ -210,33 +254,47 @@ class LabState:
 # %% ../../nbs/ui/state.ipynb #25b7b438
 def enabled(lab_state: LabState) -> set[str]:
     "The buttons that would do something now."
+    session, run = lab_state.session, lab_state.run
+    if session.state == "finishing":
+        return {"Stop"} if session.comparison else set()
     if lab_state.is_busy:
-        buttons = {"starting": {"Stop"}, "training": {"Pause", "Stop"}, "paused": {"Resume", "Stop"}}
-        return buttons.get(lab_state.session.state, set())
-    if lab_state.is_comparing:
-        return {"Stop"}
-    by_state = {"training": {"Stop"}, "stopped": {"Resume"}, "interrupted": {"Resume"}, "done": {"Continue"}}
-    is_a_trial = lab_state.run and lab_state.run.folder.parent.name == "trials"  # which belongs to its sweep
-    return {"Start"} | (by_state[lab_state.run.state] if lab_state.run and not is_a_trial else set())
+        return {"starting": {"Stop"}, "training": {"Pause", "Stop"}, "paused": {"Resume", "Stop"}}.get(
+            session.state, set()
+        )
+    if lab_state.is_about_comparison and lab_state.comparison:
+        return {"Start", "Resume"} if lab_state.comparison.state == "stopped" else {"Start"}
+    if not run or run.is_in_sweep:  # a trial belongs to its sweep
+        return {"Start"}
+    by_state = {"training": "Stop", "stopped": "Resume", "interrupted": "Resume", "done": "Continue"}
+    return {"Start", by_state[run.state]}
 
 
 def start(lab_state: LabState, **options: Any) -> None:
     if not lab_state.is_busy:  # or this is the second half of a double click
-        lab_state.notes, lab_state.noted_for = [], ""
+        lab_state.notes = []
+        lab_state.noted_for = ""
+        lab_state.is_about_comparison = False
         lab_state.session.start(**options)
+
+
+def compare(lab_state: LabState, comparison: Comparison) -> None:
+    lab_state.comparison = comparison
+    lab_state.is_about_comparison = True
+    lab_state.session.compare(comparison)
 
 
 def stop(lab_state: LabState) -> None:
     if lab_state.is_busy:
-        return lab_state.session.stop()
-    for name, run in lab_state.runs.items():
-        if run.is_live and (name.startswith("runs/ablation/") if lab_state.is_comparing else name == lab_state.shown):
-            (run.folder / STOP).touch()
+        lab_state.session.stop()
+    elif lab_state.run and lab_state.run.is_live:
+        (lab_state.run.folder / STOP).touch()
 
 
 def resume(lab_state: LabState, unit: str = "", more: int = 0) -> None:
-    if lab_state.session.state == "paused":
+    if lab_state.is_busy:
         lab_state.session.resume()
+    elif lab_state.is_about_comparison and lab_state.comparison:
+        compare(lab_state, lab_state.comparison)
     elif run := lab_state.run:
         so_far = run.progress["step" if unit == "steps" else "seconds"]
         start(lab_state, out=run.folder, resume=True, **({unit: so_far + more} if more else {}))
@@ -258,16 +316,43 @@ _SAYINGS = {
 }
 
 
+def comparison_status(lab_state: LabState, comparison: Comparison) -> tuple[str, float]:
+    "A sentence, and the fraction of the comparison that is done."
+    session, change = lab_state.session, comparison.change
+    if comparison.state == "done":
+        return f"Compared {change} over {comparison.seeds} seeds. The verdict is in the Compare tab.", 1
+    if comparison.state == "failed":
+        return "The comparison failed. The reason is in the Compare tab.", 0
+
+    place = f"run {comparison.run_number} of {comparison.total}" if comparison.total else "checking the settings"
+    finished = max(0, comparison.run_number - 1)
+    run = lab_state.runs.get(str(session.folder))
+    if comparison.state == "stopped":
+        text = f"Stopped comparing {change}: {place}. Resume goes on from there."
+    elif run and session.state != "starting":
+        doing = "Paused in comparing" if session.state == "paused" else "Comparing"
+        text = f"{doing} {change}: {place}, step {run.progress['step']:,}."
+        return text, (finished + run.progress["spent"]) / comparison.total
+    else:
+        text = f"Comparing {change}: {place}."
+    return text, finished / max(1, comparison.total)
+
+
 def status(lab_state: LabState) -> tuple[str, float]:
     "A sentence, and the fraction of the budget that is spent."
+    if lab_state.is_about_comparison and lab_state.comparison:
+        return comparison_status(lab_state, lab_state.comparison)
     run = lab_state.runs.get(str(lab_state.session.folder)) if lab_state.is_busy else lab_state.run
     if lab_state.session.state == "starting" or not run:
         return _SAYINGS["starting"] if lab_state.is_busy else "Choose some text and press Start.", 0
-    state, at = lab_state.session.state if lab_state.is_busy else run.state, run.progress
-    text = f"{_SAYINGS[state]} {run.folder}, step {at['step']:,}"
+    state = lab_state.session.state if lab_state.is_busy else run.state
+    progress = run.progress
+    text = f"{_SAYINGS[state]} {run.folder}, step {progress['step']:,}"
     if run.result.get("val_bpb"):
         text += f": {run.result['val_bpb']:.3f} bits per byte, where lower is better"
-    elif math.isfinite(at["loss"]):
-        text += f", loss {at['loss']:.3f}"
-    own = " Resume keeps this run's own settings; the boxes are for the next Start."
-    return f"{text}.{own * ('Resume' in enabled(lab_state))}", 1 if state == "done" else at["spent"]
+    elif math.isfinite(progress["loss"]):
+        text += f", loss {progress['loss']:.3f}"
+    text += "."
+    if "Resume" in enabled(lab_state):
+        text += " Resume keeps this run's own settings; the boxes are for the next Start."
+    return text, 1 if state == "done" else progress["spent"]

@@ -13,8 +13,9 @@ import itertools
 import math
 import shutil
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import ipywidgets as w
 import numpy as np
@@ -30,19 +31,21 @@ from ..core.files import InputError, write_bytes
 from ..core.plots import LABELS, plot_layers
 from ..core.reports import Report, escape
 from ..evaluation.baselines import in_words
+from ..evaluation.decoding import opening_for
 from ..evaluation.generation import DEFAULT_TEMPERATURE
 from ..interop.golf import script_settings
 from ..interop.hf import check_has_hf
 from ..layers import Flow
 from ..nn.losses import training_loss
+from ..nn.ngrams import with_ngrams
 from ..quant.artifact import SavedModel
-from ..run.load import load
+from ..run.load import load, tokenizer_of
 from ..tensors import state_dict, with_tensors
 from ..training.diagnostics import diagnose
 from .chat import ChatTab
-from .forms import in_background, labelled, row
-from .session import Session
-from .state import RunView, to_repeat
+from .forms import in_background, labelled, row, small_print
+from .session import Session, Stopped
+from .state import HOLDS_PHRASES, RunView, to_repeat
 
 # %% ../../nbs/ui/tabs.ipynb #e215fa89
 def _sample_html(prompt: str, text: str) -> str:
@@ -81,9 +84,14 @@ def _adapted(saved: SavedModel) -> str:
     return Report({}, table=table, text=f"On {plain['val_tokens']:,} tokens.{in_words(plain)}")._repr_html_()
 
 
-def _quantized(saved: SavedModel, folder: Path, bits: int) -> str:
-    report = quantize(saved, out := folder / f"model-{bits}bit.gptlab", bits=bits, plot=folder / "sizes.png")
-    return _download(out) + report._repr_html_()
+def _quantized(saved: SavedModel, folder: Path, bits: int, ngrams: bool) -> str:
+    drops_counts = saved.model.ngrams and not ngrams
+    out = folder / (f"model-{bits}bit-no-ngrams.gptlab" if drops_counts else f"model-{bits}bit.gptlab")
+    if drops_counts:
+        saved = replace(saved, model=with_ngrams(saved.model, None))
+    report = quantize(saved, out, bits=bits, plot=folder / "sizes.png")
+    contents = f"<p>{escape(HOLDS_PHRASES)}</p>" if saved.model.ngrams and ngrams else ""
+    return _download(out) + contents + report._repr_html_() + small_print(report["warnings"], is_about_form=False)
 
 
 _FORMATS = {"llama.cpp": "gguf", "transformers, mlx-lm": "hf", "parameter golf": "ptz"}
@@ -111,19 +119,27 @@ def _exported(saved: SavedModel, folder: Path, kind: str | None) -> str:
     return _download(out.parent if kind == "ptz" else out)
 
 # %% ../../nbs/ui/tabs.ipynb #2a4ff521
+_NO_RUN = "There is no run yet. Press Start, or name a model in the Chat tab."
+
+
 class InspectorTabs(w.Tab):
     children: Any
 
     def __init__(self, session: Session) -> None:
-        self.session, self.presses, self.run = session, itertools.count(1), cast("RunView | None", None)
+        self.session = session
+        self.presses = itertools.count(1)
+        self.run: RunView | None = None
         self.prompt = labelled(w.Text, "Prompt", 420, placeholder="Text to continue")
         self.temperature = labelled(w.BoundedFloatText, "Temperature", 180, value=DEFAULT_TEMPERATURE, max=5, step=0.1)
         self.passage = w.Textarea("The quick brown fox jumps over", rows=2, layout={"width": "98%"})
         self.bits = labelled(w.IntSlider, "Bits", 300, value=4, min=2, max=8)
+        self.ngrams = w.Checkbox(True, description="Keep the n-gram counts", indent=False, layout={"display": "none"})
         self.format, self.refused = labelled(w.Dropdown, "For", 300, options=list(_FORMATS.items())), w.HTML()
         self.buttons: dict[str, Any] = {}
         self.answers: dict[str, Any] = {}  # by button; those of one tab share theirs
-        self.title, self.recipe, self._about = w.HTML(), w.HTML(), cast(Any, None)
+        self.title = w.HTML(_NO_RUN)
+        self.recipe = w.HTML()
+        self._about: Any = None
         super().__init__()
         self.add_tab("Write", {"Sample": self._sample}, self.prompt, self.temperature)
         self.chat = ChatTab(session, self._opener)
@@ -136,7 +152,7 @@ class InspectorTabs(w.Tab):
         }
         self.add_tab("Inspect", looks, self.passage)
         self.add_tab("Adapt", {"Score both ways": lambda saved, _: _adapted(saved)})
-        self.add_tab("Size", {"Quantize": lambda saved, folder: _quantized(saved, folder, self.bits.value)}, self.bits)
+        self.add_tab("Size", {"Quantize": self._quantize}, self.bits, self.ngrams)
         self.add_tab(
             "Export",
             {"Export": lambda saved, folder: _exported(saved, folder, self.format.value)},
@@ -176,25 +192,40 @@ class InspectorTabs(w.Tab):
             if about == self._about:
                 answer.value = text
 
-        in_background(session, work, button, tell)
+        def on_end() -> None:
+            button.disabled = False
+
+        button.disabled = True
+        in_background(session, work, tell, on_end)
+
+    def _quantize(self, saved: SavedModel, folder: Path) -> str:
+        return _quantized(saved, folder, self.bits.value, self.ngrams.value)
 
     def _sample(self, saved: SavedModel, folder: Path) -> str:
-        prompt, about, pieces = self.prompt.value, self._about, list[str]()
+        prompt = self.prompt.value
+        opening = prompt or opening_for(saved.model, tokenizer_of(saved), get_backend())
+        about = self._about
+        stops = self.session.stops
+        pieces = []
 
         def show(piece: str) -> None:
+            if about != self._about or stops != self.session.stops:
+                raise Stopped
             pieces.append(piece)
-            if about == self._about:
-                self.answers["Sample"].value = _sample_html(prompt, "".join(pieces)[len(prompt) :])
+            self.answers["Sample"].value = _sample_html(prompt, "".join(pieces)[len(opening) :])
 
         temperature = None if math.isclose(self.temperature.value, DEFAULT_TEMPERATURE) else self.temperature.value
-        text = sample(saved, prompt, tokens=150, temperature=temperature, seed=next(self.presses), stream=show)
-        return _sample_html(prompt, text[len(prompt) :])
+        text = sample(saved, opening, tokens=150, temperature=temperature, seed=next(self.presses), stream=show)
+        return _sample_html(prompt, text[len(opening) :])
 
     def show(self, run: RunView | None) -> None:
         "Turn to `run`. Answers about another run, or about an earlier stretch of this one, are cleared."
-        self.run, about = run, run and (run.folder, run.result.get("steps"))
+        self.run = run
+        about = run and (run.folder, run.result.get("steps"))
         if about != self._about:
-            self._about, self.title.value = about, f"<b>{escape(str(run.folder))}</b>" if run else ""
+            self._about = about
+            self.title.value = _title(run) if run else _NO_RUN
+            self.ngrams.layout.display = None if run and run.holds_phrases else "none"
             for answer in self.answers.values():
                 answer.value = ""
             if not self.chat.model.value.strip():
@@ -209,9 +240,17 @@ class InspectorTabs(w.Tab):
         self.recipe.value = _recipe(run) if run else ""
 
 # %% ../../nbs/ui/tabs.ipynb #7231a2cb
+def _title(run: RunView) -> str:
+    notes = [f"{HOLDS_PHRASES} The Size tab can write one without them."] if run.holds_phrases else []
+    return f"<b>{escape(str(run.folder))}</b>{small_print(notes)}"
+
+
 def _recipe(run: RunView) -> str:
     if run.state == "training":
         return "The command appears when the run has ended, and its steps are known."
     text = "".join(f"<pre>{escape(line)}</pre>" for line in to_repeat(run))
-    timed = "This run had a budget in seconds. These take the same steps, with a schedule that is a little more even."
-    return text + timed * (run.settings["train.seconds"] is not None)
+    if run.settings["train.seconds"] is not None:
+        text += (
+            "This run had a budget in seconds. These take the same steps, with a schedule that is a little more even."
+        )
+    return text

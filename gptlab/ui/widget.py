@@ -6,7 +6,6 @@
 __all__ = ['Lab']
 
 # %% ../../nbs/ui/widget.ipynb #e0a9af9c
-import functools
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -15,13 +14,15 @@ import ipywidgets as w
 
 from ..core.files import InputError
 from ..core.reports import escape
-from ..experiments.ablation import ablate
-from ..run.config import as_overrides
 from .components import Chart, Pulse, RunTable, chart_of
-from .forms import DataChooser, SettingsChooser, complaint, in_background, labelled, row
+from .forms import DataChooser, SettingsChooser, complaint, labelled, row, small_print, typed_settings
+from .session import Comparison
 from gptlab.ui.state import (
     LabState,
+    RunView,
     cautions,
+    compare,
+    comparison_status,
     enabled,
     resume,
     start,
@@ -34,66 +35,118 @@ from gptlab.ui.state import (
 from .tabs import InspectorTabs
 
 # %% ../../nbs/ui/widget.ipynb #4196e5fb
+def _run_row(lab_state: LabState, name: str, run: RunView, label: str) -> dict[str, Any]:
+    score = run.result.get("val_bpb")
+    outcome = f"{score:.3f}" if score else run.state
+    if score and run.state == "stopped":
+        outcome += " (stopped)"
+    size = f"{run.result['artifact_bytes'] / 1e3:,.0f}\xa0kB" if run.result.get("artifact_bytes") else ""
+    if size and run.holds_phrases:
+        size += ", with phrases of the text"
+    return {
+        "name": name,
+        "cells": [name.removeprefix(f"{run.group or 'runs'}/"), text_of_run(run), label, outcome, size],
+        "shown": name == lab_state.shown,
+        "plotted": name in lab_state.plotted,
+        "isMember": bool(run.group),
+    }
+
+
+def _group_row(lab_state: LabState, group: str, runs: dict[str, RunView]) -> dict[str, Any]:
+    is_open = group in lab_state.open_groups
+    texts = ", ".join(dict.fromkeys(map(text_of_run, runs.values())))
+    kind = "a sweep" if any(run.is_in_sweep for run in runs.values()) else "comparisons"
+    count = "1 run" if len(runs) == 1 else f"{len(runs)} runs"
+    return {
+        "name": group,
+        "cells": [group.removeprefix("runs/"), texts, f"{count} of {kind}", "", ""],
+        "shown": lab_state.shown in runs and not is_open,
+        "isGroup": True,
+        "isOpen": is_open,
+    }
+
+
 def _table_rows(lab_state: LabState) -> list[dict[str, Any]]:
-    rows, labels = [], what_differs(lab_state.runs)
+    groups: dict[str, dict[str, RunView]] = {"": {}}
     for name, run in lab_state.runs.items():
-        score, size = run.result.get("val_bpb"), run.result.get("artifact_bytes")
-        outcome = f"{score:.3f}" + " (stopped)" * (run.state == "stopped") if score else run.state
-        cells = [
-            name.removeprefix("runs/"),
-            text_of_run(run),
-            labels[name],
-            outcome,
-            f"{size / 1e3:,.0f}\xa0kB" if size else "",
-        ]
-        rows.append(
-            {"name": name, "cells": cells, "shown": name == lab_state.shown, "plotted": name in lab_state.plotted}
-        )
+        groups.setdefault(run.group, {})[name] = run
+    rows = []
+    for group, runs in groups.items():
+        if group:
+            rows.append(_group_row(lab_state, group, runs))
+        if not group or group in lab_state.open_groups:
+            labels = what_differs(runs)
+            rows += [_run_row(lab_state, name, run, labels[name]) for name, run in runs.items()]
     return rows
 
 # %% ../../nbs/ui/widget.ipynb #167592a9
-class _Comparison(w.VBox):
+class _CompareTab(w.VBox):
     def __init__(self, lab_state: LabState, options: Callable[[], dict[str, Any]]) -> None:
-        self.lab_state, self.options, self.answer = lab_state, options, w.HTML()
-        self.change = labelled(w.Text, "Change", 420, value="optimizer.name=adamw")
-        self.seeds = labelled(w.BoundedIntText, "Seeds", 160, value=3, min=2, max=50)
+        self.lab_state = lab_state
+        self.options = options
+        last = lab_state.comparison or Comparison("optimizer.name=adamw", seeds=3)
+        self.change = labelled(w.Text, "Change", 420, value=last.change)
+        self.seeds = labelled(w.BoundedIntText, "Seeds", 160, value=last.seeds, min=2, max=50)
         self.button = w.Button(description="Compare", layout={"width": "auto"})
         self.button.on_click(lambda _: lab_state.attempt(self._begin))
+        self.answer = w.HTML()
         about = w.HTML("Train the settings above with and without a change. Each run gets the whole budget.")
         super().__init__([about, row(self.change, self.seeds, self.button), self.answer])
 
     def _begin(self) -> None:
-        if self.lab_state.is_busy or self.lab_state.is_comparing:
-            raise InputError("a run is in progress. Stop it first.")
-        variants, options = {self.change.value: as_overrides(self.change.value.split())}, self.options()
+        if self.lab_state.session.comparison:  # this is the second half of a double click
+            return
+        comparison = Comparison(self.change.value.strip(), self.seeds.value)
+        try:
+            if self.lab_state.is_busy:
+                raise InputError("a run is in progress. Stop it first.")
+            comparison.overrides = typed_settings(comparison.change)
+            if not comparison.overrides:
+                raise InputError("there is nothing to compare. Type a change, such as optimizer.name=adamw.")
+            comparison.options = self.options()
+        except InputError as error:
+            comparison.error = error
+            comparison.state = "failed"
+            self.lab_state.comparison = comparison
+            return
+        compare(self.lab_state, comparison)
 
-        def work() -> str:
-            try:
-                return ablate(variants, seeds=self.seeds.value, **options)._repr_html_()
-            finally:
-                self.lab_state.is_comparing = False
-
-        self.lab_state.is_comparing = True
-        in_background(self.lab_state.session, work, self.button, functools.partial(setattr, self.answer, "value"))
+    def draw(self) -> None:
+        comparison = self.lab_state.comparison
+        self.button.disabled = self.lab_state.session.comparison is not None
+        if comparison is None:
+            self.answer.value = ""
+        elif comparison.error:
+            self.answer.value = complaint(comparison.error)
+        elif comparison.state == "done":
+            self.answer.value = comparison.verdict + small_print(comparison.notes)
+        else:
+            self.answer.value = escape(comparison_status(self.lab_state, comparison)[0])
 
 # %% ../../nbs/ui/widget.ipynb #e9e2a625
 class Lab(w.VBox):
     "The training widget."
 
-    def __init__(self, data: str | None = None, preset: str = "best") -> None:
+    def __init__(self, data: str | None = None, preset: str = "laptop") -> None:
         self.lab_state = lab_state = state_in(Path.cwd())
-        self.session, self.data, self.settings = lab_state.session, DataChooser(data), SettingsChooser(preset)
-        self.questions, self.comparison = InspectorTabs(lab_state.session), _Comparison(lab_state, self._options)
-        self.questions.add_page("Compare", self.comparison)
-        self.table, self.plots, self.notes, self.cautions = RunTable(), Chart(), w.HTML(), w.HTML()
-        self.table.on_msg(
-            lambda _, click, __: lab_state.attempt(
-                lambda: lab_state.show(click["show"]) if "show" in click else lab_state.toggle(click["plot"])
-            )
-        )
+        self.session = lab_state.session
+        self.data = DataChooser(data)
+        self.settings = SettingsChooser(preset)
+        self.settings.others.observe(lambda change: self.data.read_with(change["new"]), "value")
+        self.buttons = self._buttons()
         self.bar = w.FloatProgress(max=1, layout={"width": "120px"})
         self.status = w.HTML()
-        self.buttons = self._buttons()
+        self.notes = w.HTML()
+        self.table = RunTable()
+        self.table.on_msg(lambda _, click, buffers: lab_state.attempt(lambda: self._click_table(click)))
+        self.plots = Chart()
+        self.cautions = w.HTML()
+        self.questions = InspectorTabs(lab_state.session)
+        self.comparison = _CompareTab(lab_state, self._options)
+        self.questions.add_page("Compare", self.comparison)
+        if lab_state.is_about_comparison:
+            self.questions.selected_index = self.questions.children.index(self.comparison)
+
         progress = row(self.bar, self.status).add_class("gptlab-status")
         form = [self.data, self.settings, row(*self.buttons.values()), Pulse(lab_state.refresh), progress, self.notes]
         super().__init__([*form, self.table, self.plots, self.cautions, self.questions])
@@ -101,12 +154,17 @@ class Lab(w.VBox):
         lab_state.views.add(self)
         lab_state.refresh()
 
+    def _click_table(self, click: dict[str, str]) -> None:
+        if "show" in click:
+            self.lab_state.show(click["show"])
+        elif "open" in click:
+            self.lab_state.toggle_group(click["open"])
+        else:
+            self.lab_state.toggle(click["plot"])
+
     def _options(self) -> dict[str, Any]:
-        options, column = self.settings.options(), self.data.column.value
-        return options | {
-            "data": self.data.source(),
-            "set": options["set"] | ({"data.text_field": column} if column else {}),
-        }
+        options = self.settings.options()
+        return options | {"data": self.data.source(), "set": options["set"] | self.data.settings()}
 
     def _buttons(self) -> dict[str, Any]:
         lab_state, form = self.lab_state, self.settings
@@ -125,15 +183,22 @@ class Lab(w.VBox):
         return buttons
 
     def draw(self) -> None:
-        lab_state, (text, self.bar.value) = self.lab_state, status(self.lab_state)
+        lab_state = self.lab_state
+        text, self.bar.value = status(lab_state)
+        self.status.value = escape(text)
         for label, button in self.buttons.items():
             button.disabled = label not in enabled(lab_state)
             button.layout.display = "none" if button.disabled and label != "Start" else None
-        lines = lab_state.notes if lab_state.noted_for in ("", lab_state.shown) else []
-        notes = "".join(f"<div><small>{escape(line)}</small></div>" for line in lines)
-        self.status.value, self.notes.value = escape(text), complaint(lab_state.error) if lab_state.error else notes
+        if lab_state.error:
+            self.notes.value = complaint(lab_state.error)
+        elif lab_state.noted_for in ("", lab_state.shown) and not lab_state.is_about_comparison:
+            self.notes.value = small_print(lab_state.notes)
+        else:
+            self.notes.value = ""
+
         plotted = {name: lab_state.runs[name] for name in lab_state.plotted if name in lab_state.runs}
-        self.table.rows, self.plots.chart = _table_rows(lab_state), chart_of(plotted, lab_state.run, lab_state.colors)
+        self.table.rows = _table_rows(lab_state)
+        self.plots.chart = chart_of(plotted, lab_state.run, lab_state.colors)
         self.cautions.value = "".join(f'<div class="gptlab-problem">{escape(line)}</div>' for line in cautions(plotted))
-        self.questions.layout.display = None if lab_state.runs else "none"
         self.questions.show(lab_state.run)
+        self.comparison.draw()
