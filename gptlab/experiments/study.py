@@ -26,6 +26,7 @@ from .paper import csv_table
 from .search_space import Plan
 from .verdicts import judge, plot_verdicts, verdict_table
 from ..run.config import BEFORE_THEY_EXISTED, Overrides
+from ..run.folder import folder_to_reuse, was_changed
 from ..run.setup import vary
 from ..run.spec import RunSpec
 from ..training.trackers import read_metrics
@@ -66,9 +67,14 @@ def open_study(plan: Plan, folder: Path, direction: str) -> Any:
     return study
 
 
+def first_trial_folder(folder: Path, number: int, seed: int) -> Path:
+    name = f"{number:04}-seed{seed}" if seed else f"{number:04}"
+    return folder / "trials" / name
+
+
 def trial_folder(folder: Path, number: int, seed: int = 0) -> Path:
-    "`seed` counts a trial's runs from 0."
-    return folder / "trials" / (f"{number:04}" + f"-seed{seed}" * bool(seed))
+    "Where a trial's run is, or will be. `seed` counts a trial's runs from 0."
+    return folder_to_reuse(first_trial_folder(folder, number, seed))
 
 # %% ../../nbs/experiments/study.ipynb #0917aad7
 def older_defaults(folder: Path) -> Overrides:
@@ -112,10 +118,21 @@ def _results(jobs: list[dict[str, Any]], pool: Any) -> list[dict[str, Any]]:
     return [outcome["result"] for outcome in outcomes] if all("result" in each for each in outcomes) else []
 
 
+def repeat_changed_trials(plan: Plan, rows: list[dict[str, Any]], folder: Path, pool: Any) -> None:
+    "Train again each run of a finished trial that has since been resumed with other settings."
+    jobs = []
+    for row, seed in itertools.product(rows, range(plan.config.seeds)):
+        if row["state"] == "complete" and was_changed(first_trial_folder(folder, row["trial"], seed)):
+            params = {name: row[name] for name in plan.space}
+            jobs.append(job_for(plan, trial_folder(folder.resolve(), row["trial"], seed), params, seed))
+    _results(jobs, pool)
+
+
 def final_runs(plan: Plan, best: dict[str, Any], folder: Path, pool: Any) -> dict[str, Any]:
     "The baseline's value, whether it won, and the winner's test score."
     config, place = plan.config, folder.resolve() / "final"
-    results = _results([job_for(plan, place / f"baseline-seed{i}", {}, i) for i in range(config.seeds)], pool)
+    jobs = [job_for(plan, folder_to_reuse(place / f"baseline-seed{i}"), {}, i) for i in range(config.seeds)]
+    results = _results(jobs, pool)
     values = [
         x
         for result in results
@@ -127,7 +144,8 @@ def final_runs(plan: Plan, best: dict[str, Any], folder: Path, pool: Any) -> dic
     if not plan.has_test:
         params |= {"data.test": "", "data.test_fraction": 0.05, "data.test_before_val": True}
     seeds, name = range(1000, 1000 + config.test_seeds), "baseline" if won else f"{best['trial']:04}"
-    tests = _results([job_for(plan, place / f"test-{name}-seed{i}", params, i) for i in seeds], pool)
+    jobs = [job_for(plan, folder_to_reuse(place / f"test-{name}-seed{i}"), params, i) for i in seeds]
+    tests = _results(jobs, pool)
     found = {"baseline": value, "baseline_won": won, "test_runs": [result["run_dir"] for result in tests]}
     for key in ("test_bpb", "test_loss"):
         found[key] = statistics.mean(x[key] for x in tests) if tests and tests[0].get(key) else None
@@ -184,7 +202,8 @@ def _winner(plan: Plan, best: dict[str, Any], folder: Path, final: Mapping[str, 
     run, path = trial_folder(folder, best["trial"]), folder / "best_config.json"
     found = {"trial": best["trial"], "value": best["value"], "params": {name: best[name] for name in plan.space}}
     if final.get("baseline_won"):
-        run, found = folder / "final/baseline-seed0", {"trial": "baseline", "value": final["baseline"], "params": {}}
+        run = folder_to_reuse(folder / "final/baseline-seed0")
+        found = {"trial": "baseline", "value": final["baseline"], "params": {}}
     config = read_json(run / "config.json")
     write_json(path, config | {"log": config["log"] | {"name": "", "mirror": ""}})
     return found | {"run_dir": str(run), "config_path": str(path)}

@@ -17,6 +17,7 @@ import shlex
 import shutil
 import sys
 import uuid
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -169,8 +170,16 @@ def library_version(library: str) -> str | None:
         return None
 
 # %% ../../nbs/run/folder.ipynb #09a769ce
+def _changed_settings(folder: Path, config: Config) -> list[str]:
+    "How `config` differs from that of the run in `folder`. The micro-batch only follows the memory that is free."
+    before = RunSpec.of(stored_settings(folder) or {}, None, None, {})
+    now = RunSpec.of(as_overrides(config.to_dict()), None, None, {})
+    return now.without("train.accumulation").changes_since(before)
+
+
 def record_start(folder: Path, config: Config, backend: Backend, step: int) -> None:
     "Write `config.json`, and add this start to `run.json`."
+    changes = _changed_settings(folder, config)
     write_json(folder / "config.json", config.to_dict())
     if (result := folder / "result.json").exists():  # a result means that the run has ended
         result.replace(folder / PREVIOUS_RESULT)
@@ -189,7 +198,26 @@ def record_start(folder: Path, config: Config, backend: Backend, step: int) -> N
         "versions": {"python": platform.python_version()} | {name: library_version(name) for name in libraries},
         "hardware": hardware | {"hosts": backend.host[1], "memory_bytes": backend.total_memory()},
     }
+    if changes:
+        start["changes"] = changes
     if roots := [root for each in users_code(config).values() for root in each]:
         start["code"] = {"sha256": (code := Code(*roots)).sha256, "sources": code.sources()}
     record |= {"note": config.note, "starts": [*record["starts"], start]}
     write_json(folder / "run.json", record)
+
+# %% ../../nbs/run/folder.ipynb #92e63dd6
+def was_changed(folder: Path) -> bool:
+    "Whether the run in `folder` has been resumed with another budget or other settings than it began with."
+    try:
+        starts = read_json(folder / "run.json")["starts"]
+    except InputError:
+        return False
+    budgets = [start["budget"] for start in starts if "budget" in start]
+    return any(budget != budgets[0] for budget in budgets) or any("changes" in start for start in starts)
+
+
+def folder_to_reuse(folder: Path, is_taken: Callable[[Path], bool] = was_changed) -> Path:
+    "`folder`, unless it is taken. Then it is the first of `folder-again`, `folder-again2` and so on that is not."
+    suffixes = itertools.chain(["", "-again"], (f"-again{number}" for number in itertools.count(2)))
+    candidates = (folder.with_name(folder.name + suffix) for suffix in suffixes)
+    return next(itertools.filterfalse(is_taken, candidates))
