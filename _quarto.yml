@@ -86,6 +86,7 @@ website:
           - ops.ipynb
           - masked_attention.ipynb
           - tensors.ipynb
+          - bare_matrices.ipynb
           - backend.ipynb
           - section: data
             contents:
@@ -100,8 +101,10 @@ website:
               - data/tokenizer_rules.ipynb
               - data/tokenizer_files.ipynb
               - data/shards.ipynb
-              - data/contamination.ipynb
+              - data/fingerprints.ipynb
               - data/decontamination.ipynb
+              - data/contamination.ipynb
+              - data/older_leaks.ipynb
               - data/token_formats.ipynb
               - data/prepared.ipynb
               - data/chat.ipynb

@@ -56,7 +56,7 @@ def _write_other_forms() -> None:
 
 def preparing() -> Figures:
     """`prepare` with and without the fingerprint, and on the same text as one row and as an archive."""
-    start = "import gptlab.cli, gptlab.data.contamination as f; {}gptlab.cli.main()"
+    start = "import gptlab.cli, gptlab.data.fingerprints as f; {}gptlab.cli.main()"
     usual, without = (
         (sys.executable, "-c", start.format(change)) for change in ("", "f.Fingerprinter.add = lambda *_: None; ")
     )

@@ -19,8 +19,8 @@ from ..core.logging import with_warnings
 from ..core.reports import Report
 from ..core.settings import build, coerce
 from ..data.config import DataConfig, Sources, as_settings
-from ..data.contamination import Fingerprint
 from ..data.datasets import open_run_data, seen_in
+from ..data.fingerprints import Fingerprint
 from ..data.loader import Batches
 from ..evaluation.evaluator import EvalConfig, Evaluator, summarize
 from ..layers import Flow, LanguageModel, ModelConfig

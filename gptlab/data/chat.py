@@ -11,20 +11,22 @@ import json
 import math
 import random
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from ..core.files import InputError, reading, require
 from ..core.logging import gathering, note
+from . import older_leaks
 from .chat_tokens import ChatTokenizer, TemplateKwargs, Turns
 from .config import DataConfig, reading_of
-from .decontamination import HeldOutIndex
+from .decontamination import Span, find_copies, shared_documents
 from .documents import find_files, rows_in
+from .fingerprints import Piece, count_letters
 from .rows import Conversation
 from .shards import Dataset, Tokens
 from .tokenizer_rules import hf_encoder
@@ -214,36 +216,66 @@ def _read(files: Sequence[Path], config: DataConfig, tokenizer: Tokenizer) -> li
     return list({ids.tobytes(): (ids, answers) for ids, answers in found}.values()) if config.deduplicate else found
 
 # %% ../../nbs/data/chat.ipynb #3386cfc8
-def _decontaminated(training: list[Any], held_out: list[Any], tokenizer: Tokenizer) -> list[Any]:
-    "A conversation cannot lose a passage, so it goes whole if most of its answers are in the held-out answers."
-
-    def said(ids: np.ndarray, answers: np.ndarray) -> str:
-        return tokenizer.decode(ids[answers].tolist())
-
-    index, texts = HeldOutIndex([said(*each)] for each in held_out), (said(*each) for each in training)
-    return [each for each, text in zip(training, texts) if 2 * sum(b - a for a, b in index.leaks([text])) <= len(text)]
+Encoded: TypeAlias = tuple[np.ndarray, np.ndarray]  # a conversation's tokens, and which of them are answers
 
 
-def _split(found: list[Any], config: DataConfig, tokenizer: Tokenizer) -> dict[str, list[Any]]:
+def _as_documents(conversations: Sequence[Encoded], tokenizer: Tokenizer) -> Iterator[Piece]:
+    "Each conversation as two pieces: all that was asked, and then all that was answered."
+    for ids, answers in conversations:
+        yield True, tokenizer.decode(ids[~answers].tolist()) + "\n"
+        yield False, tokenizer.decode(ids[answers].tolist())
+
+
+def _without(spans: Sequence[Span], conversations: list[Encoded], tokenizer: Tokenizer) -> list[Encoded]:
+    "The conversations of whose answers at most half is in `spans`."
+    sizes = [begins + count_letters(text) for begins, text in _as_documents(conversations, tokenizer)]
+    is_copied = np.zeros(sum(sizes), bool)
+    for start, stop in spans:
+        is_copied[start:stop] = True
+    answers = np.split(is_copied, np.cumsum(sizes))[1::2]
+    return [each for each, copied in zip(conversations, answers) if 2 * copied.sum() <= len(copied)]
+
+
+def _without_leaks(
+    splits: dict[str, list[Encoded]], config: DataConfig, tokenizer: Tokenizer
+) -> dict[str, list[Encoded]]:
+    kept = dict(splits)
+    training = list(_as_documents(splits["train"], tokenizer))
+    for name in [] if config.overlap == "drop-train" else ["val", "test"]:
+        shared = shared_documents(_as_documents(splits[name], tokenizer), training)
+        if shared and config.overlap == "refuse":
+            raise InputError(
+                f"{len(shared):,} held-back conversation(s) are also in the training text. Add --deduplicate."
+            )
+        kept[name] = _without(shared, splits[name], tokenizer)
+    held_out = _as_documents(kept["val"] + kept["test"], tokenizer)
+    copies = find_copies(training, held_out, documents_only=not config.decontaminate)
+    kept["train"] = _without(copies, splits["train"], tokenizer)
+    return kept
+
+
+def _split(found: list[Encoded], config: DataConfig, tokenizer: Tokenizer) -> dict[str, list[Encoded]]:
     if config.held_out == "spread":
         found = random.Random(0).sample(found, len(found))
     splits = {}
     wanted = [("test", config.test, config.test_fraction), ("val", config.val, config.val_fraction)]
     for name, source, share in reversed(wanted) if config.test_before_val else wanted:
-        count = 0 if source else min(len(found), math.ceil(share * len(found)))
-        held, found = found[len(found) - count :], found[: len(found) - count]
-        splits[name] = _read(find_files([source]), config, tokenizer) if source else held
-    shared = {ids.tobytes() for ids, _ in found} & {ids.tobytes() for each in splits.values() for ids, _ in each}
-    if shared and config.overlap == "refuse":
-        raise InputError(f"{len(shared):,} held-back conversation(s) are also in the training text. Add --deduplicate.")
+        if source:
+            splits[name] = _read(find_files([source]), config, tokenizer)
+        else:
+            cut = max(0, len(found) - math.ceil(share * len(found)))
+            splits[name] = found[cut:]
+            found = found[:cut]
     splits["train"] = found
-    for name in ["train"] if config.overlap == "drop-train" else ["val", "test"]:
-        splits[name] = [each for each in splits[name] if each[0].tobytes() not in shared]
-    if config.decontaminate:
-        splits["train"] = _decontaminated(splits["train"], splits["val"] + splits["test"], tokenizer)
+    if config.leak_rule == 1:
+        splits = older_leaks.conversations_kept(splits, config, tokenizer)
+    elif found and (splits["val"] or splits["test"]):
+        splits = _without_leaks(splits, config, tokenizer)
     if len(splits["train"]) < len(found):
         note(f"Left out of training: {len(found) - len(splits['train']):,} conversation(s) also held out.")
-    if not splits["val"] and (config.val or config.val_fraction) or not splits["train"] and config.val_fraction < 1:
+    lacks_validation = not splits["val"] and (config.val or config.val_fraction)
+    lacks_training = not splits["train"] and config.val_fraction < 1
+    if lacks_validation or lacks_training:
         raise InputError(
             f"{config.source} has too few conversations with an answer, to train on some and score others."
         )

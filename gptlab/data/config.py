@@ -53,7 +53,10 @@ class DataConfig:
     token_bits: int = setting(
         0, "Width of the tokens in a file with no header: 16, 32 or 64; 0 tells it from them", low=0
     )
-    decontaminate: bool = setting(True, "Leave out of training the passages that the held-out text has too")
+    decontaminate: bool = setting(True, "Leave out of training the lines that are copies of held-out text")
+    leak_rule: int = setting(
+        2, "How leaks are found. What version 0.3 stored has 1, and keeps its text", low=1, below=3
+    )
     test_before_val: bool = setting(False, "Take the test split from the end of the training text, and not after `val`")
 
     def __post_init__(self) -> None:

@@ -17,7 +17,7 @@ import numpy as np
 
 from ..core.files import InputError, progress_bar, read_json, reading, write_bytes, write_json
 from ..core.logging import note, warn
-from .contamination import Fingerprinter
+from .fingerprints import Fingerprint, Fingerprinter
 from .shards import Dataset, Tokens, open_shard, write_shard
 from .splits import Corpus
 from .token_formats import check_same_tokenizer
@@ -85,7 +85,7 @@ class _SplitWriter:
             counts[:1] -= spelt == b" " + source
             counts = _shares(counts, owed) if len(ids) else counts
         if self.fingerprint:
-            self.fingerprint.add(spelt)
+            self.fingerprint.add(spelt, begins)
         self._push(ids, counts)
 
     def _push(self, ids: np.ndarray, counts: np.ndarray) -> None:
@@ -96,7 +96,7 @@ class _SplitWriter:
         self.previous = int(ids[-1]) if len(ids) else self.previous
 
 # %% ../../nbs/data/prepared.ipynb #18d9591c
-def _finish(writer: _SplitWriter, corpus: Corpus, folder: Path, split: str) -> dict[str, Any]:
+def _finish(writer: _SplitWriter, folder: Path, split: str) -> dict[str, Any]:
     if not writer.totals["documents"]:
         raise InputError(
             f"no text is left in the {split} split: all its documents are on the other side too. "
@@ -105,19 +105,21 @@ def _finish(writer: _SplitWriter, corpus: Corpus, folder: Path, split: str) -> d
     tokens = Tokens([open_shard(folder / name) for name in writer.tokens.flush()])
     entry = {"files": writer.tokens.files, "tokens": len(tokens), **writer.totals}
     entry |= {"sha256": tokens.digest, "text_sha256": writer.text.hexdigest()}
-    write_bytes(folder / f"{split}.docs", corpus.hashes(split).tobytes())
     if writer.counts:
         counts = Tokens([open_shard(folder / name) for name in writer.counts.flush()])
         entry["byte_counts"] = {"files": writer.counts.files, "sha256": counts.digest}
     if writer.fingerprint:
-        write_bytes(folder / f"{split}.marks", marks := writer.fingerprint.result().marks.tobytes())
-        entry["marks_sha256"] = hashlib.sha256(marks).hexdigest()
+        stored = writer.fingerprint.result().entries.tobytes()
+        write_bytes(folder / f"{split}.fingerprint", stored)
+        entry["fingerprint_sha256"] = hashlib.sha256(stored).hexdigest()
     return entry
 
 
 def _tokenize(folder: Path, corpus: Corpus, tokenizer: Tokenizer, with_counts: bool) -> dict[str, _SplitWriter]:
-    writers = {split: _SplitWriter(folder, split, tokenizer, with_counts) for split in corpus.ranges}
-    with progress_bar(total=corpus.size, desc="tokenizing", unit="char", unit_scale=True, delay=2, leave=False) as bar:
+    writers = {split: _SplitWriter(folder, split, tokenizer, with_counts) for split in corpus.text.splits}
+    with progress_bar(
+        total=corpus.text.size, desc="tokenizing", unit="char", unit_scale=True, delay=2, leave=False
+    ) as bar:
         for split, begins, piece in corpus.stream():
             writers[split].add(piece, begins)
             bar.update(len(piece))
@@ -125,13 +127,15 @@ def _tokenize(folder: Path, corpus: Corpus, tokenizer: Tokenizer, with_counts: b
 
 # %% ../../nbs/data/prepared.ipynb #edd639e3
 UNFINISHED = ".unfinished"
+DATASET_VERSION = 2
 
 
 def _clear(folder: Path) -> None:
     write_bytes(folder / UNFINISHED, b"")
     for path in folder.iterdir():
         if re.fullmatch(
-            r"manifest\.json|tokenizer\.(json|model)|(train|val|test)(\.docs|\.marks|(_bytes)?_\d{6}\.bin)", path.name
+            r"manifest\.json|tokenizer\.(json|model)|(train|val|test)(\.docs|\.marks|\.fingerprint|(_bytes)?_\d{6}\.bin)",
+            path.name,
         ):
             path.unlink()
 
@@ -148,17 +152,25 @@ def write_dataset(folder: Path, corpus: Corpus, tokenizer: Tokenizer, recipe: st
         writers = _tokenize(folder, corpus, tokenizer, with_counts=False)
     except _Inexact:
         writers = _tokenize(folder, corpus, tokenizer, with_counts=True)
-    splits = {split: _finish(writer, corpus, folder, split) for split, writer in writers.items()}
+    splits = {split: _finish(writer, folder, split) for split, writer in writers.items()}
     write_bytes(folder / (file := f"tokenizer{tokenizer.suffix}"), tokenizer.serialize())
     about = {"kind": tokenizer.kind, "file": file, "vocab_size": tokenizer.vocab_size, "sha256": tokenizer.digest}
     about["lossless"] = all(writer.lossless for writer in writers.values())
-    manifest = {"format_version": 1, "recipe": recipe, "tokenizer": about, "splits": splits, "notes": _notes(corpus)}
+    manifest = {
+        "format_version": DATASET_VERSION,
+        "recipe": recipe,
+        "tokenizer": about,
+        "splits": splits,
+        "notes": _notes(corpus),
+    }
     write_json(folder / "manifest.json", manifest)
     (folder / UNFINISHED).unlink()
 
 
 def is_prepared(folder: Path) -> bool:
-    return (folder / "manifest.json").is_file() and any(folder.glob("*.docs"))
+    return (folder / "manifest.json").is_file() and any(
+        (folder / f"{split}_000000.bin").is_file() for split in ("train", "val", "test")
+    )
 
 # %% ../../nbs/data/prepared.ipynb #ccd03ef4
 def replace_dataset(folder: Path, corpus: Corpus, tokenizer: Tokenizer, recipe: str) -> None:
@@ -174,19 +186,29 @@ def replace_dataset(folder: Path, corpus: Corpus, tokenizer: Tokenizer, recipe: 
     (folder / UNFINISHED).unlink()
 
 # %% ../../nbs/data/prepared.ipynb #a9725b0e
+def _stored_fingerprint(folder: Path, split: str, entry: dict[str, Any]) -> Fingerprint | None:
+    "A dataset of version 1 has the hashes alone, or nothing."
+    for name, version in [("fingerprint", 2), ("marks", 1)]:
+        if f"{name}_sha256" in entry:
+            path = folder / f"{split}.{name}"
+            if hashlib.sha256(path.read_bytes()).hexdigest() != entry[f"{name}_sha256"]:
+                raise InputError(f"{path} is damaged: its hash changed. Prepare it again.")
+            return Fingerprint.from_bytes(path.read_bytes(), version)
+    return None
+
+
 def _open_split(folder: Path, split: str, entry: dict[str, Any], vocab_size: int | None) -> Tokens:
     counts = _open_split(folder, split, entry["byte_counts"], None) if "byte_counts" in entry else None
-    marks = (folder / f"{split}.marks").read_bytes() if "marks_sha256" in entry else None
     shards = [open_shard(folder / file) for file in entry["files"]]
-    tokens = Tokens(shards, vocab_size, counts, None if marks is None else np.frombuffer(marks, "<u8"))
-    if tokens.digest != entry["sha256"] or (marks and hashlib.sha256(marks).hexdigest() != entry["marks_sha256"]):
+    tokens = Tokens(shards, vocab_size, counts, _stored_fingerprint(folder, split, entry))
+    if tokens.digest != entry["sha256"]:
         raise InputError(f"the {split} shards in {folder} are damaged: their hash changed. Prepare it again.")
     return tokens
 
 # %% ../../nbs/data/prepared.ipynb #97eed553
 def open_prepared(folder: Path, name: str, wanted: Tokenizer | None = None) -> Dataset:
     "The dataset in `folder`, which must have been made with the `wanted` tokenizer."
-    manifest = read_json(folder / "manifest.json")
+    manifest = read_json(folder / "manifest.json", DATASET_VERSION)
     with reading(folder, "a dataset made by gptlab prepare"):
         about, entries = manifest["tokenizer"], manifest["splits"].items()
         tokenizer = load_tokenizer(about["kind"], (folder / about["file"]).read_bytes())
@@ -194,10 +216,9 @@ def open_prepared(folder: Path, name: str, wanted: Tokenizer | None = None) -> D
             raise InputError(f"wrong tokenizer: {folder / about['file']} is not the one that made these shards.")
         check_same_tokenizer(wanted, tokenizer, folder)
         splits = {split: _open_split(folder, split, entry, tokenizer.vocab_size) for split, entry in entries}
-        documents = {split: np.fromfile(folder / f"{split}.docs", "<u8") for split in splits}
         for line in manifest.get("notes", []):
             note(line)
         if about["lossless"] is not True:
             whose = "the source's bytes" if "notes" in manifest else "the bytes that it keeps. Prepare the text again"
             warn(f"The tokenizer of {name} is lossy, and what it loses costs nothing. The score counts {whose}.")
-        return Dataset(name, splits, tokenizer.vocab_size, tokenizer, about["lossless"] is True, documents)
+        return Dataset(name, splits, tokenizer.vocab_size, tokenizer, about["lossless"] is True)

@@ -10,13 +10,14 @@ import functools
 import hashlib
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..core.files import InputError, atomic, reading
+from .fingerprints import Fingerprint
 from .tokenizers import Tokenizer
 
 # %% ../../nbs/data/shards.ipynb #d4cbe122
@@ -79,9 +80,12 @@ class Tokens:
         parts: Sequence[Shard | np.ndarray],
         vocab_size: int | None = None,
         byte_counts: "Tokens | None" = None,  # The source's bytes for each token, if its tokenizer cannot tell them
-        marks: np.ndarray | None = None,  # The fingerprint of its text, if that was taken
+        fingerprint: Fingerprint | None = None,  # That of its text, if it was taken
     ) -> None:
-        self.parts, self.vocab_size, self.byte_counts, self.marks = list(parts), vocab_size, byte_counts, marks
+        self.parts = list(parts)
+        self.vocab_size = vocab_size
+        self.byte_counts = byte_counts
+        self.fingerprint = fingerprint
         self._ends = np.cumsum([0] + [part.count if isinstance(part, Shard) else len(part) for part in parts])
         if byte_counts is not None and len(byte_counts) != len(self):
             where = getattr(byte_counts.parts[0], "path", "the data")
@@ -154,7 +158,6 @@ class Dataset:
     vocab_size: int
     tokenizer: Tokenizer | None = None
     lossless: bool | None = None  # do the tokens spell the source exactly? None: we never saw the source
-    documents: dict[str, np.ndarray] = field(default_factory=dict, repr=False)  # by split, a hash of each document
     was_tokens: bool = False  # before this command, so that no setting could change them
 
     def split(self, name: str) -> Tokens:

@@ -58,8 +58,8 @@ P = TypeVar("P", bound=PurePath)
 _OURS = [
     {"config.json", "run.json"},
     {"study.db", "trials.csv"},
-    {"manifest.json", "train.docs"},
-    {"manifest.json", "val.docs"},
+    {"manifest.json", "train_000000.bin"},
+    {"manifest.json", "val_000000.bin"},
     {"config.json", "model.safetensors"},
 ]
 

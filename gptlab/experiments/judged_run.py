@@ -31,7 +31,7 @@ from .ablation import result_of
 from .idea_file import idea_source, is_free
 from .workers import check_data
 from ..layers import LanguageModel
-from ..run.config import Defaults, Overrides, as_overrides
+from ..run.config import BEFORE_THEY_EXISTED, Defaults, Overrides, as_overrides
 from ..run.load import load
 from ..run.memory import WillNotFit
 from ..run.setup import Setup, set_up, starting_point
@@ -158,6 +158,7 @@ def judged_run(ledger: str, idea: str, seed: int, is_final: bool) -> dict[str, A
     try:
         tune()
         study = read_json(ledger)
+        study["config"]["data"].setdefault("leak_rule", BEFORE_THEY_EXISTED["data.leak_rule"])
         for each in study["plugins"]:
             plugin(each)
         check_data(study["config"], study["hashes"])

@@ -83,7 +83,8 @@ def older_defaults(folder: Path) -> Overrides:
     with reading(path, "a gptlab study"):
         then = require("optuna", "sweep").load_study(study_name="sweep", storage=_storage(path)).user_attrs["gptlab"]
     older: Overrides = {key: x for key, x in BEFORE_THEY_EXISTED.items() if key not in then["identity"]}
-    older = older and older | {"data.overlap": "refuse"}  # the default of its day
+    if "data.decontaminate" in older:
+        older["data.overlap"] = "refuse"  # the default of its day
     return older | {key: x for key, x in then["identity"].items() if key == "optimizer.momentum"}  # a preset's may move
 
 # %% ../../nbs/experiments/study.ipynb #744fed48

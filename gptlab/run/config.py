@@ -112,7 +112,8 @@ class Defaults(dict[str, Any]):
     "A layer whose values give way."
 
 
-BEFORE_THEY_EXISTED = {"data.decontaminate": False, "train.dev_fraction": 0.0}  # for continuing what lacks them
+# The values with which to continue a stored run or study that lacks these settings.
+BEFORE_THEY_EXISTED = {"data.decontaminate": False, "data.leak_rule": 1, "train.dev_fraction": 0.0}
 
 
 class Resolved(Defaults):

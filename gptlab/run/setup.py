@@ -25,8 +25,9 @@ from ..core.plugins import record_of
 from ..core.settings import coerce, specified
 from ..data.chat_tokens import base_of
 from ..data.config import note_idle_data
-from ..data.contamination import UNKNOWN, Fingerprint, origin_name
+from ..data.contamination import origin_name
 from ..data.datasets import RunData, has_conversations, hashes_of, open_run_data, seen_in
+from ..data.fingerprints import UNKNOWN, Fingerprint
 from ..data.loader import Batches
 from ..data.shards import Tokens
 from ..evaluation.bpb import Score
