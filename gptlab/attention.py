@@ -20,14 +20,14 @@ def plain_attention(q: Array, k: Array, v: Array, mask: Array, drop: Callable[..
     xp = namespace(q)
     (batch, time, heads, width), (keys, kv_heads) = q.shape, k.shape[1:3]
     q = q.swapaxes(1, 2).reshape(batch, kv_heads, -1, width)  # heads that share keys are stacked along time
-    scores = as_float32(q @ k.transpose(0, 2, 3, 1)).reshape(batch, heads, time, keys)
+    scores = (as_float32(q) @ as_float32(k).transpose(0, 2, 3, 1)).reshape(batch, heads, time, keys)
     scores = xp.where(mask[:, None], scores * width**-0.5, -1e30)
     weights = xp.exp(scores - stop_gradient(scores.max(-1, keepdims=True)))
     weights = (weights * (1 / weights.sum(-1, keepdims=True))).astype(v.dtype)
     if drop is not None:
         weights = drop(weights)
     mixed = weights.reshape(batch, kv_heads, -1, keys) @ v.swapaxes(1, 2)
-    return mixed.reshape(batch, heads, time, width).swapaxes(1, 2)
+    return mixed.reshape(batch, heads, time, -1).swapaxes(1, 2)
 
 # %% ../nbs/04_attention.ipynb #26a4e709
 @fusable
@@ -42,5 +42,5 @@ def rope(x: Array, start: Any = 0, base: float = 10000.0) -> Array:
     xp, time, half = namespace(x), x.shape[1], x.shape[-1] // 2
     tables = np if isinstance(start, int) else xp  # known positions make constants, with nothing to compile
     speeds = (base ** (-np.arange(half) / half)).astype(np.float32)
-    angles = (tables.arange(time) + start).astype(np.float32)[:, None, None] * speeds
+    angles = (tables.arange(time) + start).astype(tables.float32)[:, None, None] * tables.asarray(speeds)
     return rotate(x, tables.cos(angles).astype(x.dtype), tables.sin(angles).astype(x.dtype))

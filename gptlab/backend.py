@@ -205,7 +205,14 @@ class JaxBackend(Backend):
             threads = max(1, usable_cores() * self.host[1] // len(self.devices)) * (self.kernels == "native")
 
             def with_kernels(*arguments: Any) -> Any:
-                with kernel_threads(threads):
+                try:
+                    with kernel_threads(threads):
+                        return f(*arguments)
+                except ValueError as error:
+                    if "cannot be differentiated" not in str(error):
+                        raise
+                note("This model needs a derivative that the native kernels lack, so its step runs on XLA.")
+                with kernel_threads(0):
                     return f(*arguments)
 
             return Program(functools.wraps(f)(with_kernels), donate_argnums=donate, compiler_options=options)

@@ -66,9 +66,12 @@ def attention(
         return _attend(q, k, v, None if documents is None else _mask(q, k, time, documents), drop)
     if drop is not None:  # which goes by a weight's place in the whole matrix
         return _attend(q, k, v, _mask(q, k, window, documents), drop)
-    ids = xp.ones((batch, time), dtype=xp.int32) if documents is None else documents + 1  # padding gets 0
+    ids = xp.ones((batch, time), dtype=xp.int32)
+    if documents is not None:
+        ids = ids * documents
+        ids = ids - ids.min() + 1  # since padding gets 0
     distance = xp.arange(window)[:, None] + window - xp.arange(2 * window)
     same = _blocks(ids, window)[:, :, None] == _blocks(ids, window, True)[:, None, :]
     mask = same & (distance >= 0) & (distance < window)
     mixed = _attend(_blocks(q, window), _blocks(k, window, True), _blocks(v, window, True), mask, drop)
-    return mixed.reshape(batch, -1, *q.shape[2:])[:, :time]
+    return mixed.reshape(batch, -1, *mixed.shape[2:])[:, :time]

@@ -15,7 +15,7 @@ import jax
 import numpy as np
 
 from .backend import Array, Tree, as_float32, flat_call, is_mlx, namespace, stop_gradient
-from .kernels.dispatch import fusable
+from .kernels.dispatch import fusable, fusable_dropout
 
 # %% ../nbs/ops.ipynb #83615eee
 @fusable
@@ -121,6 +121,7 @@ def dropout(x: Array, rate: float, seed: Array) -> Array:
     return x * (bits >= xp.asarray(int(rate * 2**32), dtype=xp.uint32)).astype(x.dtype) * (1 / (1 - rate))
 
 
+@fusable_dropout
 class Dropout(NamedTuple):
     "`dropout` as a function of `x` alone, which a kernel can also look into."
 

@@ -3,15 +3,17 @@
 import functools
 
 import jax
+import ml_dtypes
 import numpy as np
 
 from gptlab import ops
-from gptlab.attention import rope
+from gptlab.attention import rope, rotate
+from gptlab.backend import get_backend
 from gptlab.core.cpp_extension import kernel_threads, load_kernels
 from gptlab.layers import Flow, LanguageModel, Linear
 from gptlab.masked_attention import attention, cached_attention
 from gptlab.nn.losses import token_losses, training_loss
-from gptlab.optimizers import orthogonalize
+from gptlab.optimizers import newton_schulz, orthogonalize
 
 
 class Head(LanguageModel):
@@ -65,6 +67,11 @@ def _rope(rng):
     return functools.partial(rope, start=int(rng.integers(50))), [(*sizes, 2 * half)]
 
 
+def _rotate(rng):
+    batch, time, heads, half = _sizes(rng, [1, 8, 1, 1], [3, 100, 4, 40])
+    return rotate, [(batch, time, heads, 2 * half), (time, 1, half), (time, 1, half)]
+
+
 def _rowwise(f, scale=1):
     return lambda rng: (lambda x: f(scale * x), [_sizes(rng, [1, 8, 3], [3, 300, 300])])
 
@@ -79,6 +86,7 @@ CASES = {
     "layer_norm": _rowwise(ops.layer_norm),
     "gelu": _rowwise(ops.gelu, 3),
     "rope": _rope,
+    "rotate": _rotate,
     "orthogonalize": lambda rng: (orthogonalize, [_sizes(rng, [1, 8, 8], [4, 150, 150])]),
 }
 NO_GRADIENT = ("token_losses", "orthogonalize")
@@ -122,3 +130,122 @@ def check_kernel(name, cases=4):
                 assert np.isnan(native(*given)[0]).any(), f"{name} lost a NaN in input {spoilt}"
         for one, two in zip(native(*inputs), compiled(name, f, 2)(*inputs)):
             np.testing.assert_array_equal(one, two)
+
+
+def _broadcast_shape(rng, shape):
+    """A shape that broadcasts to `shape`: some axes are 1, and some leading ones are left out."""
+    kept = [size if rng.random() < 0.6 else 1 for size in shape]
+    return tuple(kept[rng.integers(len(kept) + 1) :])
+
+
+def _any_rotate(rng):
+    batch, time, heads, half = _sizes(rng, [1, 8, 1, 1], [4, 12, 9, 9])
+    choices = [(time, 1, half), (1, time, 1, half), (time, heads, half), (batch, time, 1, half), (half,)]
+    choices.append(_broadcast_shape(rng, (batch, time, heads, half)))
+    cos = choices[rng.integers(len(choices))]
+    sin = cos if rng.random() < 0.7 else choices[rng.integers(len(choices))]
+    return rotate, [(batch, time, heads, 2 * half), cos, sin]
+
+
+def _any_norm(f):
+    def case(rng):
+        shape = (*_sizes(rng, [1] * (axes := int(rng.integers(3))), [4] * axes), 9, int(rng.integers(3, 40)))
+        if rng.random() < 0.5:
+            return functools.partial(f, eps=0.1), [shape]
+        return lambda x, eps: f(x, eps * eps + 0.1), [shape, _broadcast_shape(rng, (*shape[:-1], 1))]
+
+    return case
+
+
+class _Halving(ops.Dropout):
+    def __call__(self, x):
+        return x / 2
+
+
+def _any_attention(rng):
+    batch, time, kv_heads, group, width = _sizes(rng, [1, 8, 1, 1, 1], [4, 20, 3, 3, 9])
+    is_cached = rng.random() < 0.3
+    keys = time + 5 * is_cached
+    documents = np.cumsum(rng.random((rng.choice([1, batch]), keys)) < 0.2, 1) - 1
+    documents = documents * np.float32(0.5) if rng.random() < 0.3 else documents.astype(rng.choice(["int8", "int32"]))
+    value_width = width + 3 * (rng.random() < 0.3)
+    shapes = [
+        (batch, time, kv_heads * group, width),
+        (batch, keys, kv_heads, width),
+        (batch, keys, kv_heads, value_width),
+    ]
+    window = int(rng.integers(-1, 12))
+    if is_cached:
+        return functools.partial(cached_attention, window=window, documents=documents), shapes
+    drop = [None, None, ops.Dropout(0.3, np.uint32([7])), _Halving(0.3, np.uint32([7]))][rng.integers(4)]
+    return functools.partial(attention, window=window, documents=documents, drop=drop), shapes
+
+
+def _any_linear(rng):
+    leading = _sizes(rng, [1] * (axes := int(rng.integers(4))), [9] * axes)
+    inputs, outputs = _sizes(rng, [1, 1], [40, 40])
+    return ops.linear, [(*leading, inputs), (outputs, inputs)]
+
+
+def _any_loss(rng):
+    batch, time, dim, vocab = _sizes(rng, [1, 4, 1, 2], [4, 12, 20, 40])
+    rows = rng.integers(-1, vocab, (batch, time + 1)).astype(rng.choice(["int16", "int32"]))
+    cap = float(rng.choice([0, -5, 5]))
+
+    def loss(x, weight, scale):
+        return training_loss(Head(cap, x, weight), rows, Flow(), scale)
+
+    def scores(x, weight):
+        return sum(token_losses(Head(cap, x, weight), rows, Flow())[:2])
+
+    shapes = [(batch, time, dim), (vocab, dim)]
+    return (loss, [*shapes, ()]) if rng.random() < 0.5 else (scores, shapes)
+
+
+def _any_newton_schulz(rng):
+    shape = (*[2] * int(rng.integers(3)), *_sizes(rng, [8, 2], [20, 20]))
+    if rng.random() < 0.5:
+        return lambda x: newton_schulz(x / 10, [(1.5, -0.5, 0.1)] * 2), [shape]
+    return lambda x, a: newton_schulz(x / 10, [(a, -0.5, 0.1)]), [shape, ()]
+
+
+def _second_derivative(rng):
+    def inner_gradient(x, weight):
+        return jax.grad(lambda weight: (ops.rms_norm(ops.linear(x, weight)) ** 3).sum())(weight)
+
+    return inner_gradient, [(9, 5), (int(rng.integers(3, 9)), 5)]
+
+
+# Whatever a formula takes, whether or not its kernel does.
+ANY_ARGUMENTS = {
+    "rotate": _any_rotate,
+    "rms_norm": _any_norm(ops.rms_norm),
+    "layer_norm": _any_norm(ops.layer_norm),
+    "gelu": lambda rng: (functools.partial(ops.gelu, approximate=rng.random() < 0.3), [_sizes(rng, [1, 1], [30, 30])]),
+    "attention": _any_attention,
+    "linear": _any_linear,
+    "loss": _any_loss,
+    "newton_schulz": _any_newton_schulz,
+    "second derivative": _second_derivative,
+}
+
+
+def check_any_arguments(name, seed):
+    """A public function gives the same value, and gradient of each argument, with the kernels as without."""
+    rng = np.random.default_rng(seed)
+    f, shapes = ANY_ARGUMENTS[name](rng)
+    types = [np.float32] * 6 + [np.float16, ml_dtypes.bfloat16]
+    inputs = [np.asarray(rng.standard_normal(shape), types[rng.integers(len(types))]) for shape in shapes]
+
+    def results(*inputs):
+        y, backward = jax.vjp(f, *inputs)
+        return [y, *backward(np.asarray(np.random.default_rng(0).standard_normal(y.shape), y.dtype))]
+
+    native, xla = (get_backend("jax", kernels=kernels).jit(results)(*inputs) for kernels in ("native", "xla"))
+    assert [(x.shape, x.dtype) for x in native] == [(x.shape, x.dtype) for x in xla], f"{name}, seed {seed}"
+    for got, expected in zip(native, xla):
+        tolerance = 2e-4 if all(x.dtype == np.float32 for x in inputs) else 2e-2
+        got, expected = np.float32(got), np.float32(expected)
+        np.testing.assert_allclose(
+            got, expected, 0, tolerance * (1 + np.abs(expected).max()), False, f"{name}, seed {seed}"
+        )

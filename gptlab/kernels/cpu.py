@@ -35,8 +35,11 @@ def attention(
     q: Array, k: Array, v: Array, window: int, documents: Array | None, rate: float = 0, seed: Any = 0
 ) -> Array:
     "`documents` numbers the keys, at whose last positions the queries stand. `seed` is added to each weight's number."
-    masks = jnp.zeros(0, jnp.int32) if documents is None else jnp.broadcast_to(documents, k.shape[:2]).astype(jnp.int32)
-    return _attention((window, rate), q, k, v, masks, jnp.asarray(seed, jnp.uint32))
+    if documents is None:
+        numbers = jnp.zeros((len(k), 0), jnp.int32)
+    else:
+        numbers = jnp.broadcast_to(documents, k.shape[:2]).astype(jnp.int32)
+    return _attention((window, rate), q, k, v, numbers, jnp.asarray(seed, jnp.uint32).reshape(1))
 
 
 def _attention_forward(options: tuple[int, float], *inputs: Array) -> tuple[Array, list[Array]]:
@@ -66,8 +69,13 @@ def cross_entropy(x: Array, weight: Array, targets: Array, cap: float) -> list[A
 
 def _loss_forward(cap: float, z_loss: float, x: Array, weight: Array, targets: Array, mask: Array) -> tuple[Array, Any]:
     outputs = [_logit_block(targets, weight), targets.shape, x, weight]
-    _, nats, *grads = call("cross_entropy_with_gradients", [x, weight, targets, mask], outputs, cap, z_loss)
-    return (nats * mask).sum(), grads
+    _, nats, dx, dweight = call("cross_entropy_with_gradients", [x, weight, targets, mask], outputs, cap, z_loss)
+    return (nats * mask).sum(), (dx, dweight, nats)
+
+
+def _loss_backward(cap: float, z_loss: float, saved: tuple[Array, ...], dy: Array) -> tuple[Any, ...]:
+    dx, dweight, nats = saved
+    return dy * dx, dy * dweight, None, dy * nats
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0, 1))
@@ -76,7 +84,7 @@ def total_cross_entropy(cap: float, z_loss: float, x: Array, weight: Array, targ
     return (cross_entropy(x, weight, targets, cap)[0] * mask).sum()
 
 
-total_cross_entropy.defvjp(_loss_forward, lambda cap, z_loss, grads, dy: (dy * grads[0], dy * grads[1], None, None))
+total_cross_entropy.defvjp(_loss_forward, _loss_backward)
 
 # %% ../../nbs/kernels/cpu.ipynb #da0aef33
 def _norm_forward(x: Array, eps: float, centred: bool) -> tuple[Array, list[Array]]:
@@ -87,11 +95,23 @@ def _norm_forward(x: Array, eps: float, centred: bool) -> tuple[Array, list[Arra
 norm = jax.custom_vjp(lambda x, eps, centred: _norm_forward(x, eps, centred)[0], nondiff_argnums=(1, 2))
 norm.defvjp(_norm_forward, lambda eps, centred, saved, dy: (*call("norm_backward", [*saved, dy], [dy], centred),))
 
-rotate = jax.custom_vjp(lambda x, cos, sin: call("rope", [x, cos, sin], [x], 1)[0])
-rotate.defvjp(
-    lambda x, cos, sin: (rotate(x, cos, sin), (cos, sin)),
-    lambda tables, dy: (call("rope", [dy, *tables], [dy], -1)[0], None, None),
-)
+
+@jax.custom_vjp
+def rotate(x: Array, cos: Array, sin: Array) -> Array:
+    "`x` is `(batch, time, heads, head_dim)`, and each table `(time, head_dim / 2)`."
+    return call("rope", [x, cos, sin], [x], 1)[0]
+
+
+def _rotate_backward(saved: tuple[Array, ...], dy: Array) -> tuple[Array, ...]:
+    "The tables are seldom learnt. If they are not, XLA drops their gradients."
+    x, cos, sin = saved
+    a, b = jnp.split(x, 2, axis=-1)
+    da, db = jnp.split(dy, 2, axis=-1)
+    dx = call("rope", [dy, cos, sin], [dy], -1)[0]
+    return dx, (a * da + b * db).sum((0, 2)), (a * db - b * da).sum((0, 2))
+
+
+rotate.defvjp(lambda x, cos, sin: (rotate(x, cos, sin), (x, cos, sin)), _rotate_backward)
 
 gelu = jax.custom_vjp(lambda x: call("gelu", [x], [x, x])[0])
 gelu.defvjp(lambda x: (*call("gelu", [x], [x, x]),), lambda slope, dy: (slope * dy,))

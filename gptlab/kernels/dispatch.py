@@ -8,7 +8,8 @@ __all__ = []
 # %% ../../nbs/kernels/dispatch.ipynb #f25316bf
 import functools
 import math
-from collections.abc import Callable
+import numbers
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
 import jax
@@ -21,64 +22,141 @@ from . import cpu
 
 # %% ../../nbs/kernels/dispatch.ipynb #dccc59cc
 F = TypeVar("F", bound=Callable[..., Any])
+_FEWEST_ROWS = 8
 
 
 def uses_native(*arrays: Array) -> bool:
     "Whether our kernels can take these arrays, here and now."
     if not (kernel_threads.value and any(isinstance(x, jax.core.Tracer) for x in arrays)):
         return False
-    return all(x.dtype == "float32" and x.size for x in arrays) and math.prod(arrays[0].shape[:-1]) >= 8
+    return _are_float32(*arrays) and math.prod(arrays[0].shape[:-1]) >= _FEWEST_ROWS
+
+
+def _are_float32(*arrays: Any) -> bool:
+    return all(getattr(x, "dtype", None) == "float32" and x.size for x in arrays)
+
+
+def are_numbers(*values: Any) -> bool:
+    "Whether these are plain numbers. A kernel cannot take an array in their place, such as one that is learnt."
+    return all(isinstance(value, numbers.Real) for value in values)
 
 
 def fusable(formula: F) -> F:
     "Let the kernel that `KERNELS` has under this function's name stand in for it."
 
     @functools.wraps(formula)
-    def run(x: Array, *arguments: Any, **options: Any) -> Any:
-        kernel = KERNELS.get((formula.__name__, "mlx" if is_mlx(x) else "native" if uses_native(x) else ""))
-        result = kernel(x, *arguments, **options) if kernel else None
-        return formula(x, *arguments, **options) if result is None else result
+    def run(*arguments: Any, **options: Any) -> Any:
+        kernel = None
+        if arguments and is_mlx(arguments[0]):
+            kernel = KERNELS.get((formula.__name__, "mlx"))
+        elif arguments and uses_native(arguments[0]):
+            kernel = KERNELS.get((formula.__name__, "native"))
+        result = kernel(*arguments, **options) if kernel else None
+        return formula(*arguments, **options) if result is None else result
 
     return cast(F, run)
 
-# %% ../../nbs/kernels/dispatch.ipynb #ae441468
-def _mlx_rope(x: Array, start: Any = 0, base: float = 10000.0) -> Array:
-    turn = namespace(x).fast.rope
-    return turn(x.swapaxes(1, 2), x.shape[-1], traditional=False, base=base, scale=1.0, offset=start).swapaxes(1, 2)
-
-
+# %% ../../nbs/kernels/dispatch.ipynb #68cb03ea
 def _linear(x: Array, weight: Array) -> Array | None:
-    return cpu.linear(x, weight) if uses_native(x, weight) and weight.shape[1:] == x.shape[-1:] else None
+    if uses_native(x, weight) and weight.shape[1:] == x.shape[-1:]:
+        return cpu.linear(x, weight)
+    return None
+
+
+def _rms_norm(x: Array, eps: float = 1e-6) -> Array | None:
+    return cpu.norm(x, eps, False) if are_numbers(eps) else None
+
+
+def _layer_norm(x: Array, eps: float = 1e-5) -> Array | None:
+    return cpu.norm(x, eps, True) if are_numbers(eps) else None
+
+
+def _gelu(x: Array, approximate: bool = False) -> Array | None:
+    return None if approximate else cpu.gelu(x)
 
 
 def _rotate(x: Array, cos: Array, sin: Array) -> Array | None:
-    return cpu.rotate(x, cos, sin) if x.ndim == 4 and x.shape[3] == 2 * cos.shape[-1] else None
+    "The kernel has one table for all sequences and all heads."
+    if x.ndim != 4 or x.shape[3] % 2 or not _are_float32(cos, sin):
+        return None
+    time = x.shape[1]
+    half = x.shape[3] // 2
+    if not {cos.shape, sin.shape} <= {(time, 1, half), (1, time, 1, half)}:
+        return None
+    return cpu.rotate(x, cos.reshape(time, half), sin.reshape(time, half))
+
+
+def _newton_schulz(x: Array, steps: Sequence[Sequence[float]]) -> Array | None:
+    if len(steps) and all(len(step) == 3 and are_numbers(*step) for step in steps):
+        return cpu.newton_schulz(x, steps)
+    return None
+
+# %% ../../nbs/kernels/dispatch.ipynb #6362406e
+_KNOWN_DROPOUTS: list[type] = []
+
+
+def fusable_dropout(kind: F) -> F:
+    "Mark the class whose dropout the attention kernel repeats, from its `rate` and its `offset`."
+    _KNOWN_DROPOUTS.append(cast(type, kind))
+    return kind
+
+
+def _attention_fits(q: Array, k: Array, v: Array, window: Any, documents: Any) -> bool:
+    if not (uses_native(q, k, v) and q.ndim == k.ndim == 4 and k.shape == v.shape):
+        return False
+    batch, queries, heads, width = q.shape
+    _, keys, kv_heads, _ = k.shape
+    if k.shape != (batch, keys, kv_heads, width) or keys < queries or heads % kv_heads:
+        return False
+    if not isinstance(window, numbers.Integral):
+        return False
+    return documents is None or (documents.shape in ((batch, keys), (1, keys)) and documents.dtype.kind in "biu")
+
+
+def _cached_attention(q: Array, k: Array, v: Array, window: int, documents: Array) -> Array | None:
+    if _attention_fits(q, k, v, window, documents) and window > 0:
+        return cpu.attention(q, k, v, window, documents)
+    return None
 
 
 def _attention(q: Array, k: Array, v: Array, window: int = 0, documents: Any = None, drop: Any = None) -> Array | None:
-    fits = (
-        k.shape == v.shape
-        and k.shape[::3] == q.shape[::3]
-        and k.shape[1] >= q.shape[1]
-        and q.shape[2] % k.shape[2] == 0
-    )
-    if not (fits and uses_native(q, k, v) and (drop is None or hasattr(drop, "rate"))):
+    if not _attention_fits(q, k, v, window, documents) or k.shape[1] != q.shape[1]:
         return None
-    noise = (drop.rate, drop.offset(math.prod(q.shape[:3]) * k.shape[1])) if drop else ()
-    return cpu.attention(q, k, v, max(0, window), documents, *noise)
+    if drop is None:
+        return cpu.attention(q, k, v, max(0, window), documents)
+    if type(drop) not in _KNOWN_DROPOUTS or not are_numbers(drop.rate) or drop.seed.size != 1:
+        return None
+    weights = math.prod(q.shape[:3]) * k.shape[1]
+    return cpu.attention(q, k, v, max(0, window), documents, drop.rate, drop.offset(weights))
+
+# %% ../../nbs/kernels/dispatch.ipynb #ae441468
+def _mlx_rms_norm(x: Array, eps: float = 1e-6) -> Array | None:
+    return namespace(x).fast.rms_norm(x, None, eps) if are_numbers(eps) else None
+
+
+def _mlx_layer_norm(x: Array, eps: float = 1e-5) -> Array | None:
+    return namespace(x).fast.layer_norm(x, None, None, eps) if are_numbers(eps) else None
+
+
+def _mlx_rope(x: Array, start: Any = 0, base: float = 10000.0) -> Array | None:
+    is_a_position = isinstance(start, int) or (is_mlx(start) and start.size == 1 and start.dtype == namespace(x).int32)
+    if x.ndim != 4 or not is_a_position or not are_numbers(base):
+        return None
+    turn = namespace(x).fast.rope
+    return turn(x.swapaxes(1, 2), x.shape[-1], traditional=False, base=base, scale=1.0, offset=start).swapaxes(1, 2)
 
 
 KERNELS: dict[tuple[str, str], Callable[..., Any]] = {
     ("linear", "native"): _linear,
     ("attention", "native"): _attention,
-    ("cached_attention", "native"): _attention,
-    ("rms_norm", "native"): lambda x, eps=1e-6: cpu.norm(x, eps, False),
-    ("layer_norm", "native"): lambda x, eps=1e-5: cpu.norm(x, eps, True),
+    ("cached_attention", "native"): _cached_attention,
+    ("rms_norm", "native"): _rms_norm,
+    ("layer_norm", "native"): _layer_norm,
     ("rotate", "native"): _rotate,
-    ("gelu", "native"): lambda x, approximate=False: None if approximate else cpu.gelu(x),
-    ("newton_schulz", "native"): lambda x, steps: cpu.newton_schulz(x, steps) if steps else None,
-    ("rms_norm", "mlx"): lambda x, eps=1e-6: namespace(x).fast.rms_norm(x, None, eps),
-    ("layer_norm", "mlx"): lambda x, eps=1e-5: namespace(x).fast.layer_norm(x, None, None, eps),
+    ("gelu", "native"): _gelu,
+    ("newton_schulz", "native"): _newton_schulz,
+    ("rms_norm", "mlx"): _mlx_rms_norm,
+    ("layer_norm", "mlx"): _mlx_layer_norm,
     ("rope", "mlx"): _mlx_rope,
 }
 
@@ -100,12 +178,15 @@ def _cudnn_takes(q: tuple[int, ...], k: tuple[int, ...], dtype: Any, masked: boo
 def fused_attention(q: Array, k: Array, v: Array, mask: Array | None) -> Array | None:
     "Attention on `(batch, time, heads, head_dim)`. No mask means the causal one."
     xp, time = namespace(q), q.shape[1]
+    if is_mlx(q) and q.dtype == xp.float16:  # MLX may keep its scores in that type, which is too coarse for large ones
+        return cast(Array, fused_attention(as_float32(q), as_float32(k), as_float32(v), mask)).astype(q.dtype)
     if is_mlx(q):
         q, k, v = (x.swapaxes(1, 2) for x in (q, k, v))
         allowed = "causal" if mask is None else mask[:, None]
         return xp.fast.scaled_dot_product_attention(q, k, v, scale=q.shape[-1] ** -0.5, mask=allowed).swapaxes(1, 2)
     if (
         not isinstance(q, jax.Array)
+        or k.shape != v.shape
         or attention_kernel(jax_device(jax.local_devices()[0]), q.dtype.name, q.shape[3]) != "cudnn"
     ):
         return None
@@ -118,14 +199,16 @@ def fused_attention(q: Array, k: Array, v: Array, mask: Array | None) -> Array |
 def causal_in_blocks(q: Array, k: Array, v: Array, size: int = 128) -> Array:
     "Causal attention that skips most of the masked half."
     xp, (batch, time, heads, width), kv_heads = namespace(q), q.shape, k.shape[2]
-    q, k, v = (q * width**-0.5).swapaxes(1, 2), k.swapaxes(1, 2), v.swapaxes(1, 2)
+    q = (as_float32(q) * width**-0.5).swapaxes(1, 2)  # in half precision, large scores would overflow
+    k = as_float32(k).swapaxes(1, 2)
+    v = v.swapaxes(1, 2)
     size, parts = max(size, -(-time // 8)), []  # more blocks would only take longer to compile
     for start in range(0, time, size):
         stop = min(start + size, time)
         hidden = xp.where(xp.tile(xp.arange(start, stop), heads // kv_heads)[:, None] < xp.arange(stop), -1e30, 0)
         queries = q[:, :, start:stop].reshape(batch, kv_heads, -1, width)
-        scores = as_float32(queries @ k[:, :, :stop].swapaxes(2, 3)) + hidden
+        scores = queries @ k[:, :, :stop].swapaxes(2, 3) + hidden
         weights = xp.exp(scores - stop_gradient(scores.max(-1, keepdims=True)))
         mixed = (weights.astype(v.dtype) @ v[:, :, :stop]) * (1 / weights.sum(-1, keepdims=True))
-        parts.append(mixed.astype(v.dtype).reshape(batch, heads, -1, width))
+        parts.append(mixed.astype(v.dtype).reshape(batch, heads, stop - start, -1))
     return xp.concatenate(parts, axis=2).swapaxes(1, 2)

@@ -10,7 +10,7 @@ from .. import ops
 from ..backend import Array
 from ..data.shards import visible
 from ..kernels import cpu
-from ..kernels.dispatch import uses_native
+from ..kernels.dispatch import are_numbers, uses_native
 from ..layers import Flow, LanguageModel, Linear, has_own_call, hidden_states, logits_from
 from .ensemble import Ensemble
 
@@ -32,7 +32,7 @@ def _fusable_head(model: LanguageModel, x: Array) -> tuple[Array, float] | None:
         return None
     layer, cap = model.output_layer()
     is_plain = type(layer) is Linear and layer.bias is None and layer.weight.shape[1:] == x.shape[2:]
-    return (layer.weight, cap) if is_plain and uses_native(x, layer.weight) else None
+    return (layer.weight, cap) if is_plain and are_numbers(cap) and uses_native(x, layer.weight) else None
 
 
 def token_losses(model: LanguageModel, rows: Array, flow: Flow, chunks: int = 1) -> tuple[Array, Array, Array]:

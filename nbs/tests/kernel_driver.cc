@@ -38,6 +38,6 @@ int main(int, char** arguments) {
     x.shape = take<Index>(x.rank);
     x.data = i < counts[0] ? take<float>(x.size()) : malloc(4 * x.size());
   }
-  find_kernel(arguments[1], strlen(arguments[1]))(call);
+  find_kernel(arguments[1], strlen(arguments[1]))->run(call);
   for (Index i = 0; i < counts[1]; i++) fwrite(call.out[i].data, 4, call.out[i].size(), stdout);
 }

@@ -10,7 +10,7 @@ constexpr Index KEYS = 96;
 constexpr float MASKED = -1e30f;
 
 // in: q (batch, queries, heads, width); k and v (batch, keys, kv_heads, width); each key's document (batch, keys),
-// or nothing; dropout's seed. The queries stand at the last positions of the keys. options: window, dropout.
+// or (batch, 0) for none; dropout's seed. The queries stand at the last positions of the keys. options: window, dropout.
 struct Attention {
   const Call& call;
   const Index batch = call.in[0].shape[0], queries = call.in[0].shape[1], heads = call.in[0].shape[2];

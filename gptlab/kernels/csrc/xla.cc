@@ -1,10 +1,55 @@
 // The one function that XLA calls. It uses the C interface, which needs no C++ library and compiles in no time.
+#include <stdio.h>
+
 #include "kernels.h"
 #include "xla/ffi/api/c_api.h"
 
 static Buffer buffer(void* described) {
   const auto* x = static_cast<XLA_FFI_Buffer*>(described);
   return {x->data, x->rank, x->dims};
+}
+
+// Give a letter its size, or check the size that it has.
+static bool bind(Sizes& sizes, char letter, Index size) {
+  if (sizes[int(letter)] < 0) sizes[int(letter)] = size;
+  return sizes[int(letter)] == size;
+}
+
+// Whether some arrays are those that the words from `word` on describe, up to a colon or the end.
+static bool fit(const char* word, void* const* arrays, Index count, Sizes& sizes) {
+  for (Index i = 0; i < count; i++) {
+    if (*word == ':' || !*word) return false;
+    const auto* x = static_cast<XLA_FFI_Buffer*>(arrays[i]);
+    const bool is_integer = x->dtype == XLA_FFI_DataType_S32 || x->dtype == XLA_FFI_DataType_U32;
+    if (*word == '#' ? !is_integer : x->dtype != XLA_FFI_DataType_F32) return false;
+    if (*word == '#') word++;
+    const bool has_star = *word == '*';
+    if (has_star) word++;
+    const Index letters = strcspn(word, " "), leading = x->rank - letters;
+    if (leading < 0 || (leading > 0 && !has_star)) return false;
+    if (has_star && !bind(sizes, '*', Buffer{nullptr, leading, x->dims}.size())) return false;
+    for (Index axis = leading; axis < x->rank; axis++)
+      if (!bind(sizes, *word++, x->dims[axis])) return false;
+    if (*word == ' ') word++;
+  }
+  return *word == ':' || !*word;
+}
+
+// A kernel trusts its arrays, so one of another shape or type would be read out of bounds.
+static bool takes(const Kernel& kernel, const XLA_FFI_CallFrame* frame) {
+  Sizes sizes;
+  for (Index& size : sizes) size = -1;
+  const char* outputs = strchr(kernel.signature, ':') + 2;
+  if (!fit(kernel.signature, frame->args.args, frame->args.size, sizes)) return false;
+  if (!fit(outputs, frame->rets.rets, frame->rets.size, sizes)) return false;
+  return !kernel.allows || kernel.allows(sizes);
+}
+
+static XLA_FFI_Error* refusal(const XLA_FFI_CallFrame* frame, const Kernel* kernel) {
+  char message[200] = "gptlab has no such kernel";
+  if (kernel) snprintf(message, sizeof message, "gptlab's kernel %s takes only the arrays '%s'", kernel->name, kernel->signature);
+  XLA_FFI_Error_Create_Args error = {XLA_FFI_Error_Create_Args_STRUCT_SIZE, nullptr, message, XLA_FFI_Error_Code_INVALID_ARGUMENT};
+  return frame->api->XLA_FFI_Error_Create(&error);
 }
 
 static void schedule(void* pool, void (*work)(void*), void* data) {
@@ -28,9 +73,11 @@ extern "C" XLA_FFI_Error* gptlab_kernel(XLA_FFI_CallFrame* frame) {
   const auto* name = static_cast<XLA_FFI_ByteSpan*>(frame->attrs.attrs[0]);
   const auto* options = static_cast<XLA_FFI_Array*>(frame->attrs.attrs[1]);
   const auto* threads = static_cast<XLA_FFI_Scalar*>(frame->attrs.attrs[2]);
+  const Kernel* kernel = find_kernel(name->ptr, name->len);
+  if (!kernel || !takes(*kernel, frame)) return refusal(frame, kernel);
   Call call = {{}, {}, static_cast<double*>(options->data), {*static_cast<Index*>(threads->value), schedule, frame}};
   for (Index i = 0; i < frame->args.size; i++) call.in[i] = buffer(frame->args.args[i]);
   for (Index i = 0; i < frame->rets.size; i++) call.out[i] = buffer(frame->rets.rets[i]);
-  find_kernel(name->ptr, name->len)(call);
+  kernel->run(call);
   return nullptr;
 }
