@@ -87,6 +87,8 @@ def activations_per_token(model: LanguageModel, fused_attention: bool) -> int:
     "Roughly how many numbers the backward pass keeps for each token, the logits aside."
     config, kinds = model.config, roles(model)
     matrices = {name: x for name, x in state_dict(model).items() if kinds[name] == "matrix"}
-    around_matrices = sum(1.5 * sum(x.shape) * model.uses(name) for name, x in matrices.items())
+    around_matrices = sum(
+        1.5 * math.prod(x.shape[:-2]) * sum(x.shape[-2:]) * model.uses(name) for name, x in matrices.items()
+    )
     scores = 0 if fused_attention else 2 * getattr(config, "num_heads", 1) * model.attention_size() / config.dim
     return round(around_matrices + scores)

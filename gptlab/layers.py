@@ -4,23 +4,27 @@
 
 # %% auto #0
 __all__ = ['Module', 'Linear', 'Embedding', 'RMSNorm', 'LayerNorm', 'split_heads', 'Flow', 'ModelConfig', 'check_heads',
-           'LanguageModel', 'Parts', 'is_head', 'roles']
+           'LanguageModel', 'Parts', 'is_head', 'matrix_layouts', 'roles']
 
 # %% ../nbs/layers.ipynb #ddef81ad
+import dataclasses
+import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 import equinox as eqx
+import jax
 
 from . import ops
 from .backend import Array, namespace
+from .bare_matrices import Layout, trace_layouts
 from .core.files import InputError
-from .core.plugins import latest
+from .core.plugins import is_users, latest
 from .core.settings import setting
 from .masked_attention import attention, cached_attention
-from .tensors import state_dict
+from .tensors import Tensors, state_dict, with_tensors
 
 # %% ../nbs/layers.ipynb #cc68b5da
 class Module(eqx.Module):
@@ -291,11 +295,60 @@ def is_head(layer: str) -> bool:
     return re.fullmatch(r"(members\.\d+\.)?lm_head", layer) is not None
 
 
-def roles(model: Any) -> dict[str, str]:
-    "Each tensor's role: `embedding`, `head`, `matrix` or `vector` (gains, biases and other small things)."
-    result = dict.fromkeys(state_dict(model), "vector")
+def _declared_roles(model: Any) -> dict[str, str]:
+    "The roles of the tensors that a `Linear` or an `Embedding` holds, or whose field names one."
+    result = {}
     for name in state_dict(model, lambda part: isinstance(part, Embedding | eqx.nn.Embedding)):
         result[f"{name}.weight"] = "embedding"
     for name in state_dict(model, lambda part: isinstance(part, Linear | eqx.nn.Linear)):
         result[f"{name}.weight"] = "head" if is_head(name) else "matrix"
+    for prefix, module in _modules(model):
+        for each in dataclasses.fields(module):
+            if "role" in each.metadata:
+                result[prefix + each.name] = each.metadata["role"]
     return result
+
+
+def _modules(tree: Any, prefix: str = "") -> Iterator[tuple[str, eqx.Module]]:
+    "Every module in `tree`, with the start of its tensors' names."
+    if isinstance(tree, eqx.Module):
+        yield prefix, tree
+    for name, part in state_dict(tree, lambda part: isinstance(part, eqx.Module) and part is not tree).items():
+        yield from _modules(part, f"{prefix}{name}.")
+
+
+@functools.lru_cache(maxsize=64)
+def _traced_layouts(structure: Any, leaves: tuple[Any, ...]) -> dict[str, Layout]:
+    model = jax.tree.unflatten(structure, leaves)
+    shapes = {name: x.shape for name, x in state_dict(model, lambda x: isinstance(x, jax.ShapeDtypeStruct)).items()}
+
+    def forward(tensors: Tensors) -> Array:
+        tokens = jax.numpy.zeros((2, model.config.context), "int32")
+        return hidden_states(with_tensors(model, tensors), tokens, Flow())
+
+    try:
+        return trace_layouts(forward, shapes)
+    except Exception:  # the model is for MLX alone, or has a mistake that training will report
+        return {}
+
+
+def matrix_layouts(model: Any) -> dict[str, Layout]:
+    "The layouts of a user's bare matrices, and of any `Linear` whose weight is a stack."
+    tensors = state_dict(model)
+    declared = _declared_roles(model)
+    stacks = [name for name, w in tensors.items() if declared.get(name) == "matrix" and w.ndim > 2]
+    layouts = {name: Layout(tensors[name].ndim - 2, tensors[name].ndim - 1) for name in stacks}
+    is_users_model = any(is_users(type(module).__module__) for _, module in _modules(model))
+    bare = [name for name, w in tensors.items() if w.ndim > 1 and name not in declared and ".lora_" not in name]
+    if bare and is_users_model and isinstance(model, LanguageModel):
+        shapes = {name: jax.ShapeDtypeStruct(w.shape, "float32") for name, w in tensors.items()}
+        leaves, structure = jax.tree.flatten(with_tensors(model, shapes))
+        traced = _traced_layouts(structure, tuple(leaves))
+        layouts |= {name: traced[name] for name in bare if name in traced}
+    return layouts
+
+
+def roles(model: Any) -> dict[str, str]:
+    "Each tensor's role: `embedding`, `head`, `matrix` or `vector` (gains, biases and other small things)."
+    known = dict.fromkeys(matrix_layouts(model), "matrix") | _declared_roles(model)
+    return {name: known.get(name, "vector") for name in state_dict(model)}

@@ -103,7 +103,8 @@ class _Block(GolfBlock):
 class Echo(Golf):
     Config: ClassVar[type[ModelConfig]] = EchoConfig
     Block: ClassVar[Any] = _Block
-    hint_gains: Array | None = None  # for each length: into the input, a mark of the length, and into the head
+    # For each length: into the input, a mark of the length, and into the head.
+    hint_gains: Array | None = eqx.field(default=None, metadata={"role": "vector"})
 
     def __init__(self, config: EchoConfig, init: Init) -> None:
         super().__init__(config, init)

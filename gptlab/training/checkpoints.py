@@ -24,6 +24,7 @@ from ..core.plugins import needing
 from ..core.settings import specified
 from ..data.tokenizer_files import load_tokenizer
 from ..data.tokenizers import Tokenizer
+from ..layers import matrix_layouts
 from ..nn.lora import merged
 from ..quant.artifact import SavedModel
 from ..tensors import Tensors, load_tensors, state_dict
@@ -57,6 +58,17 @@ def write_safetensors(path: Path, tensors: Tensors, metadata: dict[str, str]) ->
         except safetensors.SafetensorError as error:
             raise StorageError(f"cannot write {path}: {error}") from error
         partial.chmod(mode)
+
+# %% ../../nbs/training/checkpoints.ipynb #e9d5c28a
+def _with_state_of_bare_matrices(stored: Tensors, trainer: Trainer) -> Tensors:
+    wanted = state_dict(trainer.state)
+    bare = [f".{name}" for name in matrix_layouts(trainer.step_config.model)]
+    changed = [name for name in wanted.keys() ^ stored.keys() if name.startswith("optimizer.")]
+    if not any(each in name for each in bare for name in changed):
+        return stored
+    note("This run's bare matrices were trained as vectors so far. From here on they are trained as matrices.")
+    kept = {name: x for name, x in stored.items() if name not in changed}
+    return {name: wanted[name] for name in changed if name in wanted} | kept
 
 # %% ../../nbs/training/checkpoints.ipynb #cb8d2baf
 @dataclass(frozen=True)
@@ -101,7 +113,8 @@ class Checkpoint:
     def restore(self, trainer: Trainer) -> None:
         "Put a trainer where this checkpoint's was. If it has only weights, the trainer must have been given those."
         if "guard" in self.tensors:
-            trainer.state = trainer.backend.put(load_tensors(trainer.state, self.tensors, self.path))
+            tensors = _with_state_of_bare_matrices(self.tensors, trainer)
+            trainer.state = trainer.backend.put(load_tensors(trainer.state, tensors, self.path))
         trainer.progress = Progress(**self.notes["progress"])
 
 # %% ../../nbs/training/checkpoints.ipynb #53ec194d

@@ -13,8 +13,9 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from ..backend import Array, namespace
+from ..bare_matrices import Layout
 from ..core.files import InputError
-from ..layers import LanguageModel, roles
+from ..layers import LanguageModel, matrix_layouts, roles
 from ..nn.lora import trainable
 from ..nn.optax_bridge import plain_state, update_with
 from ..nn.optimizer_registry import OPTIMIZERS, GroupConfig, optimizer_name, traits, usual_rates
@@ -31,6 +32,7 @@ class Group:
     optimizer: str
     weight_decay: float
     tensors: tuple[str, ...]
+    layouts: tuple[tuple[str, Layout], ...] = ()  # of the tensors that its optimizer is given as separate matrices
 
 
 def _first(*values: float | None) -> float:
@@ -78,9 +80,13 @@ def assign_groups(model: LanguageModel, config: OptimizerConfig) -> dict[Group, 
             )
     for name, role in kinds.items():
         members[_treatment(name, role, config)].append(name)
-    return {
-        Group(label, optimizer, decay, tuple(names)): lr for (label, optimizer, decay, lr), names in members.items()
-    }
+    layouts = matrix_layouts(model)
+    groups = {}
+    for (label, optimizer, decay, lr), names in members.items():
+        sees_matrices = optimizer != "adamw" and not traits(optimizer).one_group
+        its_layouts = tuple((name, layouts[name]) for name in names if name in layouts and sees_matrices)
+        groups[Group(label, optimizer, decay, tuple(names), its_layouts)] = lr
+    return groups
 
 # %% ../../nbs/training/param_groups.ipynb #21d69330
 def global_norm(tensors: Tensors) -> Array:
@@ -93,6 +99,25 @@ def _clip(grads: Tensors, limit: float) -> Tensors:
     return {name: g * factor for name, g in grads.items()}
 
 # %% ../../nbs/training/param_groups.ipynb #eb39b36b
+def _pick(group: Group, tensors: Tensors) -> Tensors:
+    "The group's tensors, with each stack as `(out, in)` matrices called `name.0`, `name.1` and so on."
+    picked = {name: tensors[name] for name in group.tensors}
+    for name, layout in group.layouts:
+        matrices = layout.split(picked.pop(name))
+        picked |= {f"{name}.{i}": matrix for i, matrix in enumerate(matrices)}
+    return picked
+
+
+def _restack(group: Group, changes: Tensors, params: Tensors) -> Tensors:
+    "The inverse of `_pick`."
+    changes = dict(changes)
+    for name, layout in group.layouts:
+        shape = params[name].shape
+        count = params[name].size // (shape[layout.output_axis] * shape[layout.input_axis])
+        changes[name] = layout.join([changes.pop(f"{name}.{i}") for i in range(count)], shape)
+    return changes
+
+
 _BUILT_IN = {"adamw": adamw, "muon": muon, "adamh": adamh}
 
 
@@ -103,11 +128,8 @@ def combine(groups: Sequence[Group], rates: Array, config: OptimizerConfig) -> T
         for i, group in enumerate(groups)
     }
 
-    def pick(group: Group, tensors: Tensors) -> Tensors:
-        return {name: tensors[name] for name in group.tensors}
-
     def init(params: Tensors) -> dict[str, Any]:
-        return {group.label: plain_state(part.init(pick(group, params))) for group, part in parts.items()}
+        return {group.label: plain_state(part.init(_pick(group, params))) for group, part in parts.items()}
 
     def update(grads: Tensors, state: dict[str, Any], params: Tensors, **extras: Any) -> tuple[Tensors, dict[str, Any]]:
         if config.clip:
@@ -117,9 +139,9 @@ def combine(groups: Sequence[Group], rates: Array, config: OptimizerConfig) -> T
         updates, after = {}, {}
         for group, part in parts.items():
             changes, after[group.label] = update_with(
-                part, pick(group, grads), state[group.label], pick(group, params), **extras
+                part, _pick(group, grads), state[group.label], _pick(group, params), **extras
             )
-            updates.update(changes)
+            updates.update(_restack(group, changes, params))
         return updates, after
 
     return Transformation(init, update)
