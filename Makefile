@@ -30,8 +30,8 @@ install: .venv/.for-all  ## Make .venv, with everything that development needs
 	@$(BIN)/pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt --editable '.$(EXTRAS_$*)'
 	@touch $@
 
-train: .venv/.for-train  ## Train the best model that a minute can; ARGS='--data my.txt' passes flags on
-	$(BIN)/gptlab train $(if $(filter --preset% --config% --resume --init% --golf-env,$(ARGS)),,--preset best) $(ARGS)
+train: .venv/.for-train  ## Train a model for a minute; ARGS='--data my.txt' passes flags on
+	$(BIN)/gptlab train $(ARGS)
 
 lab: .venv/.for-lab  ## Open the playground in JupyterLab; ARGS=--no-browser passes flags on
 	$(BIN)/jupyter lab $(ARGS) $(wildcard nbs/*_playground.ipynb)

@@ -25,7 +25,9 @@ from ..core.outputs import check_replaceable
 from ..core.reports import Report
 from ..core.settings import build, coerce, specified
 from ..data.config import DataConfig, Sources
+from ..data.contamination import overlap_of_texts
 from ..data.datasets import RunData, open_dataset, open_held_out, open_run_data, open_tokens
+from ..data.fingerprints import Fingerprint
 from ..data.shards import Tokens
 from ..data.tasks import Tasks, read_tasks
 from ..data.tokenizers import Tokenizer
@@ -37,7 +39,7 @@ from ..layers import LanguageModel
 from ..quant.artifact import SavedModel
 from ..run.config import Settings, as_overrides
 from ..run.load import Model, load
-from ..run.provenance import data_config, open_own, overlap_of, seen_by
+from ..run.provenance import data_config, open_own, overlap_of, seen_by, training_text
 
 # %% ../../nbs/commands/evaluate.ipynb #bac6b73e
 class _Documents:
@@ -162,9 +164,12 @@ def _report(figures: dict[str, Any], about: dict[str, Any]) -> Report:
     return Report(figures | {"protocol": about}, shown, table, text)
 
 # %% ../../nbs/commands/evaluate.ipynb #2743acf4
-def _task_report(scorer: TextScorer, tasks: Tasks, limit: int | None) -> Report:
+def _task_report(scorer: TextScorer, seen: Fingerprint, tasks: Tasks, limit: int | None) -> Report:
     began, named = time.perf_counter(), read_tasks(tasks, limit)
     found = {name: task_figures(items, score_items(scorer, items, name)) for name, items in named.items()}
+    for name, items in named.items():
+        texts = [item.context + item.continuation(item.choices[item.answer]) for item in items]
+        found[name]["overlap"] = overlap_of_texts(seen, texts, f"text of {name}")
     protocol = {"context": scorer.scorer.context, "limit": limit, "chat": scorer.template is not None}
     values = {"tasks": found, "protocol": protocol, "seconds": round(time.perf_counter() - began, 2)}
     return Report(values, table=task_table(found))
@@ -204,7 +209,8 @@ def evaluate(
         if others:
             flag = next(iter(others)).replace("_", "-")
             raise InputError(f"--{flag} is for bits per byte, and cannot go with --tasks. Run eval once for each.")
-        return _task_report(TextScorer(load(model, tokenizer), backend, context, chat), tasks, limit)
+        saved = load(model, tokenizer)
+        return _task_report(TextScorer(saved, backend, context, chat), seen_by(saved), tasks, limit)
     if limit is not None or chat:
         raise InputError("--limit and --chat are for --tasks. To score less text, use --max-tokens.")
     split = coerce(split, Literal["val", "test", "all"], "--split")
@@ -231,7 +237,6 @@ def evaluate(
         figures = summarize({name: evaluator.score(saved.model, tokens) for name, tokens in opened.val.items()})
     figures |= {"seconds": round(time.perf_counter() - began, 2), "kernels": evaluator.backend.kernels}
     figures["val_overlap"] = overlap_of(seen_by(saved, None if data is None else config), evaluator, opened.val)
-    return _report(
-        figures | compressor_baselines(opened, evaluator),
-        evaluator.protocol(opened.val, opened.lossless) | {"split": split},
-    )
+    training = training_text(saved, opened if is_own and split != "all" else None)
+    figures |= compressor_baselines(training, opened.val, evaluator)
+    return _report(figures, evaluator.protocol(opened.val, opened.lossless) | {"split": split})

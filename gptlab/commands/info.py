@@ -18,7 +18,9 @@ from ..core.logging import with_warnings
 from ..core.reports import Report, text_table
 from ..core.settings import specified
 from ..data.catalogue import catalogue
+from ..data.contamination import PRIVATE
 from ..layers import LanguageModel, roles
+from ..nn.ngrams import privacy_notice
 from ..quant.artifact import SavedModel
 from ..run.config import Overrides, Settings, as_overrides, file_overrides, resolve
 from ..run.load import Model, load
@@ -51,6 +53,7 @@ def _of_saved(model: Model) -> tuple[LanguageModel, dict[str, Any]]:
     if isinstance(model, str | Path) and (ended := Path(model, "result.json")).is_file():
         score = read_json(ended).get("val_bpb")
     sources = data.get("mixture") or [data.get("source", ""), *data.get("also", [])]
+    sources = ["a file whose name is not stored" if source == PRIVATE else source for source in sources]
     result |= {"val_bpb": score, "text": ", ".join(sources) or None, "steps": saved.settings.get("steps")}
     return network, result | {"ngrams": network.ngrams and network.ngrams.size} | _bits(saved)
 
@@ -100,4 +103,8 @@ def info(
     listed = {name: {"role": kinds[name], "shape": list(w.shape)} for name, w in state_dict(network).items()}
     table = [("tensor", "role", "shape"), *((name, *each.values()) for name, each in listed.items())] if tensors else []
     text = "  ".join(f"{key}={value}" for key, value in shape.items())
+    if result.get("ngrams"):
+        text += "\n\n" + privacy_notice(result["ngrams"], "MODEL" if isinstance(model, SavedModel) else model)
+    if result.get("config", {}).get("train", {}).get("ngram_order"):
+        text += "\n\nIts artifact will hold n-gram counts, from which phrases of the training text can be read."
     return Report(result | {"model": shape} | ({"tensors": listed} if tensors else {}), _SHOWN, table, text)

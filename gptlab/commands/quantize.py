@@ -9,7 +9,7 @@ __all__ = []
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..backend import Backend, get_backend
 from .evaluate import held_out, protocol_for, sections
@@ -20,29 +20,36 @@ from ..core.plots import plot_sizes, save_plot
 from ..core.reports import Report
 from ..core.settings import build
 from ..data.config import Sources
-from ..data.contamination import UNKNOWN, Fingerprint, is_private, origin_name, remember
+from ..data.contamination import is_private, origin_name, remember
 from ..data.datasets import RunData
+from ..data.fingerprints import UNKNOWN, Fingerprint
 from ..evaluation.baselines import compressor_baselines
 from ..evaluation.evaluator import Evaluator, summarize
 from ..layers import LanguageModel
+from ..nn.ngrams import privacy_notice, with_ngrams
 from ..quant.artifact import SavedModel, load_artifact, parse_artifact, remember_source, with_score
 from ..quant.budget import ArtifactConfig, Compressor, write_artifact
 from ..run.config import Settings
 from ..run.load import Model, load
-from ..run.provenance import data_config, overlap_of, seen_by
+from ..run.provenance import data_config, overlap_of, seen_by, training_text
 from ..tensors import count_params
 
 # %% ../../nbs/commands/quantize.ipynb #820f4ab4
-def _run_data(saved: SavedModel, data: Sources | None, changes: dict[str, Any]) -> tuple[RunData | None, Fingerprint]:
-    "The data, and what the model has seen."
+class _Text(NamedTuple):
+    data: RunData | None
+    is_own: bool  # whether it is what the model was trained with
+    seen: Fingerprint
+
+
+def _open_text(saved: SavedModel, data: Sources | None, changes: dict[str, Any]) -> _Text:
     try:
         config, is_own = data_config(saved, data, **changes)
-        return held_out(saved, config, is_own, "val"), seen_by(saved, config)
+        return _Text(held_out(saved, config, is_own, "val"), is_own, seen_by(saved, config))
     except InputError as error:
         if data is not None:
             raise
         warn(f"The artifact is rounded without calibration, and is not scored: {error}")
-        return None, saved.seen or UNKNOWN
+        return _Text(None, False, saved.seen or UNKNOWN)
 
 # %% ../../nbs/commands/quantize.ipynb #f0fd5e3d
 def _with_origin(saved: SavedModel, seen: Fingerprint) -> SavedModel:
@@ -68,11 +75,7 @@ class _Judge:
         before, after = self.score(model), self.score(load_artifact(path).model)
         figures = {key: before[key] for key in ("val_bpb", "val_loss", "val_tokens", "val_bytes")}
         figures |= {f"artifact_{key}": after[key] for key in ("val_bpb", "val_loss")}
-        return (
-            figures
-            | compressor_baselines(self.data, self.evaluator)
-            | {"protocol": self.evaluator.protocol(self.data.val, self.data.lossless)}
-        )
+        return figures | {"protocol": self.evaluator.protocol(self.data.val, self.data.lossless)}
 
 # %% ../../nbs/commands/quantize.ipynb #e2960edc
 def _score_curve(compressor: Compressor, score: Callable[[LanguageModel], dict[str, Any]]) -> list[dict[str, Any]]:
@@ -103,6 +106,7 @@ def quantize(
     group_size: int = 0,
     gptq: str | bool = "auto",
     tensor_bits: Mapping[str, int] | None = None,  # Fixed bits for a role or a name pattern
+    ngrams: bool = True,  # False leaves out any n-gram counts, which hold phrases of the training text
     data: Sources | None = None,
     tokenizer: PathLike | None = None,
     plot: PathLike | None = None,  # Also score every precision, and save a plot of score against bytes here
@@ -118,8 +122,11 @@ def quantize(
     check_replaceable(path, "an artifact", model)
     if plot:
         check_replaceable(plot, "a plot by gptlab")
-    opened, seen = _run_data(saved, data, reading)
+    opened, is_own, seen = _open_text(saved, data, reading)
     saved = _with_origin(replace(saved, tokenizer=opened.tokenizer) if opened else saved, seen)
+    whole = saved.model
+    if not ngrams:
+        saved = replace(saved, model=with_ngrams(whole, None))
     compressor = Compressor(saved, config, device, opened.train if opened else None)
     content, precisions = compressor.best()
     write_artifact(path, content, saved, config)
@@ -129,7 +136,8 @@ def quantize(
     figure = None
     if opened:
         judge = _Judge(saved, opened, device)
-        result |= judge.before_and_after(saved.model, path)
+        result |= judge.before_and_after(whole, path)
+        result |= compressor_baselines(training_text(saved, opened if is_own else None), opened.val, judge.evaluator)
         if data is None:  # it was scored on its own held-out text
             write_bytes(path, with_score(content, result["artifact_val_bpb"]))
         result["val_overlap"] = overlap_of(seen, judge.evaluator, opened.val)
@@ -143,4 +151,10 @@ def quantize(
     if not isinstance(model, SavedModel):
         remember_source(path, model)
     shown = ("val_bpb", "artifact_val_bpb", "artifact_bytes", "extra_bytes", "bits_per_weight", "artifact_path")
-    return Report(result | {"tensor_bits": precisions}, shown, figure=figure)
+    result |= {"tensor_bits": precisions, "ngrams": compressor.ngrams_kept or None}
+    return Report(
+        result,
+        shown,
+        text=privacy_notice(compressor.ngrams_kept, path if isinstance(model, SavedModel) else model),
+        figure=figure,
+    )

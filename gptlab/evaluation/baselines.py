@@ -8,21 +8,24 @@ __all__ = []
 # %% ../../nbs/evaluation/baselines.ipynb #e1c8cfc8
 import hashlib
 import lzma
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyppmd
 
 from ..core.files import InputError, cache_dir, read_json, write_json
-from ..data.datasets import RunData
 from ..data.shards import Tokens
 from ..data.tokenizers import Tokenizer
 from .evaluator import Evaluator
 
 # %% ../../nbs/evaluation/baselines.ipynb #3f3b8520
+_PPMD_ORDER = 8
+_PPMD_MEMORY = 1 << 30  # bytes, which are taken only as they are needed
+
+
 def _xz(before: bytes, text: bytes) -> int:
     filters = [{"id": lzma.FILTER_LZMA2, "preset": 6, "dict_size": max(4096, len(before) + len(text))}]
     with ThreadPoolExecutor(2) as threads:
@@ -31,69 +34,71 @@ def _xz(before: bytes, text: bytes) -> int:
 
 
 def _ppmd(before: bytes, text: bytes) -> int:
-    encoder = pyppmd.Ppmd7Encoder(8, 256 << 20)  # the order, and the most memory
+    encoder = pyppmd.Ppmd7Encoder(_PPMD_ORDER, _PPMD_MEMORY)
     encoder.encode(before)
     return len(encoder.encode(text)) + len(encoder.flush())
 
 
-def _compressed_sizes(primers: Mapping[str, bytes], text: bytes) -> dict[str, int]:
-    key = b"".join(hashlib.sha256(each).digest() for each in (*primers.values(), text))
+class _Compressor(NamedTuple):
+    label: str
+    growth: Callable[[bytes, bytes], int]
+    most_bytes: int  # of all that it would read, beyond which it would take more than about ten seconds
+
+
+COMPRESSORS = {"xz": _Compressor("xz", _xz, 12_000_000), "ppmd": _Compressor("PPMd", _ppmd, 30_000_000)}
+NAMES = {name: each.label for name, each in COMPRESSORS.items()}
+
+
+def _cached_growth(name: str, before: bytes, text: bytes) -> int:
+    key = name.encode() + hashlib.sha256(before).digest() + hashlib.sha256(text).digest()
     path = cache_dir() / "baselines" / hashlib.sha256(key).hexdigest()[:24]
     with suppress(InputError):
-        return read_json(path)["sizes"]
-    sizes = {"xz": _xz(primers["xz"], text), "ppmd": _ppmd(primers["ppmd"], text)}
+        return read_json(path)["size"]
+    size = COMPRESSORS[name].growth(before, text)
     with suppress(InputError):
-        write_json(path, {"format_version": 1, "sizes": sizes})
-    return sizes
+        write_json(path, {"format_version": 1, "size": size})
+    return size
 
 # %% ../../nbs/evaluation/baselines.ipynb #5e667f42
-NAMES = {"xz": "xz", "ppmd": "PPMd"}
-PRIMED = {"xz": 2_000_000, "ppmd": 10_000_000}  # bytes of training text, at most
-SCORED = 1_000_000
+def most_compressed_bytes() -> int:
+    return max(each.most_bytes for each in COMPRESSORS.values())
 
 
-def _spelt(tokens: Tokens, tokenizer: Tokenizer, start: int, stop: int) -> bytes:
-    ids = tokens.read(start, stop)
-    counted = True if tokens.answers is None else np.append(True, tokens.answers[start + 1 : stop])
-    ids = ids[(ids < tokenizer.vocab_size) & counted]
+def _spelt(tokens: Tokens, tokenizer: Tokenizer, stop: int) -> bytes:
+    "The text of the targets before `stop`."
+    ids = tokens.read(0, stop)
+    ids = ids[ids < tokenizer.vocab_size]
     parts = np.array_split(ids[1:], 1 + len(ids) // 65536)
     return b"".join(tokenizer.spell(part, before[-1]) for before, part in zip([ids[:1], *parts], parts))
 
 
-def _training_text(sources: Sequence[Tokens], tokenizer: Tokenizer) -> tuple[bytes, bool]:
-    "The end of each source, and whether that is all of them."
-    share = max(PRIMED.values()) // max(1, len(sources))
-    text = b"".join(_spelt(each, tokenizer, max(0, len(each) - share), len(each))[-share:] for each in sources)
-    return text, all(len(each) <= share for each in sources) and len(text) < share * len(sources)
-
-# %% ../../nbs/evaluation/baselines.ipynb #a393eee0
-def compressor_baselines(data: RunData, evaluator: Evaluator) -> dict[str, Any]:
+def compressor_baselines(
+    training: Sequence[Tokens] | None, scored: Mapping[str, Tokens], evaluator: Evaluator
+) -> dict[str, Any]:
     "`baselines`, in bits per byte of what `evaluator` scores, and `baselines_saw`, which says how much they read."
-    if data.tokenizer is None:
+    tokenizer = evaluator.tokenizer
+    if training is None or tokenizer is None or any(tokens.answers is not None for tokens in scored.values()):
         return {"baselines": None}
-    lasts, share = [evaluator.last_target(tokens) for tokens in data.val.values()], SCORED // len(data.val)
-    texts = [_spelt(tokens, data.tokenizer, 0, 1 + min(n, share)) for tokens, n in zip(data.val.values(), lasts)]
-    if not (text := b"".join(each[:share] for each in texts)):
+    stops = [evaluator.last_target(tokens) + 1 for tokens in scored.values()]
+    if sum(map(len, training)) + sum(stops) > most_compressed_bytes():  # a token is at least a byte
         return {"baselines": None}
-    before, is_whole = _training_text(data.train, data.tokenizer)
-    primers = {name: before[-limit:] for name, limit in PRIMED.items()}
-    saw = {
-        "val_bytes": len(text),
-        "all_val": max(lasts) <= share and len(text) == sum(map(len, texts)),
-        "train_bytes": {name: len(primer) for name, primer in primers.items()},
-        "all_train": {name: is_whole and len(primer) == len(before) for name, primer in primers.items()},
-    }
-    sizes = _compressed_sizes(primers, text)
-    return {"baselines": {name: 8 * size / len(text) for name, size in sizes.items()}, "baselines_saw": saw}
+    before = b"".join(_spelt(tokens, tokenizer, len(tokens)) for tokens in training)
+    text = b"".join(_spelt(tokens, tokenizer, stop) for tokens, stop in zip(scored.values(), stops))
+    able = [name for name, each in COMPRESSORS.items() if len(before) + len(text) <= each.most_bytes]
+    if not (text and able):
+        return {"baselines": None}
+    scores = {name: 8 * _cached_growth(name, before, text) / len(text) for name in able}
+    return {"baselines": scores, "baselines_saw": {"train_bytes": len(before), "val_bytes": len(text)}}
 
 
 def in_words(result: Mapping[str, Any]) -> str:
     "The compressors' scores, for a summary."
-    if not (scores := result.get("baselines")):
+    scores = list((result.get("baselines") or {}).items())
+    if not scores:
         return ""
-    saw, text = result["baselines_saw"], " On the same text xz needs {xz:.3f} and PPMd {ppmd:.3f}".format(**scores)
-    text += "; they learn as they read." + " They saw no training text." * (not saw["train_bytes"]["xz"])
-    for name, size in saw["train_bytes"].items():
-        if size and not saw["all_train"][name]:
-            text += f" {NAMES[name]} saw only the last {size / 1e6:.0f} MB of the training text."
-    return text + f" They read only the first {saw['val_bytes']:,} bytes of what was scored." * (not saw["all_val"])
+    (name, score), *others = scores
+    text = f" On the same text {NAMES[name]} needs {score:.3f}"
+    if not others:
+        return f"{text}; it learns as it reads."
+    rest = "".join(f" and {NAMES[name]} {score:.3f}" for name, score in others)
+    return f"{text}{rest}; they learn as they read."

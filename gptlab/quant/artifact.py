@@ -37,7 +37,7 @@ from ..data.sources import zstd
 from ..data.tokenizer_files import load_tokenizer
 from ..data.tokenizers import Tokenizer
 from ..layers import LanguageModel, roles
-from ..nn.ngrams import MAX_TOKENS, NGrams, from_tensors, to_tensors, with_ngrams
+from ..nn.ngrams import MAX_TOKENS, NGrams, from_tensors, privacy_notice, to_tensors, with_ngrams
 from .quantizers import Quantized
 from ..tensors import count_params, load_tensors, state_dict
 
@@ -57,7 +57,10 @@ class SavedModel:
         title = f"{arch} model, {count_params(self.model):,} parameters; {self.tokenizer or 'no tokenizer'}"
         rows = [(name, kinds[name], x.shape, x.size) for name, x in state_dict(self.model).items()]
         table = html_table([("tensor", "role", "shape", "parameters"), *rows], header=True)
-        return f"<details><summary>{html.escape(title)}</summary>{table}</details>"
+        shown = f"<details><summary>{html.escape(title)}</summary>{table}</details>"
+        if self.model.ngrams:
+            shown += f"<p>{html.escape(privacy_notice(self.model.ngrams.size, 'MODEL'))}</p>"
+        return shown
 
 # %% ../../nbs/quant/artifact.ipynb #06388dfe
 _LZMA = [{"id": lzma.FILTER_LZMA2, "preset": 1, "lc": 0, "lp": 0, "pb": 0}]

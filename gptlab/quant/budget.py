@@ -64,7 +64,7 @@ def bit_options(model: LanguageModel, config: ArtifactConfig) -> dict[str, list[
     kinds, options = roles(model), {}
     for name, w in state_dict(model).items():
         fixed = [bits for key, bits in config.tensor_bits.items() if key == kinds[name] or fnmatchcase(name, key)]
-        worth_it = w.ndim == 2 and kinds[name] != "vector" and w.size >= 256
+        worth_it = w.ndim >= 2 and kinds[name] != "vector" and w.size >= 256
         options[name] = fixed[:1] or list(range(config.bits, 1, -1)) if worth_it else [16]
     for key in config.tensor_bits:
         if not any(key == kinds[name] or fnmatchcase(name, key) for name in kinds):
@@ -140,6 +140,7 @@ class Compressor:
             raise InputError("GPTQ and --max-bytes choose on training text, and there is none. Give it with --data.")
         self._tokenizer = store_tokenizer(saved.tokenizer if config.tokenizer else None)
         self._network, self._ngrams = with_ngrams(saved.model, None), store_ngrams(saved.model.ngrams)
+        self.ngrams_kept = saved.model.ngrams.size if saved.model.ngrams else 0  # fewer, once a budget prunes them
         _note_whole_rows(self)
         self._stored: dict[tuple[str, int], list[Stored]] = {}
         self._rounded: dict[tuple[str, int], Quantized] = {}
@@ -263,7 +264,8 @@ def _prune_ngrams(compressor: Compressor, room: int) -> None:
         if _size(list((stored := store_ngrams(ngrams)).values())) <= room:
             compressor._ngrams = stored
             break
-    if (kept := ngrams.size if compressor._ngrams else 0) < whole.size:
+    kept = compressor.ngrams_kept = ngrams.size if compressor._ngrams else 0
+    if kept < whole.size:
         note(f"To fit its budget, the artifact keeps {kept:,} of the model's {whole.size:,} n-grams.")
 
 # %% ../../nbs/quant/budget.ipynb #972f3251
@@ -291,7 +293,7 @@ def _too_large(compressor: Compressor, size: int, bits: dict[str, int], extra: i
 
 def _note_whole_rows(compressor: Compressor) -> None:
     size, weights = compressor.config.group_size or 1, compressor.weights
-    if names := [name for name, bits in compressor.options.items() if bits[0] < 16 and weights[name].shape[1] % size]:
+    if names := [name for name, bits in compressor.options.items() if bits[0] < 16 and weights[name].shape[-1] % size]:
         note(
             f"A group size of {size} does not divide the rows of {len(names)} tensor(s), "
             f"such as {names[0]}: they get one scale a row."

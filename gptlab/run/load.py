@@ -8,6 +8,7 @@ __all__ = ['load', 'tokenizer_of']
 # %% ../../nbs/run/load.ipynb #15224d3b
 import os
 import re
+import shlex
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -28,7 +29,7 @@ from ..nn.ensemble import network_class
 from ..nn.ngrams import from_tensors, with_ngrams
 from ..quant.artifact import SavedModel, load_artifact
 from .folder import ARTIFACT, NGRAMS, has_weights
-from ..training.checkpoints import latest_checkpoint, load_checkpoint, read_safetensors
+from ..training.checkpoints import Checkpoint, latest_checkpoint, load_checkpoint, read_safetensors
 from ..training.mirror import REPLACED
 
 # %% ../../nbs/run/load.ipynb #91d07c2d
@@ -42,12 +43,25 @@ def _with_counts(saved: SavedModel, folder: Path, result: dict[str, Any]) -> Sav
     return replace(saved, model=with_ngrams(saved.model, ngrams))
 
 
+def _warn_if_unfinished(folder: Path, checkpoint: Checkpoint, result: dict[str, Any]) -> None:
+    if result or not (folder / "config.json").exists():
+        return
+    step = checkpoint.notes["progress"]["step"]
+    has_counts = checkpoint.notes["config"]["train"].get("ngram_order")
+    lacking = ", without the n-gram counts that it ends with" if has_counts else ""
+    warn(
+        f"The run in {folder} is unfinished, so these are its weights at step {step:,}{lacking}. "
+        f"To finish it: gptlab train --resume --out {shlex.quote(str(folder))}"
+    )
+
+
 def _open_folder(folder: Path) -> SavedModel:
     try:
         result = read_json(folder / "result.json") if (folder / "result.json").exists() else {}
         if result.get("kept_step"):  # the run overfitted
             return _with_counts(load_checkpoint(folder / "checkpoints/best.safetensors").saved_model(), folder, result)
         if checkpoint := latest_checkpoint(folder / "checkpoints") or latest_checkpoint(folder):
+            _warn_if_unfinished(folder, checkpoint, result)
             return _with_counts(checkpoint.saved_model(), folder, result)
     except InputError as error:
         if isinstance(error, NewerFormat | Unregistered) or not (folder / ARTIFACT).exists():

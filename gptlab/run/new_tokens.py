@@ -16,6 +16,7 @@ from ..core.logging import note
 from ..data.chat_tokens import ChatTokenizer
 from ..data.tokenizers import Tokenizer
 from ..layers import LanguageModel
+from ..nn.ngrams import for_vocabulary, with_ngrams
 from ..quant.artifact import SavedModel
 from ..tensors import load_tensors, state_dict
 
@@ -42,6 +43,7 @@ def with_chat_tokens(saved: SavedModel, base: Tokenizer) -> SavedModel:
     note(
         "This model has no chat template, so it is given four new tokens: one for each role, and one that ends a turn."
     )
+    model = resize_embeddings(saved.model, tokenizer.vocab_size)
     if saved.model.ngrams:
-        note("Its n-gram counts are of its own text, so this run starts from its network alone.")
-    return replace(saved, model=resize_embeddings(saved.model, tokenizer.vocab_size), tokenizer=tokenizer)
+        model = with_ngrams(model, for_vocabulary(saved.model.ngrams, tokenizer.vocab_size))
+    return replace(saved, model=model, tokenizer=tokenizer)

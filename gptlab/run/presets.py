@@ -55,7 +55,7 @@ _SIZED = Preset(
 )
 _LAPTOP = _SIZED.but("The default: sized to the text, the budget (60 s) and the machine", optimizer={"momentum": 0.9})
 _BEST = _SIZED.but(
-    "The best score for the time: a network or several, and n-gram counts",
+    "The best score for the time. Its n-gram counts hold phrases of the text",
     model={"arch": "echo", "qk_gain": 2.5, "rope_base": 1e4},
     train={"ngram_order": 6},
 )

@@ -17,17 +17,22 @@ from ..core.files import InputError
 from ..core.logging import gathering, note, warn
 from ..core.settings import build
 from ..data.config import DataConfig, Sources, as_settings
-from ..data.contamination import PRIVATE, UNKNOWN, Fingerprint, fingerprint_of, is_private, overlap
+from ..data.contamination import PRIVATE, fingerprint_of, is_private, overlap
 from ..data.datasets import RunData, hashes_of, open_dataset, open_run_data
+from ..data.documents import find_files
+from ..data.fingerprints import UNKNOWN, Fingerprint
 from ..data.shards import Tokens
+from ..evaluation.baselines import most_compressed_bytes
 from ..evaluation.evaluator import Evaluator
 from ..quant.artifact import SavedModel
+from .config import BEFORE_THEY_EXISTED
 
 # %% ../../nbs/run/provenance.ipynb #c3508325
 def _stored(saved: SavedModel) -> DataConfig | None:
     if "data" not in saved.settings:
         return None
-    stored = build(DataConfig, {"decontaminate": False} | saved.settings["data"], "data")  # older runs had none
+    older = {key.removeprefix("data."): x for key, x in BEFORE_THEY_EXISTED.items() if key.startswith("data.")}
+    stored = build(DataConfig, older | saved.settings["data"], "data")
     return replace(stored, tokenizer="bpe") if Path(stored.tokenizer).suffix else stored  # the model carries that file
 
 
@@ -80,7 +85,7 @@ def open_own(saved: SavedModel, config: DataConfig) -> RunData:
 # %% ../../nbs/run/provenance.ipynb #71ee5ee1
 def seen_by(saved: SavedModel, config: DataConfig | None = None) -> Fingerprint:
     "What a model has trained on, as far as can be known. `config` is of text that may be its own."
-    if saved.seen and len(saved.seen.marks):
+    if saved.seen and len(saved.seen.entries):
         return saved.seen
     stored, then = _stored(saved), saved.settings.get("hashes")
     if not (stored and then):
@@ -93,6 +98,25 @@ def seen_by(saved: SavedModel, config: DataConfig | None = None) -> Fingerprint:
                 is_all = len(then["train"]) == 1 and not saved.settings.get("fine_tuned")
                 return fingerprint_of(tokens, dataset.tokenizer) | Fingerprint(complete=is_all)
     return UNKNOWN
+
+# %% ../../nbs/run/provenance.ipynb #064cb171
+def _is_quick_to_open(config: DataConfig) -> bool:
+    "Whether its text is on this machine, and not too long for the compressors."
+    sources = list(config.mixture) or [config.source, *config.also]
+    files = find_files([source for source in sources if source != DataConfig.source])  # that one is built in
+    return sum(path.stat().st_size for path in files) <= most_compressed_bytes()
+
+
+def training_text(saved: SavedModel, own: RunData | None = None) -> list[Tokens] | None:
+    "All that a model was trained on, if that is known and unchanged. `own` is its own data, if that is open."
+    stored = _stored(saved)
+    hashes = saved.settings.get("hashes")
+    if not (stored and hashes) or saved.settings.get("fine_tuned"):
+        return None
+    if own is None:
+        with gathering(quiet=True), suppress(InputError):
+            own = open_run_data(stored, saved.tokenizer) if _is_quick_to_open(stored) else None
+    return own.train if own and hashes_of(own)["train"] == hashes["train"] else None
 
 # %% ../../nbs/run/provenance.ipynb #fe2a0142
 def overlap_of(

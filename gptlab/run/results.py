@@ -22,7 +22,7 @@ from ..data.contamination import LARGE_OVERLAP
 from ..data.datasets import RunData
 from ..evaluation.baselines import compressor_baselines, in_words
 from ..layers import LanguageModel, has_own_call
-from ..nn.ngrams import MAX_TOKENS, fit_ngrams, to_tensors, with_ngrams
+from ..nn.ngrams import MAX_TOKENS, fit_ngrams, privacy_notice, to_tensors, with_ngrams
 from ..quant.artifact import load_artifact, with_score
 from ..quant.budget import Compressor, OverBudget, write_artifact
 from .advice import advise
@@ -36,15 +36,14 @@ from ..training.trackers import read_metrics
 
 # %% ../../nbs/run/results.ipynb #c518d605
 def score_the_start(run: Run) -> None:
-    "Score a model before it is fine-tuned. A resumed run has that score on file."
+    "Score a model before it is fine-tuned, with any n-gram counts that it had. A resumed run has that score on file."
     if not (run.setup.config.init and is_first_host()):
         return
     path, sets = run.folder / "before.json", run.setup.data.val
     protocol = run.setup.evaluator.protocol(sets)
     if not run.checkpoint:
-        figures = {
-            f"before_{key}": x for key, x in run.setup.score(run.model).items() if key in ("val_bpb", "val_loss")
-        }
+        scores = run.setup.score(with_ngrams(run.model, run.ngrams_before))
+        figures = {f"before_{key}": scores[key] for key in ("val_bpb", "val_loss")}
         write_json(path, {"format_version": 1, "scores": figures, "protocol": protocol})
     if path.exists() and (stored := read_json(path))["protocol"] == protocol:
         run.before = stored["scores"]
@@ -89,10 +88,7 @@ def add_ngrams(run: Run, model: LanguageModel) -> LanguageModel:
     dev = np.concatenate([tokens.read(0, len(tokens)) for tokens in setup.dev.values()])
     ngrams = fit_ngrams(model, train, dev, order, setup.backend)
     write_safetensors(run.folder / NGRAMS, to_tensors(ngrams), {})
-    note(
-        f"The model mixes in {ngrams.size:,} n-gram counts, in which phrases of the training text can be read. "
-        "To do without, set train.ngram_order=0."
-    )
+    note(privacy_notice(ngrams.size, run.folder))
     return with_ngrams(model, ngrams)
 
 
@@ -112,7 +108,9 @@ def _held_out_prompt(data: RunData, context: int) -> str:
 def score_run(run: Run, trainer: Trainer, model: LanguageModel, raw: LanguageModel | None) -> dict[str, Any]:
     "The final scores and a sample, which are also logged."
     setup, data = run.setup, run.setup.data
-    figures = setup.score(model) | compressor_baselines(data, setup.evaluator)
+    figures = setup.score(model) | compressor_baselines(
+        None if setup.config.init else data.train, data.val, setup.evaluator
+    )
     figures |= setup.sample(model, _held_out_prompt(data, model.config.context), is_final=True)
     if model.ngrams:
         alone = setup.score(with_ngrams(model, None))
@@ -190,20 +188,38 @@ _SHOWN += ["network_val_bpb", "test_bpb", "train_loss", "steps"]
 _SHOWN += ["train_time_ms", "n_params", "artifact_val_bpb", "artifact_bytes", "artifact_path", "plot_path"]
 
 
-def _report(result: dict[str, Any], figure: Any) -> Report:
-    if not result["val_bpb"]:
-        return Report(result, ["val_bits_per_token", *_SHOWN], text=result.get("advice", ""), figure=figure)
+def _score_in_words(result: dict[str, Any]) -> str:
     share = result["val_overlap"]
-    what = "held-out text" if share is None else "unseen text" if share < LARGE_OVERLAP else "text"
-    text = f"The score is {result['val_bpb']:.3f} bits per byte of {what}. Lower is better."
-    text += f" But {share:.0%} of that text was seen in training, so the score is too good." if what == "text" else ""
-    text += f" It counts {result['protocol'].get('counts')}." * ("counts" in result["protocol"]) + in_words(result)
+    if share is None:
+        text = f"The score is {result['val_bpb']:.3f} bits per byte of held-out text. Lower is better."
+    elif share < LARGE_OVERLAP:
+        text = f"The score is {result['val_bpb']:.3f} bits per byte of unseen text. Lower is better."
+    else:
+        text = f"The score is {result['val_bpb']:.3f} bits per byte of text. Lower is better."
+        text += f" But {share:.0%} of that text was seen in training, so the score is too good."
+    if "counts" in result["protocol"]:
+        text += f" It counts {result['protocol']['counts']}."
+    return text + in_words(result)
+
+
+def _sample_in_words(sample: str, prompt: str) -> str:
+    if not prompt:
+        return f"A sample:\n\n{sample}"
+    return f"A sample, in which the model generates what follows the ▸:\n\n{prompt}▸{sample.removeprefix(prompt)}"
+
+
+def _report(result: dict[str, Any], figure: Any) -> Report:
+    paragraphs = []
+    if result["val_bpb"]:
+        paragraphs.append(_score_in_words(result))
     if "sample" in result:
-        prompt = result["sample_prompt"]
-        text += f"\n\nA sample{', in which the model generates what follows the ▸' * bool(prompt)}:\n\n"
-        text += prompt + "▸" * bool(prompt) + result["sample"].removeprefix(prompt)
-    text += f"\n\n{result['advice']}" if result.get("advice") else ""
-    return Report(result, _SHOWN, text=text, figure=figure)
+        paragraphs.append(_sample_in_words(result["sample"], result["sample_prompt"]))
+    if result.get("ngrams"):
+        paragraphs.append(privacy_notice(result["ngrams"], result["run_dir"]))
+    if result.get("advice"):
+        paragraphs.append(result["advice"])
+    shown = _SHOWN if result["val_bpb"] else ["val_bits_per_token", *_SHOWN]
+    return Report(result, shown, text="\n\n".join(paragraphs), figure=figure)
 
 # %% ../../nbs/run/results.ipynb #2ce234cd
 def publish(run: Run, figures: dict[str, Any]) -> Report:

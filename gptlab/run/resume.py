@@ -21,6 +21,7 @@ from ..core.plugins import has_changed, needing
 from ..data.contamination import recall
 from ..layers import LanguageModel
 from ..nn.induction_init import can_init_induction, init_induction
+from ..nn.ngrams import NGrams
 from .config import BEFORE_THEY_EXISTED, Defaults, Overrides, as_overrides, strongest
 from gptlab.run.folder import (
     ARTIFACT,
@@ -47,6 +48,7 @@ class Run:
     setup: Setup
     model: LanguageModel  # with its initial weights
     checkpoint: Checkpoint | None  # to resume from
+    ngrams_before: NGrams | None = None  # those of the model that it starts from, which it leaves behind
     listeners: list[RunCallback] = field(default_factory=list)
     overlaps: dict[str, float | None] = field(default_factory=dict)  # of the validation and the test text
     before: dict[str, float | None] = field(default_factory=dict)  # the scores of the model that it starts from
@@ -125,7 +127,9 @@ def _continued(folder: Path | None, layers: Sequence[Overrides]) -> tuple[Sequen
     return layers, checkpoint
 
 # %% ../../nbs/run/resume.ipynb #4e18d79e
-def _get_ready(layers: Sequence[Overrides], checkpoint: Checkpoint | None) -> tuple[Setup, LanguageModel]:
+def _get_ready(
+    layers: Sequence[Overrides], checkpoint: Checkpoint | None
+) -> tuple[Setup, LanguageModel, NGrams | None]:
     weights = checkpoint.saved_model() if checkpoint else starting_point(layers)
     if weights and checkpoint and checkpoint.path:
         weights = replace(weights, seen=recall(weights.settings, checkpoint.path)[1])
@@ -145,11 +149,12 @@ def _get_ready(layers: Sequence[Overrides], checkpoint: Checkpoint | None) -> tu
     if weights:
         if weights.model.ngrams:
             note(f"The n-gram counts in {config.init} are of its own text, so this run starts from its network alone.")
-        return setup, load_tensors(build_model(config.model), state_dict(weights.model), config.init)
+        network = load_tensors(build_model(config.model), state_dict(weights.model), config.init)
+        return setup, network, weights.model.ngrams
     model = build_model(config.model, config.train.seed)
     if config.train.head_start and not can_init_induction(model):
         note("This model starts without train.head_start, which needs two layers of golf, echo or llama.")
-    return setup, init_induction(model) if config.train.head_start else model
+    return setup, init_induction(model) if config.train.head_start else model, None
 
 # %% ../../nbs/run/resume.ipynb #ac0a63bb
 def _check_mirror(folder: Path | None, url: str) -> None:
@@ -191,11 +196,11 @@ def open_run(folder: Path | None, layers: Sequence[Overrides], resume: bool, ove
         if folder and resume and is_held:
             _fetch(folder, strongest(layers, "log.mirror"))
         layers, checkpoint = _continued(folder, layers) if resume else (layers, None)
-        setup, model = _get_ready(layers, checkpoint)
+        setup, model, ngrams = _get_ready(layers, checkpoint)
         _check_mirror(folder, setup.config.log.mirror)
         folder = folder or (next_folder(setup.config.preset) if is_first_host() else Path("runs"))
         if is_first_host() and not is_held:
             lock.enter_context(_claimed(folder, unused=True))
         if is_first_host() and overwrite:
             set_aside(folder)
-        yield Run(folder, _with_piped_text(setup, folder) if is_first_host() else setup, model, checkpoint)
+        yield Run(folder, _with_piped_text(setup, folder) if is_first_host() else setup, model, checkpoint, ngrams)
