@@ -15,9 +15,9 @@ from sample_quality import splits_of
 
 SAMPLERS: dict[str, Figures] = {
     "temperature 1": {"temperature": 1},
-    "temperature 0.7": {"temperature": 0.7},
+    "temperature 0.7": {"temperature": 0.7, "hold_repeats": False},
     "temperature 1, min-p 0.1": {"temperature": 1, "min_p": 0.1},
-    "temperature 0.7, repetition penalty 1.2": {"temperature": 0.7, "repetition_penalty": 1.2},
+    "temperature 0.7, repetition penalty 1.2": {"temperature": 0.7, "repetition_penalty": 1.2, "hold_repeats": False},
 }
 
 

@@ -7,7 +7,7 @@ from statistics import mean
 
 import gptlab
 from gptlab.backend import get_backend
-from gptlab.evaluation.generation import write_text
+from gptlab.evaluation.generation import DEFAULT_TEMPERATURE, write_text
 from gptlab.run.provenance import data_config, open_own
 
 WORDS = 200
@@ -41,7 +41,8 @@ def main(run: str, options: str) -> None:
     assert saved.tokenizer
     known, held_out, samples = set(letters(train)), val.split(), []
     for seed in range(20):
-        text, sampling = "", {"temperature": None, "seed": seed} | json.loads(options)
+        text = ""
+        sampling = {"temperature": DEFAULT_TEMPERATURE, "seed": seed} | json.loads(options)
         for piece in write_text(saved.model, saved.tokenizer, get_backend("jax"), "", 2000, **sampling):
             if len((text := text + piece).split()) > WORDS:
                 break

@@ -10,10 +10,7 @@ import numpy as np
 import gptlab
 from gptlab.commands.likelihood import TextScorer
 from gptlab.commands.tasks import score_items, task_figures
-from gptlab.data.catalogue import catalogue, fetch
-from gptlab.data.sources import files_in
-from gptlab.data.tables import json_rows
-from gptlab.data.tasks import read_tasks
+from gptlab.data.tasks import published_rows, read_tasks
 
 from common import NOVELS, Figures, text
 from common import gptlab as command
@@ -43,9 +40,7 @@ def _harness_task(name: str, count: int) -> Figures:
     """The harness's own definition of a task, on the rows that `--limit` draws."""
     import lm_eval
 
-    (path,) = fetch(name, catalogue(tasks=True)[name])
-    files = (file for file in files_in(path) if file.name.endswith(".jsonl") and "/._" not in file.name)
-    rows = [row for file in files for _, row in json_rows(file)]
+    rows = published_rows(name)
     random.Random(0).shuffle(rows)
     Path(f"{name}.jsonl").write_text("\n".join(json.dumps(_as_published(name, row)) for row in rows[:count]))
     source = {

@@ -9,6 +9,7 @@ __all__ = ['app', 'main']
 import atexit
 import contextlib
 import gc
+import itertools
 import os
 import re
 import sys
@@ -240,10 +241,27 @@ _command(
 )
 
 # %% ../nbs/cli.ipynb #2bc95a5c
+def _with_missing_tasks(report: Any, tasks: list[str] | None) -> Any:
+    "The report, with the names of any tasks that could not be fetched."
+    if tasks:
+        from gptlab.data.tasks import task_names
+
+        report["missing_tasks"] = [name for name in task_names(tasks) if name not in report["tasks"]]
+    return report
+
+
+def _has_every_task(report: Any) -> bool:
+    return not report.get("missing_tasks")
+
+
+def _evaluate(**given: Any) -> Any:
+    return _with_missing_tasks(_calling("evaluate")(**given), given.get("tasks"))
+
+
 _command(
     "eval",
     "Score a model in bits per byte, or on tasks.",
-    _calling("evaluate"),
+    _evaluate,
     _MODEL,
     _DATA,
     *_TASKS,
@@ -261,6 +279,7 @@ _command(
     _flag("--losses FILE", "Write the losses by document and by token, as JSON Lines."),
     _SET,
     _BACKEND,
+    passed=_has_every_task,
 )
 
 # %% ../nbs/cli.ipynb #dce4a0f4
@@ -268,24 +287,69 @@ def _printer(out: IO[str] | None) -> Callable[[str], None]:
     return lambda piece: print(printable(piece.removesuffix("\r")), end="", file=out, flush=True) if out else None
 
 
+def _lines(is_typed: bool) -> Iterator[tuple[int, str]]:
+    "The number and the text of each line of standard input that is not blank."
+    sys.stdin.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]
+    for number in itertools.count(1):
+        if is_typed:
+            print("> ", end="", file=sys.stderr, flush=True)
+        try:
+            line = sys.stdin.readline()
+        except KeyboardInterrupt:
+            if is_typed:
+                return
+            raise
+        if not line:
+            return
+        text = line.removeprefix("\ufeff").strip()
+        if text:
+            yield number, text
+
+
+def _answer(conversation: Any, text: str, out: IO[str] | None, stop: Sequence[str], is_typed: bool) -> None:
+    "Print the answer to `text`, and then any notes about it, on lines of their own."
+    show = _printer(out)
+    with gathering(quiet=True):
+        try:
+            conversation.say(text, show, stop)
+        except KeyboardInterrupt:
+            if not is_typed:
+                raise
+        notes = noted()
+    show("\n")
+    for line in notes:
+        note(line)
+
+
 def _chat(model: str, out: IO[str] | None, stop: Sequence[str] = (), **given: Any) -> Any:
     from gptlab.commands.chat import ContextFull
 
-    conversation, show, is_typed = gptlab.chat(model, **given), _printer(out), sys.stdin.isatty()
-    sys.stdin.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]
-    with contextlib.suppress(*[KeyboardInterrupt] * is_typed):
-        while print("> " * is_typed, end="", file=sys.stderr, flush=True) or (line := sys.stdin.readline()):
-            try:
-                with contextlib.suppress(*[KeyboardInterrupt] * is_typed):
-                    if not line.strip():
-                        continue
-                    conversation.say(line.strip(), show, stop)
-                show("\n")
-            except ContextFull as error:
-                note(f"That was not answered: {error}")
-                break
+    conversation = gptlab.chat(model, **given)
+    is_typed = sys.stdin.isatty()
+    unanswered = []
+    for number, text in _lines(is_typed):
+        try:
+            _answer(conversation, text, out, stop, is_typed)
+        except ContextFull as error:
+            unanswered.append(number)
+            note(f"Line {number} is not answered, nor any after it: {error}")
+            break
+        except InputError as error:
+            unanswered.append(number)
+            note(f"Line {number} is not answered: {error}")
     texts = [turn["content"] for turn in conversation.turns if turn["role"] == "assistant"]
-    return {"text": texts[0] if texts else "", "texts": texts, "turns": conversation.turns, "warnings": noted()}
+    return {
+        "text": texts[0] if texts else "",
+        "texts": texts,
+        "turns": conversation.turns,
+        "unanswered": unanswered,
+        "warnings": noted(),
+    }
+
+
+def _all_answered(result: dict[str, Any]) -> bool:
+    "Someone who types has seen each refusal, but a script goes by the exit status."
+    return not result.get("unanswered") or sys.stdin.isatty()
 
 
 def _sample(
@@ -295,25 +359,33 @@ def _sample(
     chat: bool = False,
     system: str = "",
     count: int = 1,
+    tokens: int = 200,
+    stop: Sequence[str] = (),
     **given: Any,
 ) -> Any:
     if system and not chat:
         raise InputError("--system is for a conversation. Add --chat.")
-    given["stop"] = [text.replace("\\n", "\n") for text in given.get("stop", [])]
+    if "" in stop:
+        raise InputError("--stop cannot be empty.")
+    given |= {"tokens": tokens, "stop": [text.replace("\\n", "\n") for text in stop]}
     if chat and not prompt:
-        return _chat(model, out, system=system, tokens=given.pop("tokens", 200), **given)
-    turns = [{"role": "system", "content": system}] * bool(system)
+        if count != 1:
+            raise InputError("with --chat, --count needs a --prompt to answer.")
+        return _chat(model, out, system=system, **given)
+    turns = [{"role": "system", "content": system}] if system else []
     texts = gptlab.sample(model, prompt, stream=_printer(out), count=count, chat=turns if chat else False, **given)
     return {"text": texts[0], "texts": texts, "warnings": noted()}
 
 # %% ../nbs/cli.ipynb #ea8b23a2
 _SAMPLING = [
-    _flag("--temperature X", "Lower is safer, and 0 takes the likeliest token; 0.7, but not for repeats.", float),
+    _flag("--temperature X", "Lower is safer, and 0 takes the likeliest token; 0.7.", float),
+    _flag("--hold-repeats/--no-hold-repeats", "Do not let a temperature below 1 make repeats likelier; on.", bool),
     _flag("--top-k K", "Draw only from the K likeliest tokens.", int),
     _flag("--top-p P", "Draw only from the likeliest tokens that add up to P.", float),
     _flag("--min-p P", "Draw only from tokens that are at least P times as likely as the likeliest.", float),
     _flag("--repetition-penalty X", "Above 1, lower the logits of tokens that have been seen.", float),
     _flag("--seed N", "The random seed; 0.", int),
+    _flag("--chat-template-kwargs JSON", """Variables for the chat template, such as {"enable_thinking": false}."""),
     _OWN_TOKENIZER,
     _BACKEND,
 ]
@@ -327,6 +399,7 @@ _command(
     _flag("--context T", "The most tokens in the conversation; the model's context, up to 4,096.", int),
     *_SAMPLING,
     show=lambda result: "",
+    passed=_all_answered,
 )
 _command(
     "sample",
@@ -341,6 +414,7 @@ _command(
     _flag("--system TEXT", "With --chat, the system prompt."),
     *_SAMPLING,
     show=lambda result: "",
+    passed=_all_answered,
 )
 
 # %% ../nbs/cli.ipynb #1c866370
@@ -394,8 +468,9 @@ _command(
 # %% ../nbs/cli.ipynb #1099dc36
 def _compare(run: list[str], plot: str = "compare.png", **given: Any) -> Any:
     report = gptlab.compare(run, plot=plot, **given)
-    report.text += f"\n\nThe curves are in {plot}." * bool(plot and report.figure)
-    return report
+    if plot and report.figure:
+        report.text += f"\n\nThe curves are in {plot}."
+    return _with_missing_tasks(report, given.get("tasks"))
 
 
 _command(
@@ -419,6 +494,7 @@ _command(
     _flag("--plot FILE.png", "Where to save the overlaid curves; compare.png, or '' for nowhere."),
     _AXIS,
     _EXPORT,
+    passed=_has_every_task,
 )
 _command(
     "scaling-law",

@@ -6,41 +6,250 @@
 __all__ = ['harness_model']
 
 # %% ../../nbs/commands/harness.ipynb #83388a1a
+import hashlib
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from datetime import datetime
 from typing import Any
 
-from ..backend import get_backend
-from .likelihood import TextScorer
-from ..core.files import require
-from ..evaluation.generation import generate, spelt, until
-from ..run.load import Model, load
+import numpy as np
+
+from .likelihood import TextScorer, named_token
+from ..core.files import InputError, require
+from ..core.logging import gathering, note
+from ..data.chat import template_of, without_chat
+from ..data.chat_tokens import ChatTokenizer, TemplateKwargs, Turns, base_of
+from ..data.tokenizer_rules import hf_encoder
+from ..evaluation.generation import Sampler, generate, spelt, until
+from ..evaluation.likelihood import Request
+from ..interop.hf_tokenizers import added_tokens
+from ..quant.artifact import SavedModel
+from ..run.load import Model, load, tokenizer_of
+
+# %% ../../nbs/commands/harness.ipynb #4eb962f6
+class _Encoder:
+    "Encodes text in which special tokens may be spelt out."
+
+    def __init__(self, saved: SavedModel) -> None:
+        tokenizer = tokenizer_of(saved)
+        published = saved.settings.get("published", {})
+        self.base = base_of(tokenizer)
+        self.extra = {name: number for number, name in added_tokens(tokenizer, published).items()}
+        self.special = dict(self.extra)  # each special token's id, by its name
+        self.hf = None
+        if self.base.kind == "hf" and (published or tokenizer.chat):
+            self.hf = hf_encoder({key: x for key, x in without_chat(self.base).items() if key != "gptlab_bos"})
+            self.hf.encode_special_tokens = False
+            added = self.hf.get_added_tokens_decoder()
+            self.special |= {token.content: number for number, token in added.items() if token.special}
+
+    def encode(self, text: str) -> list[int]:
+        names = sorted(self.extra, key=len, reverse=True)
+        parts = re.split(f"({'|'.join(map(re.escape, names))})", text) if names else [text]
+        ids = []
+        for part in parts:
+            if part in self.extra:
+                ids.append(self.extra[part])
+            elif self.hf:
+                ids += self.hf.encode(part, add_special_tokens=False).ids
+            else:
+                ids += self.base.encode(part).tolist()
+        return ids
+
+# %% ../../nbs/commands/harness.ipynb #c7ae9b0e
+_MAX_GEN_TOKS = 256  # the harness's default
+_TRANSFORMERS_DEFAULTS = {"top_k": 50, "top_p": 1.0, "min_p": 0.0, "repetition_penalty": 1.0}
+_OTHER_OPTIONS = ("until", "max_gen_toks", "max_length", "do_sample", "temperature")
+
+
+def _sampler(options: Mapping[str, Any], model_defaults: Mapping[str, Any]) -> Sampler:
+    "The sampler for a task's `generation_kwargs`, once the harness has normalised them."
+    known = [*_OTHER_OPTIONS, *_TRANSFORMERS_DEFAULTS]
+    for name, value in options.items():
+        if name not in known and (name, value) != ("num_beams", 1):
+            raise InputError(f"gptlab cannot generate with the task's {name}={value!r}. It has: {', '.join(known)}.")
+    chosen: dict[str, Any] = {}
+    for name, usual in _TRANSFORMERS_DEFAULTS.items():
+        chosen[name] = options.get(name, model_defaults.get(name, usual))
+    chosen["top_k"] = max(0, chosen["top_k"] or 0)  # None and -1 both keep every token
+    temperature = float(options.get("temperature", 1)) if options["do_sample"] else 0
+    return Sampler(temperature, hold_repeats=False, **chosen)
+
+# %% ../../nbs/commands/harness.ipynb #7bf6bbdf
+_CONTINUE_HERE = "gptlab-continues-here"
+
+
+class _Adapter:
+    "The methods that `TemplateLM` leaves to a model. Their names are the harness's."
+
+    cache_hook: Any
+
+    def __init__(
+        self,
+        saved: SavedModel,
+        text: TextScorer,
+        add_bos_token: bool | None,
+        prefix_token_id: int | None,
+        template_kwargs: TemplateKwargs,
+        think_end_token: str | None,
+    ) -> None:
+        super().__init__()
+        self.saved = saved
+        self.text = text
+        self.encoder = _Encoder(saved)
+        self.published = saved.settings.get("published", {})
+        self.add_bos_token = add_bos_token
+        self.prefix = text.prefix if prefix_token_id is None else prefix_token_id
+        self.template_kwargs = template_kwargs
+        self.think_end_token = think_end_token
+        self.max_length = text.scorer.context
+        self.template = template_of(text.tokenizer, now=datetime.now()) if text.tokenizer.chat else None
+
+    @property
+    def prefix_token_id(self) -> int:
+        return self.prefix
+
+    @property
+    def eot_token_id(self) -> int:
+        named = named_token(self.saved, "eos_token")
+        return self.text.tokenizer.start if named is None else named
+
+    def tok_encode(self, string: str, add_special_tokens: bool | None = None) -> list[int]:
+        "The tokens of a text, after the start token if the model expects one and the text has none."
+        ids = self.encoder.encode(string)
+        if add_special_tokens is None:
+            tokenizer = self.text.tokenizer
+            has_prefix = ids[:1] == [self.prefix] and self.prefix in self.encoder.special.values()
+            is_chat = isinstance(tokenizer, ChatTokenizer) and string.startswith(tuple(tokenizer.added.values()))
+            add_special_tokens = not (has_prefix or is_chat or self.add_bos_token is False)
+        return self.text.start + ids if add_special_tokens else ids
+
+    def _loglikelihood_tokens(self, requests: Sequence[Any], disable_tqdm: bool = False) -> list[tuple[float, bool]]:
+        pairs: list[Request] = []
+        for (_, continuation), before, after in requests:
+            if continuation and not after:  # it has merged into the context's last token, where `HFLM` gives up
+                after = self.encoder.encode(continuation)
+            pairs.append((before or [self.prefix], after))
+        return self.text.loglikelihoods(pairs)
+
+    def loglikelihood_rolling(self, requests: Sequence[Any], disable_tqdm: bool = False) -> list[float]:
+        "The log-probability of each whole text, in the harness's windows."
+        utils = require("lm_eval.utils", "harness")
+        # `HFLM` scores the start token that a tokenizer adds, after the prefix. gptlab's models never see two in a row.
+        add_special_tokens = None if self.published or self.add_bos_token else False
+        windows = []
+        owners = []
+        for number, request in enumerate(requests):
+            ids = self.tok_encode(request.args[0], add_special_tokens)
+            for window in utils.get_rolling_token_windows(ids, self.prefix, self.max_length, context_len=1):
+                windows.append(utils.make_disjoint_window(window))
+                owners.append(number)
+        totals = [0.0] * len(requests)
+        for number, (logprob, _) in zip(owners, self.text.loglikelihoods(windows)):
+            totals[number] += logprob
+        return totals
+
+    def _stop_ids(self, stops: Sequence[str]) -> set[int]:
+        "The tokens that end a text or a turn, and any special token whose name holds one of `stops`."
+        tokenizer = self.text.tokenizer
+        end_of_turn = (tokenizer.chat or {}).get("tokens", {}).get("eos_token")
+        ids = set()
+        for name, number in self.encoder.special.items():
+            if name == end_of_turn or any(stop in name for stop in stops):
+                ids.add(number)
+        if self.published:
+            return ids | {self.eot_token_id, *self.published.get("stop_ids", ())}
+        return ids if tokenizer.bos is None else ids | {tokenizer.bos}
+
+    def _generate(self, prompt: str, generation_kwargs: dict[str, Any]) -> str:
+        utils = require("lm_eval.models.utils", "harness")
+        options = utils.normalize_gen_kwargs(generation_kwargs, _MAX_GEN_TOKS)
+        sampler = _sampler(options, self.published.get("sampling", {}))
+        stops = [stop for stop in options["until"] if stop]
+        ids = self.tok_encode(prompt) or [self.prefix]
+        room = self.max_length - options["max_gen_toks"]
+        if 0 < room < len(ids):
+            note(f"Some prompts are cut to their last {room:,} tokens, to leave room for the answer.")
+            ids = ids[-room:]
+        count = options["max_length"] - len(ids) if "max_length" in options else options["max_gen_toks"]
+        tokenizer = self.text.tokenizer
+        drawn = generate(
+            self.saved.model,
+            self.text.scorer.backend,
+            ids,
+            count,
+            seed=np.random.randint(1 << 31),
+            vocab_size=tokenizer.vocab_size,
+            stop_ids=self._stop_ids(stops),
+            context=self.max_length,
+            **asdict(sampler),
+        )
+        ordinary = (token for token in drawn if tokenizer.pieces[token])
+        answer = "".join(until(spelt(tokenizer, ids[-1], ordinary), stops))
+        return utils.postprocess_generated_text(answer, stops, self.think_end_token)
+
+    def generate_until(self, requests: Sequence[Any], disable_tqdm: bool = False) -> list[str]:
+        answers = []
+        with gathering():
+            for request in requests:
+                answers.append(self._generate(*request.args))
+                self.cache_hook.add_partial("generate_until", request.args, answers[-1])
+        return answers
+
+    @property
+    def tokenizer_name(self) -> str:
+        "The key under which the harness caches rendered prompts."
+        about = json.dumps([self.text.tokenizer.chat, self.template_kwargs], sort_keys=True, default=str)
+        return f"gptlab-{hashlib.sha256(about.encode()).hexdigest()[:16]}"
+
+    def chat_template(self, chat_template: bool | str = False) -> str | None:
+        chat = self.text.tokenizer.chat
+        return chat["template"] if chat and chat_template else None
+
+    def apply_chat_template(self, chat_history: Turns, add_generation_prompt: bool = True) -> str:
+        "The conversation as text. Without a generation prompt, its last turn is left open for the model to go on."
+        template = self.template or template_of(self.text.tokenizer)  # which refuses a model that has none
+        turns = list(chat_history)
+        if not add_generation_prompt:
+            turns[-1] = {**turns[-1], "content": f"{turns[-1]['content']}{_CONTINUE_HERE} "}
+        try:
+            text = template.render(turns, add_generation_prompt, kwargs=self.template_kwargs)
+        except InputError:
+            turns = [turn for turn in turns if turn["role"] != "system"]
+            text = template.render(turns, add_generation_prompt, kwargs=self.template_kwargs)
+            note("The model's chat template refuses a system prompt, so it is left out.")
+        if add_generation_prompt:
+            return text
+        text, _, after = text.rpartition(_CONTINUE_HERE)
+        return text if after.startswith(" ") else text.rstrip()  # as the template trims a turn, or does not
 
 # %% ../../nbs/commands/harness.ipynb #c30a8403
-def harness_model(model: Model, *, context: int | None = None, backend: str = "auto") -> Any:
+def harness_model(
+    model: Model,
+    *,
+    context: int | None = None,  # `HFLM`'s `max_length`; by default the model's context
+    backend: str = "auto",
+    add_bos_token: bool | None = None,  # This and the rest are as in `HFLM`. False leaves out the start token
+    prefix_token_id: int | None = None,  # Stands for an empty context
+    enable_thinking: bool | None = None,
+    chat_template_args: TemplateKwargs | None = None,
+    think_end_token: str | None = None,  # Only what is generated after this text is the answer
+) -> Any:
     "The model as an `LM` of lm-evaluation-harness, to give to its `simple_evaluate`."
-    base: Any = require("lm_eval.api.model", "harness").LM
-    text = TextScorer(saved := load(model), backend, context)
-    tokenizer, stop_ids = text.tokenizer, {text.tokenizer.bos, *saved.settings.get("published", {}).get("stop_ids", ())}
+    base: Any = require("lm_eval.api.model", "harness").TemplateLM
+    if enable_thinking and not think_end_token:
+        raise InputError('enable_thinking needs a think_end_token, such as "</think>", or reasoning would be scored.')
+    saved = load(model)
+    text = TextScorer(saved, backend, context)
+    if prefix_token_id is not None and not 0 <= prefix_token_id < text.tokenizer.vocab_size:
+        raise InputError(f"prefix_token_id must be from 0 to {text.tokenizer.vocab_size - 1:,} for this model.")
+    template_kwargs = dict(chat_template_args or {})
+    if enable_thinking is not None:
+        template_kwargs["enable_thinking"] = enable_thinking
 
-    def continued(prompt: str, options: dict[str, Any]) -> str:
-        ids = text.start + tokenizer.encode(prompt).tolist() or [tokenizer.start]
-        given: dict[str, Any] = {
-            key: options[key] for key in ("top_k", "top_p", "min_p", "repetition_penalty") if key in options
-        }
-        given["temperature"] = options.get("temperature", 1) if options.get("do_sample") else 0
-        given |= {"vocab_size": tokenizer.vocab_size, "stop_ids": stop_ids, "context": text.scorer.context}
-        drawn = generate(saved.model, get_backend(backend), ids, options.get("max_gen_toks", 256), **given)
-        stops = [stops] if isinstance(stops := options.get("until") or [], str) else stops
-        return "".join(until(spelt(tokenizer, ids[-1], drawn), stops))
+    class HarnessModel(_Adapter, base):
+        "A gptlab model in lm-evaluation-harness."
 
-    class Adapter(base):
-        def loglikelihood(self, requests: list[Any]) -> list[tuple[float, bool]]:
-            return text.loglikelihoods([text.request(*each.args) for each in requests])
-
-        def loglikelihood_rolling(self, requests: list[Any]) -> list[float]:
-            whole = [([tokenizer.start], tokenizer.encode(each.args[0]).tolist()) for each in requests]
-            return [float(values.sum(dtype=float)) for values, _ in text.scorer.logprobs(whole)]
-
-        def generate_until(self, requests: list[Any]) -> list[str]:
-            return [continued(*each.args) for each in requests]
-
-    return Adapter()
+    return HarnessModel(saved, text, add_bos_token, prefix_token_id, template_kwargs, think_end_token)

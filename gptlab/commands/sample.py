@@ -7,14 +7,16 @@ __all__ = ['sample']
 
 # %% ../../nbs/commands/sample.ipynb #8e76910f
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from typing import Any
 
 from ..backend import get_backend
 from .chat import chat as begin_chat
+from .chat import check_tokens_and_seed
 from .likelihood import as_texts
 from ..core.files import InputError, PathLike
-from ..data.chat_tokens import Turns
-from ..evaluation.generation import until, write_text
+from ..data.chat_tokens import TemplateKwargs, Turns
+from ..evaluation.generation import Sampler, until, write_text
 from ..run.load import Model, load, tokenizer_of
 
 # %% ../../nbs/commands/sample.ipynb #0ec1ddda
@@ -23,11 +25,12 @@ def sample(
     prompt: str | Sequence[str] = "",  # With a list of prompts, the result is a list too
     *,
     tokens: int = 200,
-    temperature: float | None = None,  # By default 0.7, which is not allowed to favour repeats
+    temperature: float | None = None,  # By default 0.7; 0 takes the likeliest token
     top_k: int = 0,  # 0 keeps every token
     top_p: float = 1.0,
     min_p: float = 0.0,
     repetition_penalty: float = 1.0,  # 1 is none
+    hold_repeats: bool = True,  # Do not let a temperature below 1 make repeats likelier
     seed: int = 0,
     tokenizer: PathLike | None = None,
     backend: str = "auto",
@@ -35,16 +38,22 @@ def sample(
     count: int | None = None,  # Return a list of so many samples, with seeds from `seed` up
     stop: str | Sequence[str] = (),  # End before this text, or before any of these
     chat: bool | Turns = False,  # Return only the answer to `prompt`. A list is the turns before it
+    chat_template_kwargs: TemplateKwargs | str | None = None,  # With `chat`, more variables for the template
 ) -> Any:
     "The prompt, and the model's continuation of it."
-    prompts, stops = as_texts(prompt, "--prompt"), [stop] if isinstance(stop, str) else list(stop)
-    if tokens < 0 or seed < 0:
-        raise InputError("--tokens and --seed must be at least 0.")
-    if (count is not None and count < 1) or "" in stops:
-        raise InputError("--count must be at least 1, and --stop cannot be empty.")
-    own, unshown = tokenizer_of(saved := load(model, tokenizer)), ""
-    options: dict[str, Any] = {"temperature": temperature, "top_k": top_k, "top_p": top_p, "min_p": min_p}
-    options["repetition_penalty"] = repetition_penalty
+    prompts = as_texts(prompt, "--prompt")
+    stops = as_texts(stop, "--stop")
+    check_tokens_and_seed(tokens, seed)
+    if count is not None and count < 1:
+        raise InputError(f"--count must be at least 1, not {count}.")
+    if "" in stops:
+        raise InputError("--stop cannot be empty.")
+    if chat_template_kwargs and chat is False:
+        raise InputError("--chat-template-kwargs is for a conversation. Add --chat.")
+    options = asdict(Sampler(temperature, top_k, top_p, min_p, repetition_penalty, hold_repeats))
+    saved = load(model, tokenizer)
+    own = tokenizer_of(saved)
+    unshown = ""  # what goes to `stream` before the next piece: a prompt, or a rule between two samples
 
     def show(piece: str) -> str:
         nonlocal unshown
@@ -63,8 +72,11 @@ def sample(
             unshown += text
             written = text + "".join(map(show, until(pieces, stops)))
         else:
-            conversation = begin_chat(saved, tokens=tokens, seed=seed, backend=backend, **options)
-            conversation.turns += [] if chat is True else map(dict, chat)
+            conversation = begin_chat(
+                saved, tokens=tokens, seed=seed, chat_template_kwargs=chat_template_kwargs, backend=backend, **options
+            )
+            if chat is not True:
+                conversation.turns += map(dict, chat)
             written = conversation.say(text, show, stops)
         unshown = "\n\n---\n\n"
         return written

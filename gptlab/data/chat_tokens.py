@@ -64,6 +64,11 @@ class ChatTokenizer(Tokenizer):
             answers += [False] + [role == "assistant" and bool(turn.get("weight", 1))] * len(said)
         return np.array(ids, np.int32), np.array(answers, bool)
 
+    def render(self, turns: Turns, then_answer: bool = False, kwargs: TemplateKwargs | None = None) -> str:
+        "The conversation as the template writes it, for a program that wants text."
+        text = "".join(f"<|{turn['role']}|>{turn['content']}<|end|>" for turn in turns)
+        return text + "<|assistant|>" if then_answer else text
+
     def prompt(self, turns: Turns, kwargs: TemplateKwargs | None = None) -> list[int]:
         "The tokens after which the model answers. This layout has no variables for `kwargs` to set."
         return [*self.encode_turns(turns)[0].tolist(), self.first + _ROLES.index("assistant")]

@@ -194,7 +194,10 @@ def documents_in(paths: Iterable[Path], how: ReadOptions) -> Documents:
         except InputError as error:
             if kind == "text" or file.size > 1 << 20 or not (isinstance(error, NoText) or file.suffix == ".json"):
                 raise
-            how.note(file.name, "skipped, since no field of text was found in it. --text-field names one.")
+            if isinstance(error, NoText):
+                how.note(file.name, "skipped, since no field of text was found in it. --text-field names one.")
+            else:
+                how.note(file.name, "skipped, since it cannot be read as a table. Give it alone to see why.")
             skipped.append(error)
             continue
         kinds |= {kind} if first else set()

@@ -8,7 +8,7 @@ __all__ = []
 # %% ../../nbs/data/rows.ipynb #9b13e9b5
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -16,7 +16,7 @@ from ..core.files import InputError
 from .sources import ReadOptions
 
 # %% ../../nbs/data/rows.ipynb #f378141d
-_ROLES = {"human": "user", "gpt": "assistant", "bot": "assistant", "model": "assistant"}
+_ROLES = {"human": "user", "gpt": "assistant", "bot": "assistant", "ai": "assistant", "model": "assistant"}
 _ROLES |= {"function_call": "assistant", "observation": "tool"}  # as LLaMA-Factory has them
 _CARRIED = ("tool_calls", "tool_call_id", "name")  # to the template
 _REASONING = ("reasoning_content", "reasoning", "thinking")  # three names for one thing
@@ -33,7 +33,7 @@ def _content(value: Any) -> str:
 
 def _turn(given: dict[str, Any], who: str, what: str) -> Turn:
     "An answer that is only context has a `weight` of 0, as in OpenAI's files; axolotl's say `train` or `training`."
-    role = str(given[who]).lower()
+    role = str(given[who]).strip().lower()
     turn: Turn = {"role": _ROLES.get(role, role), "content": _content(given.get(what))}
     if given.get("train_detail") or given.get("training_detail"):
         raise InputError(
@@ -66,20 +66,43 @@ class NoText(InputError):
 _ASKING, _ANSWERING = ("prompt", "instruction", "question", "input"), ("completion", "response", "output", "answer")
 
 
-def _known_fields(row: Mapping[str, Any], wanted: str) -> list[str]:
-    names = {key.strip().lower(): key for key in row}
-    if wanted:
-        if wanted in row or wanted.partition(".")[0] in row:
-            return [wanted]
-        return [names[wanted.lower()]] if wanted.lower() in names else []
-    if "text" in names:
-        return [names["text"]]
-    system, chats = [names["system"]] if "system" in names else [], [key for key in row if _turns(row[key])]
-    asking = [names[name] for name in (*_ASKING, "context") if name in names]
+def _named(row: Mapping[str, Any], *names: str) -> list[str]:
+    "The row's fields that have one of `names`, in their order, whatever the case."
+    return [key for name in names for key in row if key.strip().lower() == name]
+
+
+def named_text(row: Mapping[str, Any], wanted: str) -> list[str]:
+    "The field that the user named, or else the one called `text`. No other field can take its place."
+    if wanted and (wanted in row or wanted.partition(".")[0] in row):
+        return [wanted]
+    return _named(row, wanted.lower() or "text")[-1:]
+
+
+def _conversation_fields(row: Mapping[str, Any]) -> list[str]:
+    "The fields that hold a list of turns, or a prompt and its answer."
+    system = _named(row, "system")
+    asking = _named(row, *_ASKING, "context")
+    answering = _named(row, *_ANSWERING)
+    chats = [key for key in row if _turns(row[key])]
     if len(chats) == 1 and chats[0] not in asking:
         return [*system, *chats]
-    answering = [names[name] for name in _ANSWERING if name in names]
-    return [*system, *asking, *answering] if asking and len(answering) == 1 else []
+    if asking and len(answering) == 1:
+        return [*system, *asking, *answering]
+    return []
+
+# %% ../../nbs/data/rows.ipynb #4978bed6
+def is_header(cells: Sequence[str], wanted: str) -> bool:
+    "Whether these cells name the column of the text, or those of a prompt and its answer."
+    row = dict.fromkeys(cells)
+    if wanted:
+        return bool(_named(row, wanted.lower()))
+    return bool(_named(row, "text") or _conversation_fields(row))
+
+
+def may_be_header(line: str, wanted: str) -> bool:
+    "A quick test, which every line passes whose cells are a header."
+    names = [wanted.lower()] if wanted else ["text", *_ANSWERING]
+    return any(name in line.lower() for name in names)
 
 # %% ../../nbs/data/rows.ipynb #83f53f3a
 _IDS = r"(^|[\W_])(id|uuid|guid|key|hash|sha\d*|url|uri|label|split|date|timestamp)$|(?-i:[a-z]I[dD])$"
@@ -100,10 +123,13 @@ def _likely_field(row: Mapping[str, Any]) -> list[str]:
 
 # %% ../../nbs/data/rows.ipynb #ff03f64a
 def choose_fields(row: Mapping[str, Any], how: ReadOptions, name: str, guess: bool = True) -> list[str]:
-    "The fields that hold the text of the table `name`, judged by its first row."
-    if not (
-        found := _known_fields(row, how.text_field) or (_likely_field(row) if guess and not how.text_field else [])
-    ):
+    "The fields that hold the text of the table `name`, of whose rows `row` is typical."
+    found = named_text(row, how.text_field)
+    if not found and not how.text_field:
+        found = _conversation_fields(row)
+        if not found and guess:
+            found = _likely_field(row)
+    if not found:
         error = NoText(
             f"{name} has no field '{how.text_field or 'text'}'. Its fields are {list(row)[:12]}. "
             "Name the one that holds the text with --text-field; a dot reaches into a field, as in post.body."
@@ -114,6 +140,46 @@ def choose_fields(row: Mapping[str, Any], how: ReadOptions, name: str, guess: bo
         what = "a conversation" if len(found) > 1 or _turns(row[found[0]]) else "the text"
         how.note(name, f"{what} is read from {' and '.join(map(repr, found))}. --text-field names another field.")
     return found
+
+# %% ../../nbs/data/rows.ipynb #147faec7
+def merged(rows: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+    "One row with every field of `rows`, each with its longest value."
+    found: dict[str, Any] = {}
+    for row in rows:
+        for key, value in row.items():
+            if found.get(key) is None or _length(value) > _length(found[key]):
+                found[key] = value
+    return found
+
+
+class FieldChoice:
+    "The fields that hold a table's text, judged by all the rows so far."
+
+    def __init__(self, first_rows: Iterable[Mapping[str, Any]], how: ReadOptions, name: str, guess: bool) -> None:
+        self.how = how
+        self.name = name
+        self.typical = merged(first_rows)
+        self.fields = choose_fields(self.typical, how, name, guess)
+        self.is_final = bool(named_text(self.typical, how.text_field))
+
+    def update(self, row: Mapping[str, Any], where: str) -> None:
+        "Allow for any field of `row` that no earlier row has filled."
+        if self.is_final:
+            return
+        new = [key for key, value in row.items() if not _length(self.typical.get(key)) and _length(value)]
+        if not new:
+            return
+        was_conversation = bool(_conversation_fields(self.typical))
+        self.typical = merged([self.typical, row])
+        fields = named_text(self.typical, "") or _conversation_fields(self.typical) or _likely_field(self.typical)
+        if fields == self.fields:
+            return
+        if not (was_conversation and fields[-1:] == self.fields[-1:]):
+            raise InputError(
+                f"{where} has the field '{new[0]}', which the rows above it lack, so '{self.fields[-1]}' may not be "
+                "the text. Name the field that holds the text with --text-field."
+            )
+        self.fields = choose_fields(self.typical, self.how, self.name)
 
 # %% ../../nbs/data/rows.ipynb #73f44269
 def _value(row: Any, name: str, where: str) -> Any:

@@ -20,7 +20,17 @@ from types import SimpleNamespace
 from typing import IO, Any
 
 from ..core.files import InputError, StorageError, reading, require
-from .rows import CONVERSATION_EXTRAS, NoText, choose_fields, text_of
+from gptlab.data.rows import (
+    CONVERSATION_EXTRAS,
+    FieldChoice,
+    NoText,
+    choose_fields,
+    is_header,
+    may_be_header,
+    merged,
+    named_text,
+    text_of,
+)
 from .sources import File, ReadOptions, open_text
 
 # %% ../../nbs/data/tables.ipynb #e38dd966
@@ -131,6 +141,7 @@ class Shortener:
 
 # %% ../../nbs/data/tables.ipynb #dba4cf4a
 MAX_LINE = 1 << 27  # characters in one row, without the tails of its long fields
+_FIRST_ROWS = 100  # that are read before the text's fields are chosen
 Rows = Iterator[tuple[str, Any]]  # each row's place, for messages, and the row
 
 
@@ -203,11 +214,13 @@ def _dialect(header: str, file: File, how: ReadOptions) -> dict[str, Any]:
 def _find_header(top: list[str], file: File, how: ReadOptions) -> int:
     filled = [i for i, line in enumerate(top) if line.strip() and not line.startswith("sep=")]  # Excel's hint
     for i in filled:
-        if len(top[i]) < 10_000 and (how.text_field or "text").lower() in top[i].lower():
-            rows = [next(csv.reader([top[j][:10_000]], **_dialect(top[i], file, how))) for j in filled if j <= i]
-            *titles, header = ([cell.strip().lower() for cell in row if cell.strip()] for row in rows)
-            if (how.text_field or "text").lower() in header and all(len(x) < max(2, len(header)) for x in titles):
-                return i
+        if len(top[i]) >= 10_000 or not may_be_header(top[i], how.text_field):
+            continue
+        dialect = _dialect(top[i], file, how)
+        rows = [next(csv.reader([top[j][:10_000]], **dialect)) for j in filled if j <= i]
+        *titles, header = ([cell for cell in row if cell.strip()] for row in rows)
+        if is_header(header, how.text_field) and all(len(title) < max(2, len(header)) for title in titles):
+            return i
     return filled[0] if filled else len(top)
 
 # %% ../../nbs/data/tables.ipynb #fd845096
@@ -287,12 +300,13 @@ def _csv_rows(file: File, how: ReadOptions, short: Shortener) -> Rows:
 def _parquet_texts(file: File, how: ReadOptions) -> Iterator[tuple[str, str]]:
     with reading(file.name, "a valid Parquet file"), file.open() as stream:
         table = require("pyarrow.parquet", "hf").ParquetFile(stream)
-        first = {column.name: "" if str(column.type).endswith("string") else None for column in table.schema_arrow}
-        plain = [
-            column.name for column in table.schema_arrow if "[ns" not in str(column.type)
-        ]  # Python has no nanoseconds
-        for batch in itertools.islice(table.iter_batches(1, columns=plain), 1):
-            first |= {key: value for key, value in batch.to_pylist()[0].items() if value is not None}
+        blank = {column.name: "" if str(column.type).endswith("string") else None for column in table.schema_arrow}
+        # Python has no nanoseconds, so a column of them cannot be read.
+        plain = [column.name for column in table.schema_arrow if "[ns" not in str(column.type)]
+        first = blank
+        if not named_text(blank, how.text_field):
+            for batch in itertools.islice(table.iter_batches(_FIRST_ROWS, columns=plain), 1):
+                first = merged([blank, *batch.to_pylist()])
         fields = choose_fields(first, how, file.name)
         columns = {name if name in first else name.partition(".")[0] for name in fields}
         columns |= {name for name in CONVERSATION_EXTRAS if name in plain}
@@ -310,20 +324,57 @@ def _csv_fields(header: dict[str, None], file: File, how: ReadOptions) -> list[s
         raise
 
 # %% ../../nbs/data/tables.ipynb #5b4c7d00
-def table_texts(file: File, kind: str, how: ReadOptions) -> Iterator[tuple[str, str, Tails]]:
-    "The place and the text of each row, and the tails that were cut from it. `kind` is json, csv or parquet."
-    if kind == "parquet":
-        yield from ((where, text, {}) for where, text in _parquet_texts(file, how))
+Texts = Iterator[tuple[str, str, Tails]]  # each row's place, its text, and the tails that were cut from it
+
+
+def _csv_texts(file: File, how: ReadOptions) -> Texts:
+    short = Shortener()
+    rows = _csv_rows(file, how, short)
+    _, header = next(rows, (file.name, None))
+    if header is None:
         return
-    short, fields = Shortener(), []
-    rows = ((where, row, short.take()) for where, row in (_csv_rows if kind == "csv" else _json_rows)(file, how, short))
-    if kind == "csv":
-        fields = [name for _, header, _ in itertools.islice(rows, 1) for name in _csv_fields(header, file, how)]
-    ahead = list(itertools.islice(rows, 2 if file.suffix == ".json" else 0))
-    for where, row, tails in itertools.chain(ahead, rows):
-        row = {"messages": row} if isinstance(row, list) else row  # a conversation with nothing around it
+    short.take()
+    fields = _csv_fields(header, file, how)
+    for where, row in rows:
+        yield where, text_of(row, fields, where), short.take()
+
+
+def _json_records(file: File, how: ReadOptions) -> Iterator[tuple[str, dict[str, Any] | str, Tails]]:
+    "Each row's place, its object or its bare text, and its tails."
+    short = Shortener()
+    for where, row in _json_rows(file, how, short):
+        if isinstance(row, list):
+            row = {"messages": row}  # a conversation with nothing around it
         if not isinstance(row, dict | str):
             raise NoText(f"{where} holds {row!r}, which is neither text nor an object.")
-        if isinstance(row, dict) and not fields:
-            fields = choose_fields(row, how, file.name, guess=len(ahead) != 1)
-        yield where, text_of(row, fields, where), tails
+        yield where, row, short.take()
+
+
+def _json_texts(file: File, how: ReadOptions) -> Texts:
+    records = _json_records(file, how)
+    ahead = []
+    for where, row, tails in itertools.islice(records, _FIRST_ROWS):
+        ahead.append((where, row, tails))
+        is_plain = isinstance(row, str) or named_text(row, how.text_field)
+        if len(ahead) > 1 and (is_plain or tails):  # there is no more to learn, or the rows are too long to hold
+            break
+    objects = [row for _, row, _ in ahead if isinstance(row, dict)]
+    may_guess = len(ahead) > 1 or file.suffix != ".json"
+    choice = None
+    for where, row, tails in itertools.chain(ahead, records):
+        if isinstance(row, str):
+            yield where, text_of(row, [], where), tails
+            continue
+        if choice is None:
+            choice = FieldChoice(objects or [row], how, file.name, may_guess)
+        choice.update(row, where)
+        yield where, text_of(row, choice.fields, where), tails
+
+
+def table_texts(file: File, kind: str, how: ReadOptions) -> Texts:
+    "The place and the text of each row, and the tails that were cut from it. `kind` is json, csv or parquet."
+    if kind == "parquet":
+        return ((where, text, {}) for where, text in _parquet_texts(file, how))
+    if kind == "csv":
+        return _csv_texts(file, how)
+    return _json_texts(file, how)

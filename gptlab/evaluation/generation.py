@@ -22,17 +22,28 @@ from .decoding import new_decoder
 from ..layers import LanguageModel
 
 # %% ../../nbs/evaluation/generation.ipynb #a0fd9cda
+_COLDEST = 1e-6  # a temperature below this counts as 0, since dividing by it could overflow
+
+
+def _check_sampling(temperature: float, top_k: int, top_p: float, min_p: float) -> None:
+    if not 0 <= temperature < np.inf:
+        raise InputError(f"--temperature must be a finite number of at least 0, not {temperature}.")
+    if top_k < 0:
+        raise InputError(f"--top-k must be at least 0, which keeps every token, not {top_k}.")
+    if not 0 < top_p <= 1:
+        raise InputError(f"--top-p must be above 0 and at most 1, not {top_p}.")
+    if not 0 <= min_p <= 1:
+        raise InputError(f"--min-p must be from 0 to 1, not {min_p}.")
+
+
 def sampling_probs(
     logits: Array, temperature: float = 1.0, top_k: int = 0, top_p: float = 1.0, min_p: float = 0.0
 ) -> Array:
     "The probability of drawing each token."
-    if not (0 <= temperature < np.inf and top_k >= 0 and 0 < top_p <= 1 and 0 <= min_p <= 1):
-        raise InputError(
-            "--temperature and --top-k must be at least 0, --top-p above 0 and at most 1, and --min-p from 0 to 1."
-        )
+    _check_sampling(temperature, top_k, top_p, min_p)
     if not np.isfinite(logits).all():
         raise InputError("this model's predictions are not finite numbers, so it cannot be sampled.")
-    if not temperature:
+    if temperature < _COLDEST:
         return (np.arange(len(logits)) == logits.argmax()).astype(np.float64)
     odds = np.exp((logits.astype(np.float64) - logits.max()) / temperature)
     if top_k or top_p < 1:
@@ -45,6 +56,7 @@ def sampling_probs(
 
 # %% ../../nbs/evaluation/generation.ipynb #595d0bd0
 DEFAULT_TEMPERATURE = 0.7
+_MAX_PENALTY = 1000
 
 
 def hold_repeats(logits: Array, window: Sequence[int], temperature: float) -> Array:
@@ -65,24 +77,36 @@ def hold_repeats(logits: Array, window: Sequence[int], temperature: float) -> Ar
 class Sampler:
     "How the next token is drawn."
 
-    temperature: float | None = None  # None is gptlab's default
+    temperature: float | None = None  # by default 0.7
     top_k: int = 0
     top_p: float = 1.0
     min_p: float = 0.0
     repetition_penalty: float = 1.0
+    hold_repeats: bool = True  # do not let a temperature below 1 make repeats likelier
+
+    def __post_init__(self) -> None:
+        _check_sampling(self.temperature or 0, self.top_k, self.top_p, self.min_p)
+        if not 1 / _MAX_PENALTY <= self.repetition_penalty <= _MAX_PENALTY:
+            raise InputError(
+                f"--repetition-penalty must be from {1 / _MAX_PENALTY} to {_MAX_PENALTY}. At 1 there is none."
+            )
 
     def probs(self, logits: Array, window: Sequence[int]) -> Array:
-        if not 0 < (penalty := self.repetition_penalty) < np.inf:
-            raise InputError("--repetition-penalty must be above 0. At 1 there is none.")
-        if penalty != 1:
+        "The probability of drawing each token after the tokens in `window`."
+        logits = np.asarray(logits, np.float64)
+        temperature = DEFAULT_TEMPERATURE if self.temperature is None else self.temperature
+        if self.repetition_penalty != 1:
             is_seen = np.isin(np.arange(len(logits)), window)
-            logits = np.where(is_seen, np.where(logits > 0, logits / penalty, logits * penalty), logits)
-        if (temperature := self.temperature) is None:
-            logits = hold_repeats(logits, window, temperature := DEFAULT_TEMPERATURE)
+            lowered = np.where(logits > 0, logits / self.repetition_penalty, logits * self.repetition_penalty)
+            logits = np.where(is_seen, lowered, logits)
+        if self.hold_repeats and _COLDEST <= temperature < 1:
+            logits = hold_repeats(logits, window, temperature)
         return sampling_probs(logits, temperature, self.top_k, self.top_p, self.min_p)
 
     def draw(self, logits: Array, window: Sequence[int], rng: np.random.Generator) -> int:
-        return min(int(self.probs(logits, window).cumsum().searchsorted(rng.random(), "right")), len(logits) - 1)
+        "The next token."
+        cumulative = self.probs(logits, window).cumsum()
+        return min(int(cumulative.searchsorted(rng.random(), "right")), len(logits) - 1)
 
 # %% ../../nbs/evaluation/generation.ipynb #fa9d118f
 def generate(

@@ -17,7 +17,7 @@ from ..core.downloads import hub_file, hub_folder
 from ..core.files import InputError, reading, to_json, write_bytes, write_json
 from ..core.logging import note
 from ..core.outputs import files_of
-from .hf_tokenizers import read_tokenizer, special_tokens, tokenizer_files
+from .hf_tokenizers import read_tokenizer, sampling_defaults, special_tokens, tokenizer_files
 from ..layers import LanguageModel, roles
 from ..quant.artifact import SavedModel
 from ..tensors import Tensors, load_tensors
@@ -100,6 +100,7 @@ def load_hf(name: str) -> SavedModel:
         )
         tensors, tokenizer = _read_weights(folder, name), read_tokenizer(folder)
         published = {"context": settings.get("context", 0), **special_tokens(folder, json.loads(config.read_bytes()))}
+        published["sampling"] = sampling_defaults(folder)
     tensors = architecture(settings["arch"]).from_hf_tensors(tensors)
     tensors = {key: np.ascontiguousarray(w, np.float32) for key, w in tensors.items()}
     if (model := build_model(settings)).config.tie_embeddings and "lm_head.weight" in tensors:
@@ -120,9 +121,12 @@ def declared_context(saved: SavedModel) -> int:
 
 def context_for(saved: SavedModel, asked: int | None = None) -> int:
     "The context that was asked for, if the model can read it; or else its own."
-    if asked is not None and not 0 < asked <= (longest := saved.model.longest_context() or 1 << 24):
+    if asked is None:
+        return declared_context(saved)
+    longest = saved.model.longest_context() or 1 << 24
+    if not 0 < asked <= longest:
         raise InputError(f"--context must be from 1 to {longest:,} for this model.")
-    return asked or declared_context(saved)
+    return asked
 
 
 def save_hf(saved: SavedModel, folder: Path) -> None:

@@ -82,6 +82,13 @@ def special_tokens(folder: Path, model_config: dict[str, Any]) -> dict[str, Any]
     return found | {"tokens": _named(config), "template": _template(folder, config)}
 
 
+def sampling_defaults(folder: Path) -> dict[str, float]:
+    "The parts of the sampler that the model's makers have set, and which `transformers` uses unless told otherwise."
+    config = _optional(folder / "generation_config.json")
+    names = ("top_k", "top_p", "min_p", "repetition_penalty")
+    return {name: config[name] for name in names if config.get(name) is not None}
+
+
 def read_tokenizer(folder: Path) -> Tokenizer | None:
     "The tokenizer in a model's folder."
     config = _optional(folder / "tokenizer_config.json")
