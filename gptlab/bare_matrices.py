@@ -86,6 +86,10 @@ def _layout_in_product(view: _View, contracted: tuple[int, ...]) -> Layout | Non
     return Layout(output_axis=max(kept or merged), input_axis=max(summed or merged))
 
 # %% ../nbs/bare_matrices.ipynb #5ca08b40
+def _shape(variable: Any) -> tuple[int, ...]:
+    return variable.aval.shape
+
+
 def _layouts_in(jaxpr: Any, views: dict[Any, _View]) -> Iterator[tuple[str, Layout]]:
     "Each product that a weight takes part in. `views` begins with the inputs, and gains whatever is made of them."
     for operation in jaxpr.eqns:
@@ -102,15 +106,15 @@ def _layouts_in(jaxpr: Any, views: dict[Any, _View]) -> Iterator[tuple[str, Layo
         elif inner and len(inner[0].invars) == len(operation.invars):  # a call of a function, or a scan
             called = inner[0]
             for i, x in known:
-                views[called.invars[i]] = _by_last_axes(views[x], x.aval.shape, called.invars[i].aval.shape)
+                views[called.invars[i]] = _by_last_axes(views[x], _shape(x), _shape(called.invars[i]))
             yield from _layouts_in(called, views)
             for result, x in zip(operation.outvars, called.outvars):
                 if isinstance(x, Var) and x in views:
-                    views[result] = _by_last_axes(views[x], x.aval.shape, result.aval.shape)
+                    views[result] = _by_last_axes(views[x], _shape(x), _shape(result))
         else:
             _, x = known[0]
             for result in operation.outvars:
-                view = _after(operation, views[x], x.aval.shape, result.aval.shape)
+                view = _after(operation, views[x], _shape(x), _shape(result))
                 if view:
                     views[result] = view
 

@@ -32,7 +32,8 @@ from ..core.devices import host_memory
 from ..core.files import InputError, PathLike, StorageError, cache_dir, check_version, reading, write_bytes
 from ..core.plugins import needing
 from ..core.reports import html_table
-from ..data.contamination import Fingerprint, shareable
+from ..data.contamination import shareable
+from ..data.fingerprints import Fingerprint
 from ..data.sources import zstd
 from ..data.tokenizer_files import load_tokenizer
 from ..data.tokenizers import Tokenizer
