@@ -50,9 +50,13 @@ class Pulse(_Component):
     script = """function render({ model, el }) {
         el.className = "gptlab-problem";
         let asked = 0;
-        if (model.get("is_new")) setTimeout(() => el.closest(".gptlab")?.scrollIntoView({ block: "nearest" }), 300);
+        let reveals = model.get("is_new") ? 3 : 0;  // several, since the page moves as the other parts are drawn
+        for (const input of ["wheel", "pointerdown", "keydown"]) {
+            addEventListener(input, () => { reveals = 0; }, { once: true, capture: true });
+        }
         model.on("msg:custom", () => { asked = 0; });
         const timer = setInterval(() => {
+            if (reveals-- > 0) el.closest(".gptlab")?.scrollIntoView({ block: "start" });
             const isLost = asked > 6;
             el.closest(".gptlab")?.classList.toggle("gptlab-lost", isLost);
             el.textContent = isLost ? "The kernel is busy or gone, so this page is out of date. "
@@ -90,10 +94,11 @@ class Pulse(_Component):
         .gptlab-runs .gptlab-member td:nth-child(2) { padding-left: 1.5em; }
         @container (max-width: 640px) {  /* a run's text, and what differs, go under its name */
             .gptlab-runs :is(table, tbody) { display: block; }
-            .gptlab-runs tr { display: grid; grid-template-columns: 2.6em minmax(0, 1fr) 6.5em 5.5em; }
+            .gptlab-runs tr { display: grid; grid-template-columns: 3.2em minmax(0, 1fr) 6.5em 5.5em; }
             .gptlab-runs :is(td, th) { padding: 0.15em 0.3em; white-space: normal !important; }
             .gptlab-runs td:is(:nth-child(3), :nth-child(4)) { order: 1; grid-column: 2 / -1; font-size: 12px; }
             .gptlab-runs th:is(:nth-child(3), :nth-child(4)), .gptlab-runs td:empty { display: none; }
+            .gptlab-runs .gptlab-member td:is(:nth-child(3), :nth-child(4)) { padding-left: 1.6em; }
         }
     """
 
