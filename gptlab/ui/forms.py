@@ -78,7 +78,7 @@ def _hint(name: str) -> str:
     if name.startswith("--"):
         return f"{name} is an option of the gptlab command, in a terminal."
     if name in setting_names():
-        return f"{name}=VALUE goes in Others, under More."
+        return "A setting that has no box goes in Others, under More, as name=value."
     return ""
 
 
@@ -111,8 +111,9 @@ def complaint(error: BaseException, is_about_form: bool = True) -> str:
 
 
 def small_print(lines: Iterable[str], is_about_form: bool = True) -> str:
-    "Notes and warnings as HTML."
-    return "".join(f"<div><small>{escape(with_hints(line, is_about_form))}</small></div>" for line in lines)
+    "Notes and warnings as HTML. Only one that names a flag gets hints, since many just list settings."
+    texts = [with_hints(line, is_about_form) if _FLAG.search(line) else line for line in lines]
+    return "".join(f"<div><small>{escape(text)}</small></div>" for text in texts)
 
 # %% ../../nbs/ui/forms.ipynb #a4f63aed
 _TYPED_SETTING = re.compile(r"""[^\s=]+=(?:'[^']*'|"[^"]*")(?!\S)|\S+""")

@@ -13,7 +13,6 @@ import itertools
 import math
 import shutil
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +36,6 @@ from ..interop.golf import script_settings
 from ..interop.hf import check_has_hf
 from ..layers import Flow
 from ..nn.losses import training_loss
-from ..nn.ngrams import with_ngrams
 from ..quant.artifact import SavedModel
 from ..run.load import load, tokenizer_of
 from ..tensors import state_dict, with_tensors
@@ -87,10 +85,8 @@ def _adapted(saved: SavedModel) -> str:
 def _quantized(saved: SavedModel, folder: Path, bits: int, ngrams: bool) -> str:
     drops_counts = saved.model.ngrams and not ngrams
     out = folder / (f"model-{bits}bit-no-ngrams.gptlab" if drops_counts else f"model-{bits}bit.gptlab")
-    if drops_counts:
-        saved = replace(saved, model=with_ngrams(saved.model, None))
-    report = quantize(saved, out, bits=bits, plot=folder / "sizes.png")
-    contents = f"<p>{escape(HOLDS_PHRASES)}</p>" if saved.model.ngrams and ngrams else ""
+    report = quantize(saved, out, bits=bits, ngrams=ngrams, plot=folder / "sizes.png")
+    contents = f"<p>{escape(HOLDS_PHRASES)}</p>" if report["ngrams"] else ""
     return _download(out) + contents + report._repr_html_() + small_print(report["warnings"], is_about_form=False)
 
 
