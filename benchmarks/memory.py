@@ -6,11 +6,13 @@ _BRIEF = ["--steps", 2, "--backend", "jax", "--set", "eval.max_tokens=512", "--s
 
 
 def memory() -> Figures:
-    """Bytes: what `gptlab info` says of a run's settings, and the peak of that run's resident set."""
+    """Bytes: what `gptlab info` says of a run's settings, and the peak of a first run's resident set."""
     found = {}
     for preset, batch in [("golf-tiny", 16), ("chargpt", 8), ("golf", 2)]:
         flags = ["--preset", preset, "--set", f"train.batch_size={batch}", "--set", "artifact.max_bytes=0"]
-        run = gptlab("train", "--data", text("python-docs"), *flags, *_BRIEF, "--set", "train.evaluations=1")
+        flags += [*_BRIEF, "--set", "train.evaluations=1"]
+        empty_cache = {"JAX_COMPILATION_CACHE_DIR": f"compiled-{preset}"}
+        run = gptlab("train", "--data", text("python-docs"), *flags, **empty_cache)
         estimate = gptlab("info", "--config", f"{run['run_dir']}/config.json")["memory_bytes"]
         found[f"{preset}, batch {batch}"] = {"estimate": estimate, "peak": run["peak_memory_bytes"]}
     return found
