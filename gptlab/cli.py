@@ -418,9 +418,11 @@ _command(
 )
 
 # %% ../nbs/cli.ipynb #1c866370
-def _quantize(extra_file: Sequence[str] = (), tensor_bits: Sequence[str] = (), **given: Any) -> Any:
+def _quantize(
+    extra_file: Sequence[str] = (), tensor_bits: Sequence[str] = (), no_ngrams: bool = False, **given: Any
+) -> Any:
     bits = dict(item.partition("=")[::2] for item in tensor_bits)
-    return gptlab.quantize(extra_files=extra_file, tensor_bits=bits, **given)
+    return gptlab.quantize(extra_files=extra_file, tensor_bits=bits, ngrams=not no_ngrams, **given)
 
 
 _command(
@@ -435,6 +437,7 @@ _command(
     _flag("--group-size N", "Weights that share a scale; by default a row.", int),
     _flag("--gptq WHEN", "on, off, or auto (the default): on below 8 bits."),
     _flag("--tensor-bits NAME=B", "Fixed bits, such as embedding=8. Repeatable.", list[str]),
+    _flag("--no-ngrams", "Leave out the n-gram counts, which hold phrases of the training text.", bool),
     _DATA,
     _OWN_TOKENIZER,
     _flag("--plot FILE.png", "Save a plot of score against bytes."),
