@@ -110,7 +110,7 @@ def _parsed(value: Any) -> Any:
 
 
 def _check_shown(chat: Chat, turns: Turns, tools: Any, kwargs: TemplateKwargs | None) -> None:
-    "Refuse a conversation whose tools, or calls of them, the template would drop."
+    "Refuse a conversation whose tools, calls of them, or turns the template would drop."
     text = chat.render(turns, tools=tools, kwargs=kwargs)
     if tools and chat.render(turns, kwargs=kwargs) == text:
         raise _cannot_show("tools")
@@ -118,6 +118,10 @@ def _check_shown(chat: Chat, turns: Turns, tools: Any, kwargs: TemplateKwargs | 
         bare = [{key: value for key, value in turn.items() if key != "tool_calls"} for turn in turns]
         if chat.render(bare, tools=tools, kwargs=kwargs) == text:
             raise _cannot_show("tool_calls")
+    for role in sorted({turn["role"] for turn in turns} - {"user", "assistant"}):
+        changed = [{**turn, "content": f"{turn['content']}?"} if turn["role"] == role else turn for turn in turns]
+        if chat.render(changed, tools=tools, kwargs=kwargs) == text:
+            raise InputError(f"the model's chat template drops turns with the role `{role}`. Give them another role.")
 
 
 def _cannot_show(key: str) -> InputError:
