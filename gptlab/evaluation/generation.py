@@ -18,7 +18,7 @@ from .. import ops
 from ..backend import Array, Backend
 from ..core.files import InputError
 from ..data.tokenizers import Tokenizer
-from .decoding import new_decoder
+from .decoding import new_decoder, opening_for
 from ..layers import LanguageModel
 
 # %% ../../nbs/evaluation/generation.ipynb #a0fd9cda
@@ -148,7 +148,7 @@ def write_text(
     model: LanguageModel, tokenizer: Tokenizer, backend: Backend, prompt: str, count: int, **options: Any
 ) -> Iterator[str]:
     "The text that continues `prompt`, in pieces. `options` are those of `generate`."
-    ids = [tokenizer.start, *tokenizer.encode(prompt).tolist()]
+    ids = [tokenizer.start, *tokenizer.encode(prompt or opening_for(model, tokenizer, backend)).tolist()]
     return spelt(tokenizer, ids[-1], generate(model, backend, ids, count, vocab_size=tokenizer.vocab_size, **options))
 
 # %% ../../nbs/evaluation/generation.ipynb #493b4f46

@@ -10,7 +10,6 @@ import base64
 import functools
 import html
 import itertools
-import math
 import shutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -30,14 +29,13 @@ from ..core.files import InputError, write_bytes
 from ..core.plots import LABELS, plot_layers
 from ..core.reports import Report, escape
 from ..evaluation.baselines import in_words
-from ..evaluation.decoding import opening_for
 from ..evaluation.generation import DEFAULT_TEMPERATURE
 from ..interop.golf import script_settings
 from ..interop.hf import check_has_hf
 from ..layers import Flow
 from ..nn.losses import training_loss
 from ..quant.artifact import SavedModel
-from ..run.load import load, tokenizer_of
+from ..run.load import load
 from ..tensors import state_dict, with_tensors
 from ..training.diagnostics import diagnose
 from .chat import ChatTab
@@ -199,7 +197,6 @@ class InspectorTabs(w.Tab):
 
     def _sample(self, saved: SavedModel, folder: Path) -> str:
         prompt = self.prompt.value
-        opening = prompt or opening_for(saved.model, tokenizer_of(saved), get_backend())
         about = self._about
         stops = self.session.stops
         pieces = []
@@ -208,11 +205,11 @@ class InspectorTabs(w.Tab):
             if about != self._about or stops != self.session.stops:
                 raise Stopped
             pieces.append(piece)
-            self.answers["Sample"].value = _sample_html(prompt, "".join(pieces)[len(opening) :])
+            self.answers["Sample"].value = _sample_html(prompt, "".join(pieces)[len(prompt) :])
 
-        temperature = None if math.isclose(self.temperature.value, DEFAULT_TEMPERATURE) else self.temperature.value
-        text = sample(saved, opening, tokens=150, temperature=temperature, seed=next(self.presses), stream=show)
-        return _sample_html(prompt, text[len(opening) :])
+        temperature = self.temperature.value
+        text = sample(saved, prompt, tokens=150, temperature=temperature, seed=next(self.presses), stream=show)
+        return _sample_html(prompt, text[len(prompt) :])
 
     def show(self, run: RunView | None) -> None:
         "Turn to `run`. Answers about another run, or about an earlier stretch of this one, are cleared."
