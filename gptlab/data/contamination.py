@@ -22,7 +22,7 @@ from .catalogue import catalogue
 from .decontamination import SHORTEST_COPY, copies_among, matches_in
 from gptlab.data.fingerprints import (
     DOCUMENT,
-    PASSAGE_LETTERS,
+    PASSAGE,
     UNKNOWN,
     Fingerprint,
     Fingerprinter,
@@ -37,9 +37,11 @@ from .tokenizers import Tokenizer
 # %% ../../nbs/data/contamination.ipynb #924634e6
 def _widened(matches: np.ndarray, marks: np.ndarray, size: int) -> np.ndarray:
     "`matches`, each reaching halfway across the gaps to its neighbours among `marks`, in a text of `size` letters."
-    marks = marks[np.argsort(marks["start"], kind="stable")]
-    starts = np.ascontiguousarray(marks["start"])
-    stops = np.minimum(marks["stop"], starts + PASSAGE_LETTERS)  # a long document leaves room for what is in it
+    is_short_document = (marks["kind"] == DOCUMENT) & (marks["stop"] - marks["start"] < SHORTEST_COPY)
+    neighbours = marks[(marks["kind"] == PASSAGE) | is_short_document]  # the passages speak for anything longer
+    neighbours = neighbours[np.argsort(neighbours["start"], kind="stable")]
+    starts = np.ascontiguousarray(neighbours["start"])
+    stops = neighbours["stop"]
     halfway = np.concatenate([[0], (stops[:-1] + starts[1:]) // 2, [size]])
     wide = matches.copy()
     wide["start"] = np.minimum(matches["start"], halfway[starts.searchsorted(matches["start"], "left")])
