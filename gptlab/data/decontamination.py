@@ -15,7 +15,8 @@ import numpy as np
 
 from gptlab.data.fingerprints import (
     DOCUMENT,
-    LINE,
+    LINE_HEAD,
+    LINE_TAIL,
     MARK,
     PASSAGE,
     PASSAGE_LETTERS,
@@ -25,6 +26,7 @@ from gptlab.data.fingerprints import (
     Piece,
     count_letters,
     marks_in,
+    positions_of,
 )
 
 # %% ../../nbs/data/decontamination.ipynb #f25019b1
@@ -45,7 +47,7 @@ def matches_in(blocks: Iterable[np.ndarray], other: Fingerprint) -> Iterator[np.
         matches = np.zeros(len(twins), MATCH)
         matches[["hash", "start", "stop", "kind"]] = marks[is_found]
         matches["stretch"] = misses + np.cumsum(is_miss)[is_found]
-        matches["offset"] = matches["start"] - twins["position"]
+        matches["offset"] = positions_of(matches) - twins["position"]
         matches["row"] = rows[is_found]
         matches["count"] = twins["count"]
         misses += int(is_miss.sum())
@@ -82,7 +84,7 @@ def copies_among(matches: np.ndarray) -> list[Span]:
     "The spans that are copies, in order and apart. The `count` of each match must be that of the training text."
     rare = matches[_are_rare(matches, matches["stop"] - matches["start"])]
     documents = rare[rare["kind"] == DOCUMENT][["start", "stop"]].tolist()
-    line_ends = Counter(rare[rare["kind"] == LINE][["start", "stop", "offset"]].tolist())
+    line_ends = Counter(rare[np.isin(rare["kind"], [LINE_HEAD, LINE_TAIL])][["start", "stop", "offset"]].tolist())
     lines = [(start, stop) for (start, stop, _), count in line_ends.items() if count == 2]
 
     passages = matches[matches["kind"] == PASSAGE]

@@ -32,13 +32,18 @@ def count_letters(text: str) -> int:
     return sum(map(len, folded_lines(text)))
 
 # %% ../../nbs/data/fingerprints.ipynb #798cc9a6
-DOCUMENT, LINE, PASSAGE = range(3)
+DOCUMENT, LINE_HEAD, LINE_TAIL, PASSAGE = range(4)
 MARK = np.dtype([("hash", "<u8"), ("start", "<i8"), ("stop", "<i8"), ("kind", "u1")])
 PASSAGE_LETTERS = 64
 PASSAGE_SPACING = 16  # letters from one chosen passage to the next, on average
 _CHOSEN_BELOW = 2**64 // PASSAGE_SPACING
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio, as in Fibonacci hashing
 _POWERS = np.cumprod(np.full(PASSAGE_LETTERS // 8, _MULTIPLIER))
+
+
+def positions_of(marks: np.ndarray) -> np.ndarray:
+    "Where each mark is. Both marks of a line span all of it, and that of its tail is at its end."
+    return np.where(marks["kind"] == LINE_TAIL, marks["stop"], marks["start"])
 
 
 def _passage_marks(letters: bytes, position: int) -> np.ndarray:
@@ -86,8 +91,8 @@ class Scanner:
         lines = self.fold(text)
         for line in lines:
             if len(line) >= PASSAGE_LETTERS:
-                for end in (b"\n" + line[:_LINE_END], line[-_LINE_END:] + b"\n"):
-                    self._mark(hashlib.sha256(end).digest(), self.size, self.size + len(line), LINE)
+                for kind, end in [(LINE_HEAD, b"\n" + line[:_LINE_END]), (LINE_TAIL, line[-_LINE_END:] + b"\n")]:
+                    self._mark(hashlib.sha256(end).digest(), self.size, self.size + len(line), kind)
             self.size += len(line)
         letters = b"".join(lines)
         self._document.update(letters)
@@ -198,7 +203,7 @@ class Fingerprinter:
         marks = self._done.samples(marks)
         entries = np.ones(len(marks), ENTRY)
         entries["hash"] = marks["hash"]
-        entries["position"] = marks["start"]
+        entries["position"] = positions_of(marks)
         self._unmerged.append(entries)
 
     def _merge(self) -> None:
