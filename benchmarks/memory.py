@@ -2,7 +2,7 @@
 
 from common import Figures, gptlab, text
 
-_BRIEF = ["--steps", 2, "--backend", "jax", "--set", "eval.max_tokens=512", "--set", "log.sample_tokens=0"]
+_BRIEF = ["--steps", "2", "--backend", "jax", "--set", "eval.max_tokens=512", "--set", "log.sample_tokens=0"]
 
 
 def memory() -> Figures:
