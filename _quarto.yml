@@ -154,6 +154,7 @@ website:
               - evaluation/decoding.ipynb
               - evaluation/likelihood.ipynb
               - evaluation/dynamic.ipynb
+          - saved_model.ipynb
           - section: quant
             contents:
               - quant/budget.ipynb
@@ -172,6 +173,7 @@ website:
               - run/spec.ipynb
               - run/memory.ipynb
               - run/folder.ipynb
+              - run/origin.ipynb
               - run/load.ipynb
               - run/provenance.ipynb
               - run/setup.ipynb
@@ -229,6 +231,7 @@ website:
               - core/outputs.ipynb
               - core/logging.ipynb
               - core/settings.ipynb
+              - core/migration.ipynb
               - core/downloads.ipynb
               - core/plugins.ipynb
               - core/devices.ipynb

@@ -59,7 +59,8 @@ def model_config(settings: Mapping[str, Any]) -> ModelConfig:
 
 def build_model(settings: Mapping[str, Any], seed: int | None = None) -> LanguageModel:
     "A model with NumPy weights. Without a seed they are abstract, and take no memory."
-    kind, config = architecture(settings.get("arch", "golf")), model_config(settings)
+    kind = architecture(settings.get("arch", "golf"))
+    config = model_config(settings)
     kind = ensemble_of(kind) if config.ensemble_size > 1 else kind
     make: Any = functools.partial(kind, config)
     return make(Init(None)) if seed is None else init_by_name(make, seed)
@@ -77,7 +78,8 @@ def model_settings(model: LanguageModel) -> dict[str, Any]:
 # %% ../nbs/architectures.ipynb #fab4e593
 def flops_per_token(model: LanguageModel) -> int:
     "Floating-point operations to train on one token."
-    config, kinds = model.config, roles(model)
+    config = model.config
+    kinds = roles(model)
     sizes = {name: math.prod(x.shape) for name, x in state_dict(model).items() if kinds[name] == "matrix"}
     weights = sum(size * model.uses(name) for name, size in sizes.items())
     return round(6 * (weights + len(networks(model)) * config.vocab_size * config.dim) + 12 * model.attention_size())
@@ -85,7 +87,8 @@ def flops_per_token(model: LanguageModel) -> int:
 
 def activations_per_token(model: LanguageModel, fused_attention: bool) -> int:
     "Roughly how many numbers the backward pass keeps for each token, the logits aside."
-    config, kinds = model.config, roles(model)
+    config = model.config
+    kinds = roles(model)
     matrices = {name: x for name, x in state_dict(model).items() if kinds[name] == "matrix"}
     around_matrices = sum(
         1.5 * math.prod(x.shape[:-2]) * sum(x.shape[-2:]) * model.uses(name) for name, x in matrices.items()

@@ -18,7 +18,8 @@ from .kernels.dispatch import fusable
 def plain_attention(q: Array, k: Array, v: Array, mask: Array, drop: Callable[..., Array] | None = None) -> Array:
     "Attention by its formula. `mask` is `(batch or 1, queries, keys)`, true where a query may look."
     xp = namespace(q)
-    (batch, time, heads, width), (keys, kv_heads) = q.shape, k.shape[1:3]
+    batch, time, heads, width = q.shape
+    keys, kv_heads = k.shape[1:3]
     q = q.swapaxes(1, 2).reshape(batch, kv_heads, -1, width)  # heads that share keys are stacked along time
     scores = (as_float32(q) @ as_float32(k).transpose(0, 2, 3, 1)).reshape(batch, heads, time, keys)
     scores = xp.where(mask[:, None], scores * width**-0.5, -1e30)
@@ -32,14 +33,17 @@ def plain_attention(q: Array, k: Array, v: Array, mask: Array, drop: Callable[..
 # %% ../nbs/04_attention.ipynb #26a4e709
 @fusable
 def rotate(x: Array, cos: Array, sin: Array) -> Array:
-    a, b = x[..., : x.shape[-1] // 2], x[..., x.shape[-1] // 2 :]
+    a = x[..., : x.shape[-1] // 2]
+    b = x[..., x.shape[-1] // 2 :]
     return namespace(x).concatenate([a * cos - b * sin, a * sin + b * cos], axis=-1)
 
 
 @fusable
 def rope(x: Array, start: Any = 0, base: float = 10000.0) -> Array:
     "Rotate `(batch, time, heads, head_dim)` by position. The first position is `start`."
-    xp, time, half = namespace(x), x.shape[1], x.shape[-1] // 2
+    xp = namespace(x)
+    time = x.shape[1]
+    half = x.shape[-1] // 2
     tables = np if isinstance(start, int) else xp  # known positions make constants, with nothing to compile
     speeds = (base ** (-np.arange(half) / half)).astype(np.float32)
     angles = (tables.arange(time) + start).astype(tables.float32)[:, None, None] * tables.asarray(speeds)

@@ -392,7 +392,8 @@ def join_hosts(coordinator: str, hosts: int = 0, host_id: int = 0) -> None:
     if ":" not in coordinator or not 0 <= host_id < hosts:
         raise InputError("give --coordinator HOST:PORT with --hosts N and a --host-id from 0 to N-1.")
     # Left to itself, the coordinator listens on every interface: initialize, in jax/_src/distributed.py.
-    bind, name = os.environ.get("JAX_COORDINATOR_BIND_ADDRESS") or coordinator, coordinator.rpartition(":")[0]
+    bind = os.environ.get("JAX_COORDINATOR_BIND_ADDRESS") or coordinator
+    name = coordinator.rpartition(":")[0]
     with suppress(OSError):
         if host_id == 0 and bind == coordinator and not name.startswith(("localhost", "127.")):
             if (address := socket.gethostbyname(name)).startswith("127."):

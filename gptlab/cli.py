@@ -214,7 +214,8 @@ _command(
 def _show_manifest(manifest: dict[str, Any]) -> str:
     from gptlab.core.reports import text_table
 
-    about, columns = manifest["tokenizer"], ("documents", "tokens", "bytes", "source_bytes")
+    about = manifest["tokenizer"]
+    columns = ("documents", "tokens", "bytes", "source_bytes")
     rows = [(split, *(entry[key] for key in columns)) for split, entry in manifest["splits"].items()]
     exact = "lossless" if about["lossless"] else "lossy: its tokens do not spell the source exactly"
     table = text_table([("split", *columns), *rows])

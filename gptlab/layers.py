@@ -90,7 +90,11 @@ class Flow:
         position: Any = 0,  # How many tokens came before this call
         span: int = 0,  # How many keys to remember, where attention has no window
     ) -> None:
-        self.seed, self.remat, self.memory, self.position, self.span = seed, remat, memory, position, span
+        self.seed = seed
+        self.remat = remat
+        self.memory = memory
+        self.position = position
+        self.span = span
         self.kept: list[Array] = []
         self.within: Array | None = None  # document numbers, for every attention that names none
         self._draws = 0
@@ -130,10 +134,12 @@ class Flow:
         if self.memory is None:
             drop: Any = ops.Dropout(dropout, self._next_seed()) if dropout and self.seed is not None else None
             return attention(q, k, v, window, documents, drop).reshape(*q.shape[:2], -1)
-        xp, past = namespace(q), (window or self.span) - 1
+        xp = namespace(q)
+        past = (window or self.span) - 1
         is_written = xp.arange(-past, q.shape[1])[None] + self.position >= 0  # the cache begins empty
         documents = xp.where(is_written, 0 if documents is None else self.history(documents, past), -1)
-        k, v = self.history(k, past), self.history(v, past)
+        k = self.history(k, past)
+        v = self.history(v, past)
         return cached_attention(q, k, v, past + 1, documents).reshape(*q.shape[:2], -1)
 
     def dropout(self, x: Array, rate: float) -> Array:

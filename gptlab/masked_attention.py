@@ -17,7 +17,8 @@ from .kernels.dispatch import causal_in_blocks, fusable, fused_attention
 # %% ../nbs/masked_attention.ipynb #808919c6
 def _attend(q: Array, k: Array, v: Array, mask: Array | None, drop: Callable[..., Array] | None) -> Array:
     "One attention, by a fused kernel if there is one. No mask means the causal one."
-    q, k = q.astype(v.dtype), k.astype(v.dtype)
+    q = q.astype(v.dtype)
+    k = k.astype(v.dtype)
     if drop is None and (mixed := fused_attention(q, k, v, mask)) is not None:
         return mixed
     if mask is None and drop is None and isinstance(q, jax.Array):
@@ -30,7 +31,8 @@ def _attend(q: Array, k: Array, v: Array, mask: Array | None, drop: Callable[...
 # %% ../nbs/masked_attention.ipynb #76d8606c
 def _blocks(x: Array, size: int, with_previous: bool = False) -> Array:
     "`(batch, time, ...)` as `(batch * blocks, size, ...)`, optionally with the block before in front."
-    xp, rest = namespace(x), x.shape[2:]
+    xp = namespace(x)
+    rest = x.shape[2:]
     x = xp.pad(x, [(0, 0), (size if with_previous else 0, -x.shape[1] % size)] + [(0, 0)] * len(rest))
     x = x.reshape(x.shape[0], -1, size, *rest)
     if with_previous:
@@ -39,7 +41,8 @@ def _blocks(x: Array, size: int, with_previous: bool = False) -> Array:
 
 # %% ../nbs/masked_attention.ipynb #390a2637
 def _mask(q: Array, k: Array, window: int, documents: Array | None) -> Array:
-    xp, first = namespace(q), k.shape[1] - q.shape[1]
+    xp = namespace(q)
+    first = k.shape[1] - q.shape[1]
     distance = xp.arange(first, k.shape[1])[None, :, None] - xp.arange(k.shape[1])
     mask = (distance >= 0) & (distance < window)
     return mask if documents is None else mask & (documents[:, first:, None] == documents[:, None, :])
@@ -61,7 +64,8 @@ def attention(
     drop: Callable[..., Array] | None = None,  # Dropout for the attention weights
 ) -> Array:
     "Causal self-attention."
-    xp, (batch, time) = namespace(q), q.shape[:2]
+    xp = namespace(q)
+    batch, time = q.shape[:2]
     if not 0 < window < time:
         return _attend(q, k, v, None if documents is None else _mask(q, k, time, documents), drop)
     if drop is not None:  # which goes by a weight's place in the whole matrix

@@ -138,10 +138,13 @@ class GolfBlock(Module):
     mlp_norm: Any = _Norm()
 
     def __init__(self, config: GolfConfig, init: Init, parts: Parts = USUAL_PARTS) -> None:
-        self.attn, self.mlp = (parts.Attention or GolfAttention)(config, init), (parts.MLP or GolfMLP)(config, init)
+        self.attn = (parts.Attention or GolfAttention)(config, init)
+        self.mlp = (parts.MLP or GolfMLP)(config, init)
         self.attn_norm, self.mlp_norm = ((parts.Norm or _Norm)(config, init) for _ in range(2))
-        self.attn_scale, self.mlp_scale = init.full((config.dim,), 1), init.full((config.dim,), 1)
-        self.resid_mix, self.dropout = init.full((2, config.dim), [[1], [0]]), config.dropout
+        self.attn_scale = init.full((config.dim,), 1)
+        self.mlp_scale = init.full((config.dim,), 1)
+        self.resid_mix = init.full((2, config.dim), [[1], [0]])
+        self.dropout = config.dropout
 
     def __call__(self, x: Array, x0: Array, flow: Flow) -> Array:
         x = self.resid_mix[0] * x + self.resid_mix[1] * x0
@@ -181,10 +184,13 @@ class Golf(LanguageModel):
     norm: Any = _Norm()
 
     def __init__(self, config: GolfConfig, init: Init) -> None:
-        self.config, shape, skips = config, (config.vocab_size, config.dim), config.num_layers // 2
+        self.config = config
+        shape = (config.vocab_size, config.dim)
+        skips = config.num_layers // 2
         self.tok_emb = Embedding(init.normal(shape, config.embed_std if config.tie_embeddings else 1))
         self.bigram = Bigram(config, init) if config.bigram_rows else None
-        parts, count = Parts.of(self), config.num_physical_layers or config.num_layers
+        parts = Parts.of(self)
+        count = config.num_physical_layers or config.num_layers
         self.blocks = [(parts.Block or GolfBlock)(config, init, parts) for _ in range(count)]
         self.norm = (parts.Norm or _Norm)(config, init)
         self.skip_weights = init.full((skips, config.dim), 1) if skips else None

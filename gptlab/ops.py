@@ -78,7 +78,8 @@ def gather(x: Array, index: Array) -> Array:
 
 def scatter_add(x: Array, index: Array, values: Array) -> Array:
     "`(batch, time, size)`, with each position's `values` added at its `index` on the last axis."
-    xp, starts = namespace(x), namespace(x).arange(0, x.size, x.shape[-1])[:, None]
+    xp = namespace(x)
+    starts = namespace(x).arange(0, x.size, x.shape[-1])[:, None]
     places = (stop_gradient(index).reshape(len(starts), -1) + starts).reshape(-1)
     if xp is np:
         return x + np.bincount(places, values.ravel(), x.size).reshape(x.shape).astype(x.dtype)
@@ -95,12 +96,14 @@ def argmax(x: Array) -> Array:
 # %% ../nbs/ops.ipynb #6b088012
 def linear_scan(a: Array, b: Array) -> Array:
     "All of `s[t] = a[t] * s[t-1] + b[t]` along axis 1 of `(batch, time, dim)`, starting from zero."
-    xp, (batch, time, dim) = namespace(a), a.shape
+    xp = namespace(a)
+    batch, time, dim = a.shape
     if time == 1:
         return b
     if time % 2:
         a, b = (xp.pad(x, [(0, 0), (0, 1), (0, 0)]) for x in (a, b))
-    a, b = a.reshape(batch, -1, 2, dim), b.reshape(batch, -1, 2, dim)
+    a = a.reshape(batch, -1, 2, dim)
+    b = b.reshape(batch, -1, 2, dim)
     odd = linear_scan(a[:, :, 1] * a[:, :, 0], a[:, :, 1] * b[:, :, 0] + b[:, :, 1])
     even = a[:, :, 0] * xp.pad(odd, [(0, 0), (1, 0), (0, 0)])[:, :-1] + b[:, :, 0]
     return xp.stack([even, odd], axis=2).reshape(batch, -1, dim)[:, :time]
@@ -160,7 +163,8 @@ def in_chunks(f: Callable[..., Tree], chunks: int, shared: Tree, *arrays: Array)
         return f(jax.tree.map(lambda x, like: x.astype(like.dtype) if _is_half(like) else x, wide, shared), *pieces)
 
     # The chunks' gradients are added up in the type in which `shared` goes in, so that is float32.
-    xp, wide = namespace(arrays[0]), jax.tree.map(lambda x: as_float32(x) if _is_half(x) else x, shared)
+    xp = namespace(arrays[0])
+    wide = jax.tree.map(lambda x: as_float32(x) if _is_half(x) else x, shared)
     cut = [x.reshape(x.shape[0], chunks, -1, *x.shape[2:]).swapaxes(0, 1) for x in arrays]
     if isinstance(arrays[0], jax.Array):
         results = jax.lax.map(lambda pieces: remat(narrowed, wide, *pieces), cut)

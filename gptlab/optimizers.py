@@ -36,7 +36,8 @@ def _zeros(params: Tensors) -> Tensors:
 
 def adamw(lr: Array, config: OptimizerConfig) -> Transformation:
     "Adam with decoupled weight decay."
-    b1, b2 = config.beta1, config.beta2
+    b1 = config.beta1
+    b2 = config.beta2
 
     def init(params: Tensors) -> dict[str, Any]:
         return {"count": np.zeros((), np.float32), "mean": _zeros(params), "square": _zeros(params)}
@@ -45,7 +46,9 @@ def adamw(lr: Array, config: OptimizerConfig) -> Transformation:
         count = state["count"] + 1
         mean = {name: b1 * state["mean"][name] + (1 - b1) * g for name, g in grads.items()}
         square = {name: b2 * state["square"][name] + (1 - b2) * g * g for name, g in grads.items()}
-        fix1, fix2, sqrt = 1 / (1 - b1**count), 1 / (1 - b2**count), namespace(count).sqrt
+        fix1 = 1 / (1 - b1**count)
+        fix2 = 1 / (1 - b2**count)
+        sqrt = namespace(count).sqrt
         updates = {
             name: -lr * (fix1 * mean[name] / (sqrt(fix2 * square[name]) + config.eps) + config.weight_decay * w)
             for name, w in params.items()

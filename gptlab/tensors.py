@@ -77,7 +77,9 @@ class Init:
     "An initializer: it draws a model's initial weights. With `names`, each draw has a random stream of its own."
 
     def __init__(self, seed: int | None, names: Iterable[str] = ()) -> None:
-        self._seed, self._names, self.drawn = seed, iter(names), list[tuple[Array, str]]()
+        self._seed = seed
+        self._names = iter(names)
+        self.drawn = list[tuple[Array, str]]()
         self._rng = np.random.default_rng(seed or 0)
 
     def _stream(self) -> np.random.Generator:

@@ -21,8 +21,8 @@ from ..data.chat_tokens import TemplateKwargs
 from ..evaluation.decoding import new_decoder
 from ..evaluation.generation import Sampler, spelt, until
 from ..interop.hf import context_for
-from ..quant.artifact import SavedModel
 from ..run.load import Model, load, tokenizer_of
+from ..saved_model import SavedModel
 
 # %% ../../nbs/commands/chat.ipynb #080d8a1b
 class ContextFull(InputError):
@@ -54,7 +54,7 @@ class Conversation:
         self.rng = np.random.default_rng(seed)
         self.template = template_of(self.tokenizer, now=datetime.now())
         self.template_kwargs = template_kwargs
-        self.stop_ids = saved.settings.get("published", {}).get("stop_ids", ())
+        self.stop_ids = saved.settings.published.get("stop_ids", ())
         self.turns: list[dict[str, Any]] = []
         self._decoders = [new_decoder(saved.model, backend, context)]  # blank, after the prompt, after the answer
 

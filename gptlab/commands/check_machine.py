@@ -47,7 +47,8 @@ def _error(got: Tree, exact: Tree) -> float:
 
 def _kernels(backend: Backend, cpu: Backend, half: str) -> float:
     "Rotary positions and attention, whole and in a window, with their gradients."
-    rng, distance = np.random.default_rng(0), np.arange(256)[None, :, None] - np.arange(256)
+    rng = np.random.default_rng(0)
+    distance = np.arange(256)[None, :, None] - np.arange(256)
     q, k, v, probe = (rng.standard_normal((2, 256, heads, 64), np.float32) for heads in (4, 2, 2, 4))
 
     def run(on: Backend, kind: str, attend: Callable[..., Array]) -> Tree:
@@ -67,7 +68,8 @@ class _Trial:
 
     def __init__(self) -> None:
         settings = {"vocab_size": 257, "dim": 64, "num_layers": 1, "num_heads": 2, "num_kv_heads": 1, "context": 64}
-        model, rng = build_model(settings, seed=0), np.random.default_rng(0)
+        model = build_model(settings, seed=0)
+        rng = np.random.default_rng(0)
         self.model = jax.tree.map(lambda w: w + 0.05 * rng.standard_normal(w.shape, np.float32), model)
         self.text = Tokens([np.frombuffer("\n".join(python_docs()).encode(), np.uint8)])
         self.batches = Batches([self.text], 64)
@@ -101,8 +103,10 @@ def _comparisons(
     backend: Backend, cpu: Backend, speed: dict[str, float]
 ) -> dict[str, tuple[Callable[[], float], float]]:
     "Each check, with its limit."
-    trial, usual = _Trial(), choose_precision("auto", backend)
-    half, trained = "bfloat16" if usual == "float32" else usual, functools.cache(trial.trained)
+    trial = _Trial()
+    usual = choose_precision("auto", backend)
+    half = "bfloat16" if usual == "float32" else usual
+    trained = functools.cache(trial.trained)
 
     def training() -> float:
         progress = trained(backend, usual).progress
@@ -143,7 +147,8 @@ def _outcome(name: str, measure: Callable[[], float], limit: float) -> dict[str,
 @with_warnings
 def check(backend: str = "auto") -> Report:
     "Test this machine's device against XLA in float32 on the CPU. The result has `passed`."
-    device, speed = get_backend(backend), dict[str, float]()
+    device = get_backend(backend)
+    speed = dict[str, float]()
     about = device.description()._replace(native=device.kernels == "native")
     cpu = JaxBackend("jax", "cpu", tuple(jax.local_devices(backend="cpu")[:1]), wanted_kernels="xla")
     checks = [_outcome(name, *each) for name, each in _comparisons(device, cpu, speed).items()]
@@ -152,7 +157,8 @@ def check(backend: str = "auto") -> Report:
         checks.append({"check": "the GPU is used", "error": None, "limit": None, "passed": False, "problem": advice})
     if device.kernels == "xla" and device.device == "cpu":
         note(f"The native kernels cannot be built ({load_kernels()}).")
-    precision, refused = choose_precision("auto", device), any("cuDNN refused" in line for line in noted())
+    precision = choose_precision("auto", device)
+    refused = any("cuDNN refused" in line for line in noted())
     kernel = "plain" if device.name == "mlx" else "blocks" if refused else attention_kernel(about, precision, 64)
     versions = {name: library_version(name) for name in ("gptlab", "jax", "jaxlib", "mlx", "numpy")}
     result: dict[str, Any] = {

@@ -24,15 +24,17 @@ from ..evaluation.decoding import CompiledDecoder, Decoder, NumpyDecoder
 from ..evaluation.generation import generate
 from ..layers import Flow, LanguageModel
 from ..nn.losses import training_loss
-from ..quant.artifact import SavedModel, parse_artifact
+from ..quant.artifact import parse_artifact
 from ..quant.budget import ArtifactConfig, Compressor
+from ..saved_model import SavedModel
 from ..tensors import Tensors, state_dict, with_tensors
 from ..training.checkpoints import Checkpoint, load_checkpoint
 
 # %% ../../nbs/commands/check_model.ipynb #a3ee5132
 def check_causal(model: LanguageModel, tokens: Array, backend: Backend, positions: Sequence[int] = ()) -> str:
     "What is wrong, if changing the tokens from any of `positions` on changes what came before. By default, from each."
-    forward, params = backend.jit(lambda params, x: with_tensors(model, params)(x)), backend.put(state_dict(model))
+    forward = backend.jit(lambda params, x: with_tensors(model, params)(x))
+    params = backend.put(state_dict(model))
     before = backend.numpy(forward(params, backend.put(tokens)))
     if before.shape != (*tokens.shape, model.config.vocab_size) or not np.isfinite(before).all():
         return f"its logits are not finite numbers of shape (batch, time, vocab_size): they have shape {before.shape}"
@@ -51,7 +53,8 @@ def _gradient(model: LanguageModel, tokens: Array, backend: Backend, training: b
     def loss(params: Tensors, rows: Array, seed: Array) -> Array:
         return training_loss(with_tensors(model, params), rows, Flow(seed), 1 / rows[:, 1:].size, own=training)
 
-    both, arguments = backend.jit(backend.value_and_grad(loss)), backend.put((tokens, np.ones(1, np.uint32)))
+    both = backend.jit(backend.value_and_grad(loss))
+    arguments = backend.put((tokens, np.ones(1, np.uint32)))
 
     def run(params: Tensors) -> Any:
         return backend.numpy(both(backend.put(params), *arguments))
@@ -60,7 +63,8 @@ def _gradient(model: LanguageModel, tokens: Array, backend: Backend, training: b
 
 # %% ../../nbs/commands/check_model.ipynb #e369ffd7
 def _check_gradients(model: LanguageModel, tokens: Array, backend: Backend) -> str:
-    (run, grads), params = _gradient(model, tokens, backend, training=False), state_dict(model)
+    run, grads = _gradient(model, tokens, backend, training=False)
+    params = state_dict(model)
     trained = _gradient(model, tokens, backend, training=True)[1]
     on_jax = trained if backend.name == "jax" else _gradient(model, tokens, get_backend("jax"), training=True)[1]
     for name, g in grads.items():
@@ -79,7 +83,8 @@ def _check_cache(model: LanguageModel, tokens: Array, backend: Backend) -> str:
     whole = backend.numpy(
         backend.jit(lambda params, x: with_tensors(model, params)(x))(*backend.put((state_dict(model), tokens[:1])))
     )[0]
-    span, decoders = tokens.shape[1], list[Decoder]()
+    span = tokens.shape[1]
+    decoders = list[Decoder]()
     if model.cacheable:
         decoders = [NumpyDecoder(model, span), CompiledDecoder(model, backend, span)]
     for decoder in decoders:
@@ -121,7 +126,8 @@ def _outcome(check: Callable[..., str], model: LanguageModel, tokens: Array, bac
 # %% ../../nbs/commands/check_model.ipynb #585a8491
 def with_noise(model: LanguageModel, size: float) -> LanguageModel:
     "A weight that starts at zero would hide whatever is behind it."
-    rng, tensors = np.random.default_rng(0), state_dict(model).items()
+    rng = np.random.default_rng(0)
+    tensors = state_dict(model).items()
     return with_tensors(
         model, {key: np.asarray(w) + size * rng.standard_normal(w.shape, np.float32) for key, w in tensors}
     )
@@ -140,7 +146,8 @@ def check_model(
         if isinstance(arch, str)
         else next((key for key, cls in ARCHITECTURES.items() if cls is arch), arch.__name__)
     )
-    rng, small = np.random.default_rng(0), {"vocab_size": 48, "dim": 32, "context": 12, "bos": 0}
+    rng = np.random.default_rng(0)
+    small = {"vocab_size": 48, "dim": 32, "context": 12, "bos": 0}
     model = with_noise(build_model({"arch": name, **small, **settings}, seed=0), 0.1)
     tokens = rng.integers(1, model.config.vocab_size, (2, min(model.config.context, 32)), dtype=np.int32)
     tokens[0] = np.resize(tokens[0, : 1 + tokens.shape[1] // 2], tokens.shape[1])  # a repeat, for parts that copy

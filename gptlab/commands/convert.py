@@ -18,8 +18,9 @@ from ..data.tokenizers import SentencePieceTokenizer
 from ..interop.gguf import save_gguf
 from ..interop.golf import ptz_bytes, script_settings
 from ..interop.hf import MODEL_FILES, save_hf
-from ..quant.artifact import SavedModel, source_of
+from ..quant.artifact import source_of
 from ..run.load import Model, load
+from ..saved_model import SavedModel
 
 # %% ../../nbs/commands/convert.ipynb #6b845816
 def _to_ptz(saved: SavedModel, path: Path) -> Report:
@@ -45,7 +46,8 @@ def convert(
     model: Model, to: str, out: PathLike, *, tokenizer: PathLike | None = None, overwrite: bool = False
 ) -> Report:
     "Write a model for another program: `hf` for transformers and mlx-lm, `gguf` for llama.cpp, or `ptz`."
-    kind, path = coerce(to, Literal["hf", "gguf", "ptz"], "--to"), Path(out)
+    kind = coerce(to, Literal["hf", "gguf", "ptz"], "--to")
+    path = Path(out)
     target = path / "config.json" if kind == "hf" else path
     if (path / "run.json").exists():
         raise InputError(f"{out} is a run folder. Use another --out.")

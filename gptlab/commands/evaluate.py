@@ -11,7 +11,7 @@ import os
 import re
 import time
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import IO, Any, Literal
 
 import numpy as np
@@ -36,15 +36,18 @@ from ..evaluation.bpb import Score
 from ..evaluation.dynamic import DynamicEvaluator
 from ..evaluation.evaluator import EvalConfig, Evaluator, summarize
 from ..layers import LanguageModel
-from ..quant.artifact import SavedModel
 from ..run.config import Settings, as_overrides
 from ..run.load import Model, load
 from ..run.provenance import data_config, open_own, overlap_of, seen_by, training_text
+from ..saved_model import SavedModel
 
 # %% ../../nbs/commands/evaluate.ipynb #bac6b73e
 class _Documents:
     def __init__(self, file: IO[str], tokenizer: Tokenizer | None, name: str) -> None:
-        self.file, self.tokenizer, self.name, self.number = file, tokenizer, name, 0
+        self.file = file
+        self.tokenizer = tokenizer
+        self.name = name
+        self.number = 0
         self.parts: list[tuple[Array, Array, Array]] = []
 
     def __call__(self, targets: Array, nats: Array, counts: Array) -> None:
@@ -64,13 +67,15 @@ class _Documents:
                 "nats": float(nats.sum(dtype=np.float64)),
             }
             self.file.write(to_json(line | {"tokens": _texts(ids, self.tokenizer), "token_nats": nats.tolist()}) + "\n")
-        self.parts, self.number = [], self.number + 1
+        self.parts = []
+        self.number = self.number + 1
 
 # %% ../../nbs/commands/evaluate.ipynb #5cafff22
 def _texts(ids: Array, tokenizer: Tokenizer | None) -> list[str]:
     if tokenizer is None:
         return [f"<{i}>" for i in ids.tolist()]
-    decoder, pieces = codecs.getincrementaldecoder("utf-8")("replace"), tokenizer.pieces
+    decoder = codecs.getincrementaldecoder("utf-8")("replace")
+    pieces = tokenizer.pieces
     first = tokenizer.spell(ids[:1], tokenizer.start)  # without a space that the tokenizer put in front
     return [decoder.decode(piece) for piece in (first, *(pieces[i] for i in ids[1:].tolist()))]
 
@@ -125,7 +130,8 @@ def _other_text(config: DataConfig, tokenizer: Tokenizer | None, split: str) -> 
 
 # %% ../../nbs/commands/evaluate.ipynb #7a1621b9
 def protocol_for(saved: SavedModel, chosen: dict[str, Any]) -> EvalConfig:
-    stored, asked = saved.settings.get("eval", {}), build(EvalConfig, chosen, "eval")
+    stored = asdict(saved.settings.eval or EvalConfig())
+    asked = build(EvalConfig, chosen, "eval")
     clashing = ["drop_tail"] * bool(asked.stride or asked.documents) + ["stride", "documents"] * asked.drop_tail
     clashing += ["stride"] * (0 < asked.context < stored.get("stride", 0))
     for key in clashing:
@@ -165,7 +171,8 @@ def _report(figures: dict[str, Any], about: dict[str, Any]) -> Report:
 
 # %% ../../nbs/commands/evaluate.ipynb #2743acf4
 def _task_report(scorer: TextScorer, seen: Fingerprint, tasks: Tasks, limit: int | None) -> Report:
-    began, named = time.perf_counter(), read_tasks(tasks, limit)
+    began = time.perf_counter()
+    named = read_tasks(tasks, limit)
     found = {name: task_figures(items, score_items(scorer, items, name)) for name, items in named.items()}
     for name, items in named.items():
         texts = [item.context + item.continuation(item.choices[item.answer]) for item in items]
@@ -220,7 +227,8 @@ def evaluate(
         os.path.exists(each) or re.search(r"[*/]|^\S*$", str(each)) for each in data
     ):
         raise InputError("`data` lists files, and these are none. To score strings, use gptlab.logprobs.")
-    saved, (reading, more) = load(model, tokenizer), sections(set, "data", "eval")
+    saved = load(model, tokenizer)
+    reading, more = sections(set, "data", "eval")
     protocol = (_sliding if adapt else protocol_for)(saved, more | chosen)
     config, is_own = data_config(saved, data, **reading | specified(text_field=text_field, encoding=encoding))
     if split != "all" and not is_own:

@@ -25,8 +25,8 @@ from ..data.tokenizer_rules import hf_encoder
 from ..evaluation.generation import Sampler, generate, spelt, until
 from ..evaluation.likelihood import Request
 from ..interop.hf_tokenizers import added_tokens
-from ..quant.artifact import SavedModel
 from ..run.load import Model, load, tokenizer_of
+from ..saved_model import SavedModel
 
 # %% ../../nbs/commands/harness.ipynb #4eb962f6
 class _Encoder:
@@ -34,7 +34,7 @@ class _Encoder:
 
     def __init__(self, saved: SavedModel) -> None:
         tokenizer = tokenizer_of(saved)
-        published = saved.settings.get("published", {})
+        published = saved.settings.published
         self.base = base_of(tokenizer)
         self.extra = {name: number for number, name in added_tokens(tokenizer, published).items()}
         self.special = dict(self.extra)  # each special token's id, by its name
@@ -99,7 +99,7 @@ class _Adapter:
         self.saved = saved
         self.text = text
         self.encoder = _Encoder(saved)
-        self.published = saved.settings.get("published", {})
+        self.published = saved.settings.published
         self.add_bos_token = add_bos_token
         self.prefix = text.prefix if prefix_token_id is None else prefix_token_id
         self.template_kwargs = template_kwargs

@@ -18,21 +18,20 @@ from ..core.logging import with_warnings
 from ..core.reports import Report, text_table
 from ..core.settings import specified
 from ..data.catalogue import catalogue
-from ..data.contamination import PRIVATE
 from ..layers import LanguageModel, roles
 from ..nn.ngrams import privacy_notice
-from ..quant.artifact import SavedModel
 from ..run.config import Overrides, Settings, as_overrides, file_overrides, resolve
 from ..run.load import Model, load
 from ..run.memory import sizes
 from ..run.presets import PRESETS
+from ..saved_model import PRIVATE, SavedModel
 from ..tensors import count_params, state_dict
 
 # %% ../../nbs/commands/info.ipynb #a376e41f
 def _bits(saved: SavedModel) -> dict[str, Any]:
     "The precision of an artifact's rounded tensors: a whole number, or if they differ, their mean."
     sizes = {name: w.size for name, w in state_dict(saved.model).items()}
-    every = saved.stored.get("bits", {})
+    every = saved.bits
     rounded = {name: bits for name, bits in every.items() if bits < 16} or every
     if len(set(rounded.values())) < 2:
         return {"bits": next(iter(rounded.values()), None)}
@@ -49,12 +48,13 @@ def _of_saved(model: Model) -> tuple[LanguageModel, dict[str, Any]]:
     result |= {"tokenizer": tokenizer and repr(tokenizer), "tokenizer_sha256": tokenizer and tokenizer.digest}
     if isinstance(model, str | Path) and Path(model).is_file():
         result["file_bytes"] = Path(model).stat().st_size
-    data, score = saved.settings.get("data", {}), saved.stored.get("val_bpb")
+    data = saved.settings.data
+    score = saved.val_bpb
     if isinstance(model, str | Path) and (ended := Path(model, "result.json")).is_file():
         score = read_json(ended).get("val_bpb")
-    sources = data.get("mixture") or [data.get("source", ""), *data.get("also", [])]
+    sources = list(data.mixture or [data.source, *data.also]) if data else []
     sources = ["a file whose name is not stored" if source == PRIVATE else source for source in sources]
-    result |= {"val_bpb": score, "text": ", ".join(sources) or None, "steps": saved.settings.get("steps")}
+    result |= {"val_bpb": score, "text": ", ".join(sources) or None, "steps": saved.settings.steps}
     return network, result | {"ngrams": network.ngrams and network.ngrams.size} | _bits(saved)
 
 
@@ -99,7 +99,8 @@ def info(
         raise InputError("give either a model or settings such as --preset, not both.")
     layers = [file_overrides(config), as_overrides(set), specified(preset=preset)]
     network, result = _of_settings(layers, backend) if model is None else _of_saved(model)
-    kinds, shape = roles(network), model_settings(network)
+    kinds = roles(network)
+    shape = model_settings(network)
     listed = {name: {"role": kinds[name], "shape": list(w.shape)} for name, w in state_dict(network).items()}
     table = [("tensor", "role", "shape"), *((name, *each.values()) for name, each in listed.items())] if tensors else []
     text = "  ".join(f"{key}={value}" for key, value in shape.items())

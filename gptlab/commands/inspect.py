@@ -25,8 +25,8 @@ from ..data.tokenizers import Tokenizer
 from ..evaluation.evaluator import EvalConfig, Evaluator
 from ..evaluation.generation import sampling_probs
 from ..layers import Flow, LanguageModel
-from ..quant.artifact import SavedModel
 from ..run.load import Model, load, tokenizer_of
+from ..saved_model import SavedModel
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -65,8 +65,11 @@ def costs(model: Model, text: str, backend: str = "auto") -> Costs:
     "Score a string, token by token. In a notebook it shows as the text, coloured by loss."
     saved, tokenizer, ids = _tokens(model, text)
     protocol = EvalConfig(stride=-(-saved.model.config.context // 2), batch_size=1)
-    evaluator, tokens = Evaluator(saved.model, tokenizer, get_backend(backend), protocol), Tokens([ids])
-    decoder, pieces, bits = codecs.getincrementaldecoder("utf-8")("replace"), [], 0.0
+    evaluator = Evaluator(saved.model, tokenizer, get_backend(backend), protocol)
+    tokens = Tokens([ids])
+    decoder = codecs.getincrementaldecoder("utf-8")("replace")
+    pieces = []
+    bits = 0.0
     for before, targets, nats, _ in evaluator.targets(saved.model, tokens, evaluator.last_target(tokens)):
         for i, previous in enumerate(before.tolist()):
             bits += float(nats[i]) / math.log(2)
@@ -94,7 +97,8 @@ def coloured(pieces: Sequence[tuple[str, float]], is_difference: bool = False) -
         f'{min(0.75, abs(bits) / darkest):.2f}); box-shadow: inset -1px 0 #8886">{escape(piece)}</span>'
         for piece, bits in pieces
     )
-    total, size = sum(bits for _, bits in pieces), sum(len(piece.encode()) for piece, _ in pieces)
+    total = sum(bits for _, bits in pieces)
+    size = sum(len(piece.encode()) for piece, _ in pieces)
     summary = (
         f"{total:{sign}.0f} bits for {size} bytes: {total / size:{sign}.2f} bits per byte. Hover for each token's."
     )
@@ -132,7 +136,8 @@ class _Recording(Flow):
     def attend(
         self, q: Array, k: Array, v: Array, window: int = 0, documents: Array | None = None, dropout: float = 0
     ) -> Array:
-        positions, documents = namespace(q).arange(q.shape[1]), self.within if documents is None else documents
+        positions = namespace(q).arange(q.shape[1])
+        documents = self.within if documents is None else documents
         distance = positions[None, :, None] - positions
         mask = (distance >= 0) & (distance < (window or q.shape[1]))
         mask = mask if documents is None else mask & (documents[:, :, None] == documents[:, None, :])

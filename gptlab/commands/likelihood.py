@@ -23,8 +23,8 @@ from ..evaluation.likelihood import Request, Scorer
 from ..interop.hf import context_for
 from ..layers import has_own_call
 from ..nn.ngrams import with_ngrams
-from ..quant.artifact import SavedModel
 from ..run.load import Model, load, tokenizer_of
+from ..saved_model import SavedModel
 
 # %% ../../nbs/commands/likelihood.ipynb #04630fc0
 def as_texts(texts: str | Iterable[str], name: str = "texts") -> list[str]:
@@ -69,7 +69,7 @@ def embed(
 # %% ../../nbs/commands/likelihood.ipynb #c76a06bb
 def named_token(saved: SavedModel, role: str) -> int | None:
     "The id of the token that a published model's config names as its `bos_token` or `eos_token`."
-    published = saved.settings.get("published", {})
+    published = saved.settings.published
     ids = {name: number for number, name in published.get("added", [])}
     return ids.get(published.get("tokens", {}).get(role))
 
@@ -77,7 +77,7 @@ def named_token(saved: SavedModel, role: str) -> int | None:
 def _adds_start(saved: SavedModel) -> bool:
     "Whether a text is given to this model with the start token in front."
     base = base_of(tokenizer_of(saved))
-    if "published" not in saved.settings or base.kind != "hf":
+    if not saved.settings.published or base.kind != "hf":
         return True
     return "SpecialToken" in json.dumps(json.loads(base.serialize()).get("post_processor"))
 

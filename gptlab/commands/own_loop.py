@@ -62,8 +62,12 @@ class TextData:
     "Text as batches of tokens, with a held-out part to score on."
 
     def __init__(self, config: DataConfig, context: int, seed: int) -> None:
-        self._config, self._data, self.context, self._seed = config, open_run_data(config), context, seed
-        self.vocab_size, self.tokenizer = self._data.vocab_size, self._data.tokenizer
+        self._config = config
+        self._data = open_run_data(config)
+        self.context = context
+        self._seed = seed
+        self.vocab_size = self._data.vocab_size
+        self.tokenizer = self._data.tokenizer
 
     def batches(self, size: int, first: int = 0) -> Iterator[tuple[Array, Array]]:
         "Endless inputs and targets, each `(size, context)`, from step `first`. They are those that `train` would take."
@@ -75,7 +79,8 @@ class TextData:
     @with_warnings
     def score(self, predict: Callable[[Array], Any], pretrained: bool = False, **protocol: Any) -> Report:
         "Score a function from `(batch, time)` tokens to their logits. `protocol` is any `eval` settings."
-        model, data = _Function(ModelConfig(self.vocab_size, self.context), predict), self._data
+        model = _Function(ModelConfig(self.vocab_size, self.context), predict)
+        data = self._data
         evaluator = Evaluator(
             model,
             self.tokenizer,

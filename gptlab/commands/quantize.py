@@ -20,18 +20,19 @@ from ..core.plots import plot_sizes, save_plot
 from ..core.reports import Report
 from ..core.settings import build
 from ..data.config import Sources
-from ..data.contamination import is_private, origin_name, remember
 from ..data.datasets import RunData
 from ..data.fingerprints import UNKNOWN, Fingerprint
 from ..evaluation.baselines import compressor_baselines
 from ..evaluation.evaluator import Evaluator, summarize
 from ..layers import LanguageModel
 from ..nn.ngrams import privacy_notice, with_ngrams
-from ..quant.artifact import SavedModel, load_artifact, parse_artifact, remember_source, with_score
+from ..quant.artifact import load_artifact, parse_artifact, remember_source, with_score
 from ..quant.budget import ArtifactConfig, Compressor, write_artifact
 from ..run.config import Settings
 from ..run.load import Model, load
+from ..run.origin import origin_name, remember
 from ..run.provenance import data_config, overlap_of, seen_by, training_text
+from ..saved_model import SavedModel, is_private
 from ..tensors import count_params
 
 # %% ../../nbs/commands/quantize.ipynb #820f4ab4
@@ -53,26 +54,29 @@ def _open_text(saved: SavedModel, data: Sources | None, changes: dict[str, Any])
 
 # %% ../../nbs/commands/quantize.ipynb #f0fd5e3d
 def _with_origin(saved: SavedModel, seen: Fingerprint) -> SavedModel:
-    if "data" not in saved.settings or is_private(saved.settings["data"]):
+    settings = saved.settings
+    if settings.data is None or is_private(settings.data):
         return saved
-    if saved.seen or "origin" not in saved.settings:
-        saved = replace(saved, settings=saved.settings | {"origin": origin_name(saved.settings, saved.seen or seen)})
-        remember(saved.settings, saved.seen or seen)
-    return saved
+    if saved.seen or not settings.origin:
+        settings = replace(settings, origin=origin_name(settings, saved.seen or seen))
+        remember(settings, saved.seen or seen)
+    return replace(saved, settings=settings)
 
 # %% ../../nbs/commands/quantize.ipynb #eab5e10a
 class _Judge:
     "Scores a model and its artifacts on the validation text."
 
     def __init__(self, saved: SavedModel, data: RunData, backend: Backend) -> None:
-        protocol, self.data = protocol_for(saved, {}), data
+        protocol = protocol_for(saved, {})
+        self.data = data
         self.evaluator = Evaluator(saved.model, data.tokenizer, backend, protocol, max(map(len, data.val.values())))
 
     def score(self, model: LanguageModel) -> dict[str, Any]:
         return summarize({name: self.evaluator.score(model, tokens) for name, tokens in self.data.val.items()})
 
     def before_and_after(self, model: LanguageModel, path: Path) -> dict[str, Any]:
-        before, after = self.score(model), self.score(load_artifact(path).model)
+        before = self.score(model)
+        after = self.score(load_artifact(path).model)
         figures = {key: before[key] for key in ("val_bpb", "val_loss", "val_tokens", "val_bytes")}
         figures |= {f"artifact_{key}": after[key] for key in ("val_bpb", "val_loss")}
         return figures | {"protocol": self.evaluator.protocol(self.data.val, self.data.lossless)}
@@ -118,7 +122,10 @@ def quantize(
     options |= {"gptq": gptq, "tensor_bits": tensor_bits or {}}
     more, reading = sections(set, "artifact", "data")
     config = build(ArtifactConfig, options | more, "artifact")
-    saved, path, device, extra = load(model, tokenizer), Path(out), get_backend(backend), config.extra_bytes()
+    saved = load(model, tokenizer)
+    path = Path(out)
+    device = get_backend(backend)
+    extra = config.extra_bytes()
     check_replaceable(path, "an artifact", model)
     if plot:
         check_replaceable(plot, "a plot by gptlab")

@@ -65,7 +65,7 @@ def sample(
     def write(text: str, seed: int) -> str:
         nonlocal unshown
         if chat is False:
-            ends = set(saved.settings.get("published", {}).get("stop_ids", ())) - {own.bos}
+            ends = set(saved.settings.published.get("stop_ids", ())) - {own.bos}
             pieces = write_text(
                 saved.model, own, get_backend(backend), text, tokens, seed=seed, stop_ids=ends, **options
             )

@@ -27,7 +27,8 @@ def _credit(scores: Array, answer: int) -> float:
 
 def score_items(scorer: TextScorer, items: Sequence[Item], name: str = "the task") -> dict[str, Array]:
     "For each item: its point towards `accuracy` and `accuracy_norm`, and the right choice's `logprob`."
-    requests, refusals = {}, []
+    requests = {}
+    refusals = []
     for i, item in enumerate(items):
         try:
             texts = item.choices if scorer.template else map(item.continuation, item.choices)
@@ -47,7 +48,8 @@ def score_items(scorer: TextScorer, items: Sequence[Item], name: str = "the task
 
 
 def _wilson(share: float, count: int, z: float = 1.959964) -> list[float]:
-    middle, reach = share + z * z / (2 * count), z * math.sqrt(share * (1 - share) / count + (z / (2 * count)) ** 2)
+    middle = share + z * z / (2 * count)
+    reach = z * math.sqrt(share * (1 - share) / count + (z / (2 * count)) ** 2)
     return [min(1.0, max(0.0, (middle + side * reach) / (1 + z * z / count))) for side in (-1, 1)]
 
 

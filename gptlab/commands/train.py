@@ -21,13 +21,13 @@ from ..core.plugins import refresh
 from ..core.reports import Report
 from ..core.settings import specified
 from ..data.config import Sources
-from ..data.contamination import remember
 from ..data.sources import from_pipe
 from ..nn.optimizer_registry import given_optimizer
 from ..run.callbacks import explaining_the_end, making_room, preparing_to_score, stopping_on_signals, trainer_for
 from ..run.config import Overrides, Settings, as_overrides, file_overrides, substitute
 from ..run.folder import describe_platform, record_start
 from ..run.golf_compat import GolfEnv, golf_callbacks, read_golf_env
+from ..run.origin import remember
 from ..run.provenance import overlap_of
 from ..run.results import account_for, add_ngrams, pack, publish, score_run, score_the_start, weights_to_keep
 from ..run.resume import Run, open_run
@@ -69,11 +69,14 @@ def _finish(run: Run, trainer: Trainer) -> Report:
 
 # %% ../../nbs/commands/train.ipynb #d4bfe8f9
 def _begin(run: Run, trainer: Trainer) -> None:
-    config, data, step = run.setup.config, run.setup.data, trainer.progress.step
+    config = run.setup.config
+    data = run.setup.data
+    step = trainer.progress.step
     if is_first_host():
         record_start(run.folder, config, trainer.backend, step)
         remember(run.setup.saved(run.model).settings, run.setup.seen, run.folder)
-    size, sources = f"{count_params(run.model):,} parameters", ", ".join(config.data.mixture) or config.data.source
+    size = f"{count_params(run.model):,} parameters"
+    sources = ", ".join(config.data.mixture) or config.data.source
     run.say(f"{run.folder}: {config.model['arch']}, with {size}, {describe_platform(trainer.backend)}")
     run.say(f"{sources}: {sum(map(len, data.train)):,} training tokens, {data.tokenizer or 'no tokenizer'}")
     if run.checkpoint:

@@ -45,7 +45,8 @@ class Program:
 
     def __init__(self, f: Callable[..., Any], **options: Any) -> None:
         # JAX remembers a function's trace by its identity, so it is given one that it has never seen.
-        self._jitted, self._options = jax.jit(functools.wraps(f)(lambda *args: f(*args)), **options), repr(options)
+        self._jitted = jax.jit(functools.wraps(f)(lambda *args: f(*args)), **options)
+        self._options = repr(options)
         self._ready: dict[Any, Any] = {}
 
     def __getattr__(self, name: str) -> Any:

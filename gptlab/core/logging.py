@@ -41,7 +41,8 @@ def noted() -> list[str]:
 @contextmanager
 def gathering(quiet: bool = False) -> Iterator[None]:
     "Begin a command, with no notes yet."
-    fresh, muted = _gathered.set([]), listener.set((lambda message: None) if quiet else listener.get())
+    fresh = _gathered.set([])
+    muted = listener.set((lambda message: None) if quiet else listener.get())
     try:
         yield
     finally:

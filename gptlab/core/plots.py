@@ -122,7 +122,8 @@ def plot_runs(
     figure, axes = new_figure(len(keys), size=(4.4, 3.2))
     for ax, key in zip(axes, keys):
         for name, records in runs.items():
-            scores, records = key.startswith("val_"), placed(records, x, name)
+            scores = key.startswith("val_")
+            records = placed(records, x, name)
             subset, whole = _subset_and_whole(records) if scores else ([], records)
             (line,) = ax.plot(*series(whole, key, x), "o-" if scores else "-", markersize=4, label=literal(name))
             if subset:

@@ -62,7 +62,8 @@ def _text(module: str) -> bytes:
 
 
 def _imports(module: str) -> list[str]:
-    names, package = [], sys.modules[module].__package__
+    names = []
+    package = sys.modules[module].__package__
     for node in ast.walk(ast.parse(_texts[module])):
         if isinstance(node, ast.Import):
             names += [each.name for each in node.names]
@@ -85,7 +86,9 @@ class Registry(dict[str, Any]):
 
     def __init__(self, kind: str, built_in: Mapping[str, Any], reserved: Iterable[str]) -> None:
         super().__init__(built_in)
-        self.kind, self.reserved, self.own = kind, tuple(reserved), dict[str, Any]()
+        self.kind = kind
+        self.reserved = tuple(reserved)
+        self.own = dict[str, Any]()
         self.by_kind[kind] = self
 
     def register(self, name: str, value: Any, code: Any = None) -> Any:
@@ -261,7 +264,8 @@ def refresh() -> None:
     if not (registered or PLUGINS):
         return
     _watch()
-    notebook, done = vars(sys.modules["__main__"]), dict[str, bool]()
+    notebook = vars(sys.modules["__main__"])
+    done = dict[str, bool]()
     before = {module: dict(vars(sys.modules[module])) for module in _texts if module in sys.modules}
     for module in sorted(Code(*registered).modules.union(PLUGINS) & before.keys()):
         _renew(module, done)

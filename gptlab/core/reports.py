@@ -65,7 +65,9 @@ class Report(dict[str, Any]):
     ) -> None:
         super().__init__(values)
         self._pairs = [(key, self[key]) for key in show if self.get(key) is not None]
-        self._table, self.text, self.figure = table, text, figure
+        self._table = table
+        self.text = text
+        self.figure = figure
 
     def __getattr__(self, key: str) -> Any:
         if key not in self:

@@ -59,7 +59,8 @@ _WANTED = {int: "a whole number", float: "a number", bool: "true or false", str:
 
 
 def _convert(value: Any, kind: Any, name: str) -> Any:
-    origin, inner = get_origin(kind), get_args(kind)
+    origin = get_origin(kind)
+    inner = get_args(kind)
     if kind in (int, float):
         return _number(value, kind)
     if kind is bool:
@@ -79,7 +80,8 @@ def _convert(value: Any, kind: Any, name: str) -> Any:
 # %% ../../nbs/core/settings.ipynb #9c28635a
 def coerce(value: Any, kind: Any, name: str) -> Any:
     "`value` as the type `kind`, or an error about the setting `name`."
-    origin, inner = get_origin(kind), get_args(kind)
+    origin = get_origin(kind)
+    inner = get_args(kind)
     if type(None) in inner:  # an optional number, which has a default that depends on other settings
         return None if value is None or value == "auto" else coerce(value, inner[0], name)
     if origin is Literal:
@@ -98,13 +100,16 @@ def coerce(value: Any, kind: Any, name: str) -> Any:
 def build(cls: type[T], values: Mapping[str, Any], section: str) -> T:
     "The dataclass `cls` filled from `values`, each one converted and checked."
     fields = {field.name: field for field in dataclasses.fields(cls)}  # type: ignore[arg-type]
-    types, prefix, checked = get_type_hints(cls), section and f"{section}.", {}
+    types = get_type_hints(cls)
+    prefix = section and f"{section}."
+    checked = {}
     for key, raw in values.items():
         name = f"{prefix}{key}"
         if key not in fields:
             raise InputError(f"unknown setting {name}. {did_you_mean(name, (prefix + k for k in fields))}")
         checked[key] = value = coerce(raw, types[key], name)
-        low, below = fields[key].metadata.get("low"), fields[key].metadata.get("below")
+        low = fields[key].metadata.get("low")
+        below = fields[key].metadata.get("below")
         if low is not None and value is not None and value < low:
             raise InputError(f"{name} must be at least {low}, not {value}.")
         if below is not None and value is not None and value >= below:

@@ -66,7 +66,8 @@ def python_docs() -> list[str]:
     "Python's documentation as documents, in a fixed, shuffled order, with no paragraph twice."
     from pydoc_data.topics import topics
 
-    seen, documents = {""}, []
+    seen = {""}
+    documents = []
     for text in [*(topics[name] for name in sorted(topics)), *_library_texts()]:
         fresh = []
         for paragraph in re.split(r"\n\s*\n", text.encode(errors="replace").decode()):
@@ -79,7 +80,8 @@ def python_docs() -> list[str]:
 
 # %% ../../nbs/data/catalogue.ipynb #a9f05b02
 def _hub_listing(entry: dict[str, Any], pattern: str) -> list[dict[str, str]]:
-    hub, repo = require("huggingface_hub", "hf"), entry["hub"]
+    hub = require("huggingface_hub", "hf")
+    repo = entry["hub"]
     api = hub.HfApi(endpoint=entry.get("endpoint"))
     try:
         listed = list(api.list_repo_tree(repo, posixpath.dirname(pattern), repo_type="dataset"))
@@ -121,7 +123,8 @@ def fetch(name: str, entry: dict[str, Any], max_files: int = 0) -> list[Path]:
             if not path.exists():
                 write_bytes(path, "".join(json.dumps({"text": text}) + "\n" for text in python_docs()).encode())
             return [path]
-        path, member = folder / posixpath.basename(entry["url"]), entry.get("member", "")
+        path = folder / posixpath.basename(entry["url"])
+        member = entry.get("member", "")
         download(entry["url"], path, entry["checksum"], member)
         if not member:
             return [path]

@@ -289,7 +289,8 @@ def _split(found: list[Encoded], config: DataConfig, tokenizer: Tokenizer) -> di
 def _joined(conversations: list[tuple[np.ndarray, np.ndarray]], vocab_size: int) -> Tokens:
     ids, answers = zip(*conversations)
     tokens = Tokens([np.concatenate(ids)], vocab_size)
-    tokens.answers, tokens.starts = np.concatenate(answers), np.cumsum([0, *map(len, ids[:-1])])
+    tokens.answers = np.concatenate(answers)
+    tokens.starts = np.cumsum([0, *map(len, ids[:-1])])
     return tokens
 
 

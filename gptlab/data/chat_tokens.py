@@ -34,7 +34,10 @@ class ChatTokenizer(Tokenizer):
     def __init__(self, base: Tokenizer, first: int) -> None:
         if not base.vocab_size <= first < 1 << 24:
             raise ValueError("its chat tokens do not follow its other tokens")
-        self.base, self.first, self.end, self.bos = base, first, first + len(_ROLES), base.bos
+        self.base = base
+        self.first = first
+        self.end = first + len(_ROLES)
+        self.bos = base.bos
         self.pieces = base.pieces + [b""] * (self.end + 1 - base.vocab_size)
         self.chat = {"template": _TEMPLATE, "tokens": {"eos_token": "<|end|>"}}
         names = [*(f"unused{i}" for i in range(base.vocab_size, first)), *_ROLES, "end"]

@@ -17,7 +17,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -58,7 +58,8 @@ def _sample(corpora: Sequence[Corpus], share: float) -> Iterator[str]:
 def fit_tokenizer(corpora: Sequence[Corpus], config: DataConfig) -> Tokenizer:
     "The character or BPE tokenizer for some text."
     if config.tokenizer == "char":
-        alphabet, documents = set[str](), 0
+        alphabet = set[str]()
+        documents = 0
         for corpus in corpora:
             for split, begins, piece in corpus.stream():
                 alphabet.update(piece)
@@ -72,7 +73,8 @@ def fit_tokenizer(corpora: Sequence[Corpus], config: DataConfig) -> Tokenizer:
 # %% ../../nbs/data/datasets.ipynb #63a67d95
 def locate(config: DataConfig) -> tuple[list[str], DataConfig]:
     "The paths behind `config.source`, and the settings that a named dataset brings with it."
-    source, entries = config.source, catalogue()
+    source = config.source
+    entries = catalogue()
     if Path(os.path.expanduser(source)).exists() or source not in entries:
         if source.replace("-", "").isalnum() and not Path(source).exists():
             raise InputError(f"no file or dataset is called '{source}'. {did_you_mean(source, entries)}")
@@ -82,7 +84,8 @@ def locate(config: DataConfig) -> tuple[list[str], DataConfig]:
     if config.val_fraction == DataConfig.val_fraction:
         config = replace(config, val_fraction=entry.get("val_fraction", config.val_fraction))
     if "tokenizer" in entry:
-        tokenizer, max_files = str(files[0].with_name(entry["tokenizer"])), config.max_files or entry["max_files"]
+        tokenizer = str(files[0].with_name(entry["tokenizer"]))
+        max_files = config.max_files or entry["max_files"]
         config = replace(config, tokenizer=tokenizer, max_files=max_files)
     is_tokens = "tokenizer" in entry or "member" in entry
     return [str(files[0].parent)] if is_tokens else [*map(str, files), *config.also], config
@@ -161,7 +164,9 @@ def open_dataset(config: DataConfig, tokenizer: Tokenizer | None = None) -> Data
     if dataset := open_tokens(config, tokenizer):
         return dataset
     paths, config = locate(config)
-    files, own, tokenizer = find_files(paths), tokenizer, tokenizer or _ready_made(config)
+    files = find_files(paths)
+    own = tokenizer
+    tokenizer = tokenizer or _ready_made(config)
     if own and own.kind in ("hf", "chat") and (dataset := open_conversations(files, config, own)):
         return dataset
     fitted, recipe = _recipes(files, config, None, tokenizer)
@@ -198,7 +203,8 @@ def _is_done(folder: Path, recipe: str, overwrite: bool) -> bool:
 
 # %% ../../nbs/data/datasets.ipynb #208f8e80
 def _text_files(sources: Sources, config: DataConfig, folder: Path) -> tuple[list[Path], DataConfig]:
-    given, paths = as_settings(sources), []
+    given = as_settings(sources)
+    paths = []
     config = replace(config, val=from_pipe(config.val), test=from_pipe(config.test))
     for source in (given["source"], *given["also"]):
         if open_tokens(replace(config, source=source)):
@@ -221,12 +227,14 @@ def prepare(
     "Tokenize text into a folder of shards, and return its manifest."
     files, config = _text_files(sources, build(DataConfig, settings, "data"), folder := Path(out))
     note_idle_data(config, DataConfig())
-    tokenizer, is_new = _ready_made(config), not folder.exists()
+    tokenizer = _ready_made(config)
+    is_new = not folder.exists()
     (recipe,) = _recipes(files, config, tokenizer)
     with locked(folder):
         try:
             if not _is_done(folder, recipe, overwrite):
-                corpus, write = Corpus(files, config), replace_dataset if is_prepared(folder) else write_dataset
+                corpus = Corpus(files, config)
+                write = replace_dataset if is_prepared(folder) else write_dataset
                 write(folder, corpus, tokenizer or fit_tokenizer([corpus], config), recipe)
         except InputError:
             if is_new:
@@ -298,7 +306,8 @@ def open_run_data(config: DataConfig, tokenizer: Tokenizer | None = None) -> Run
     tokenizer = training[0].tokenizer
     own = {"val" if len(training) == 1 else dataset.name: dataset for dataset in training}
     named = {name: open_held_out(config, source, tokenizer) for name, source in config.val_sets.items()}
-    held_out, everything = named or own, [*training, *named.values()]
+    held_out = named or own
+    everything = [*training, *named.values()]
     if tokenizer is None and any(dataset.tokenizer for dataset in everything):
         raise InputError(f"{training[0].name} has no tokenizer to share with the other sources. Give --tokenizer.")
     _check_no_leak([each for each in training if each.was_tokens or not config.decontaminate], held_out)
@@ -315,9 +324,20 @@ def open_run_data(config: DataConfig, tokenizer: Tokenizer | None = None) -> Run
     )
 
 # %% ../../nbs/data/datasets.ipynb #52a0bc10
-def hashes_of(data: RunData) -> dict[str, Any]:
-    hashes = {"train": [tokens.digest for tokens in data.train], "val": [tokens.digest for tokens in data.val.values()]}
-    return hashes | {"tokenizer": data.tokenizer.digest if data.tokenizer else None}
+class DataHashes(TypedDict):
+    "How stored files know a run's data: by a hash of each source's tokens, and of the tokenizer."
+
+    train: list[str]
+    val: list[str]
+    tokenizer: str | None
+
+
+def hashes_of(data: RunData) -> DataHashes:
+    return DataHashes(
+        train=[tokens.digest for tokens in data.train],
+        val=[tokens.digest for tokens in data.val.values()],
+        tokenizer=data.tokenizer.digest if data.tokenizer else None,
+    )
 
 
 def seen_in(data: RunData) -> Fingerprint:

@@ -148,7 +148,8 @@ _WORDS = re.compile(r"\S{1,64}\s*|\s+")  # some languages have no spaces
 
 def _ending_with_lines(pieces: Iterable[Piece]) -> Iterator[Piece]:
     "The same text, in pieces that divide no line but a long one."
-    held_begins, held = False, ""
+    held_begins = False
+    held = ""
     for begins, text in pieces:
         if not begins:
             rest_of_line = text[:_LONG_LINE].find("\n") + 1 or _LONG_LINE
@@ -157,7 +158,8 @@ def _ending_with_lines(pieces: Iterable[Piece]) -> Iterator[Piece]:
         if text:
             if held:
                 yield held_begins, held
-            held_begins, held = begins, text
+            held_begins = begins
+            held = text
     if held:
         yield held_begins, held
 

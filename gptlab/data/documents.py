@@ -38,7 +38,8 @@ def _holds_text(path: Path) -> bool:
 
 
 def _files_under(source: str) -> list[Path]:
-    path, cache = Path(os.path.expanduser(source)), cache_dir().resolve()
+    path = Path(os.path.expanduser(source))
+    cache = cache_dir().resolve()
     found = matching(f"{glob.escape(str(path))}/**" if path.is_dir() else str(path)) if source else []
     top = path if path.is_dir() else Path(re.split(r"[*?[]", str(path))[0] + "x").parent
     theirs = without_our_folders(found, top)
@@ -76,7 +77,8 @@ def _even(parts: Iterable[str]) -> Iterator[str]:
         held += part[:taken]
         while len(held) == _CHUNK:
             yield held
-            held, taken = part[taken : taken + _CHUNK], taken + _CHUNK
+            held = part[taken : taken + _CHUNK]
+            taken = taken + _CHUNK
     yield held
 
 
@@ -119,15 +121,19 @@ def _numbered(parts: Iterable[str], separator: str) -> Iterator[tuple[int, str]]
     "The text between separators, in parts, each with the number of its document."
     separator = separator.replace("\\n", "\n").replace("\\t", "\t")
     pattern = re.compile(r"(?:\r?\n)?" + r"\r?\n".join(map(re.escape, separator.split("\n"))) + r"(?:\r?\n)?")
-    number, held, longest = 0, "", 2 * len(separator) + 4
+    number = 0
+    held = ""
+    longest = 2 * len(separator) + 4
     for part in itertools.chain(_even(parts), [None]):
-        text, done = held + (part or ""), 0
+        text = held + (part or "")
+        done = 0
         safe = len(text) - (0 if part is None else longest)  # a separator that begins later may not be whole yet
         for match in pattern.finditer(text):
             if match.start() >= safe:
                 break
             yield number, text[done : match.start()]
-            number, done = number + 1, match.end()
+            number = number + 1
+            done = match.end()
         yield number, text[done : max(done, safe)]
         held = text[max(done, safe) :]
 
@@ -183,7 +189,8 @@ def _documents_in(file: File, kind: str, how: ReadOptions) -> Documents:
 # %% ../../nbs/data/documents.ipynb #4d68edaf
 def documents_in(paths: Iterable[Path], how: ReadOptions) -> Documents:
     "Each document's place, for messages, and its text in pieces."
-    skipped, kinds = [], set()
+    skipped = []
+    kinds = set()
     for file in (file for path in paths for file in files_in(path)):
         if (kind := _kind(file, how)) == "text" and file.is_member and not (how.encoding or is_text(file)):
             how.note(file.name, "skipped, since it is binary.")

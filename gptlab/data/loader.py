@@ -38,7 +38,11 @@ class Batches:
         weights: Sequence[float] = (1.0,),
         tapes: int = 1,  # Rows in a batch, which only `tapes` needs to know
     ) -> None:
-        self.sources, self.context, self.order, self.seed, self.tapes = sources, context, order, seed, tapes
+        self.sources = sources
+        self.context = context
+        self.order = order
+        self.seed = seed
+        self.tapes = tapes
         needed = max(context, tapes if order == "tapes" else 0) + 1 if any(x.answers is None for x in sources) else 2
         if (shortest := min(map(len, sources))) < needed:
             raise InputError(
@@ -58,7 +62,8 @@ class Batches:
         return source, block * self.shares[source] + earlier
 
     def _row(self, tokens: Tokens, index: int, chance: int) -> np.ndarray:
-        length, context = len(tokens), self.context
+        length = len(tokens)
+        context = self.context
         if tokens.answers is not None:
             return conversation_row(tokens, context, chance if self.order == "random" else index)
         if self.order == "random":
@@ -67,7 +72,8 @@ class Batches:
         if self.order == "sequential":
             row = tokens.read(start := index * context % length, start + context + 1)
             return np.concatenate([row, tokens.read(0, context + 1 - len(row))])
-        (turn, tape), span = divmod(index, self.tapes), (length - 1) // self.tapes
+        turn, tape = divmod(index, self.tapes)
+        span = (length - 1) // self.tapes
         start = turn % -(-span // context) * context
         return tokens.read(tape * span + start, tape * span + min(start + context, span) + 1)
 

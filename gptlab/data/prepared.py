@@ -31,12 +31,14 @@ _SHARD_TOKENS = 1 << 23
 class _Shards:
     def __init__(self, folder: Path, name: str, limit: int) -> None:
         self.folder, self.name, self.limit = folder, name, limit  # every number is below `limit`
-        self.buffer, self.filled = np.empty(_SHARD_TOKENS, np.uint32), 0
+        self.buffer = np.empty(_SHARD_TOKENS, np.uint32)
+        self.filled = 0
         self.files: list[str] = []
 
     def add(self, numbers: np.ndarray) -> None:
         while len(numbers):
-            taken, numbers = numbers[: _SHARD_TOKENS - self.filled], numbers[_SHARD_TOKENS - self.filled :]
+            taken = numbers[: _SHARD_TOKENS - self.filled]
+            numbers = numbers[_SHARD_TOKENS - self.filled :]
             self.buffer[self.filled : self.filled + len(taken)] = taken
             self.filled += len(taken)
             if self.filled == _SHARD_TOKENS:
@@ -62,14 +64,19 @@ class _Inexact(Exception):
 # %% ../../nbs/data/prepared.ipynb #090265bc
 class _SplitWriter:
     def __init__(self, folder: Path, split: str, tokenizer: Tokenizer, with_counts: bool) -> None:
-        self.tokenizer, self.tokens = tokenizer, _Shards(folder, split, tokenizer.vocab_size)
+        self.tokenizer = tokenizer
+        self.tokens = _Shards(folder, split, tokenizer.vocab_size)
         self.counts = _Shards(folder, f"{split}_bytes", 1 << 32) if with_counts else None
         self.fingerprint = Fingerprinter() if split == "train" else None
-        self.previous, self.text, self.lossless = tokenizer.start, hashlib.sha256(), True
+        self.previous = tokenizer.start
+        self.text = hashlib.sha256()
+        self.lossless = True
         self.totals = {"documents": 0, "bytes": 0, "source_bytes": 0}
 
     def add(self, piece: str, begins: bool) -> None:
-        tokenizer, source, totals = self.tokenizer, piece.encode(), self.totals
+        tokenizer = self.tokenizer
+        source = piece.encode()
+        totals = self.totals
         if begins and (tokenizer.bos is not None or not totals["documents"]):
             self._push(np.array([tokenizer.start]), np.array([0]))
         ids = tokenizer.encode(piece, continued=not begins)
@@ -210,7 +217,8 @@ def open_prepared(folder: Path, name: str, wanted: Tokenizer | None = None) -> D
     "The dataset in `folder`, which must have been made with the `wanted` tokenizer."
     manifest = read_json(folder / "manifest.json", DATASET_VERSION)
     with reading(folder, "a dataset made by gptlab prepare"):
-        about, entries = manifest["tokenizer"], manifest["splits"].items()
+        about = manifest["tokenizer"]
+        entries = manifest["splits"].items()
         tokenizer = load_tokenizer(about["kind"], (folder / about["file"]).read_bytes())
         if not tokenizer.has_digest(about["sha256"]):
             raise InputError(f"wrong tokenizer: {folder / about['file']} is not the one that made these shards.")

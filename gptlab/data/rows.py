@@ -63,7 +63,8 @@ class NoText(InputError):
     fields: Sequence[str] = ()  # those that it has
 
 
-_ASKING, _ANSWERING = ("prompt", "instruction", "question", "input"), ("completion", "response", "output", "answer")
+_ASKING = ("prompt", "instruction", "question", "input")
+_ANSWERING = ("completion", "response", "output", "answer")
 
 
 def _named(row: Mapping[str, Any], *names: str) -> list[str]:

@@ -57,7 +57,8 @@ def open_shard(path: Path) -> Shard:
         magic, version, count = np.fromfile(path, "<i4", 3).tolist()
     if (dtype := _FORMATS.get((magic, version))) is None:
         raise InputError(f"{path} is not a token shard: it starts with {magic}, version {version}.")
-    expected, size = _HEADER + count * np.dtype(dtype).itemsize, path.stat().st_size
+    expected = _HEADER + count * np.dtype(dtype).itemsize
+    size = path.stat().st_size
     if size != expected or count < 0:
         raise InputError(
             f"{path} is truncated or damaged: {count:,} tokens need {expected:,} bytes, and it has {size:,}. "
@@ -104,7 +105,8 @@ class Tokens:
 
     def read(self, start: int, stop: int) -> np.ndarray:
         "Tokens `start` to `stop`, or to the end."
-        pieces, stop = [np.zeros(0, np.int32)], min(stop, len(self))
+        pieces = [np.zeros(0, np.int32)]
+        stop = min(stop, len(self))
         while start < stop:
             index = int(self._ends.searchsorted(start, "right")) - 1
             piece = self._array(index)[start - self._ends[index] : stop - self._ends[index]]
@@ -121,16 +123,15 @@ class Tokens:
     def cut(self, at: int) -> tuple["Tokens", "Tokens"]:
         "The tokens before `at`, and the rest. Conversations stay whole."
         at = at if self.starts is None else int(self.starts[self.starts <= at][-1])
-        sides, counts = [], self.byte_counts.cut(at) if self.byte_counts else (None, None)
+        sides = []
+        counts = self.byte_counts.cut(at) if self.byte_counts else (None, None)
         for (start, stop), its_counts in zip([(0, at), (at, len(self))], counts):
             spans = zip(self.parts, itertools.pairwise(self._ends.tolist()))
             parts = [_part_of(x, max(a, start) - a, min(b, stop) - a) for x, (a, b) in spans if a < stop and b > start]
             sides.append(side := Tokens(parts, self.vocab_size, its_counts))
             if self.answers is not None and self.starts is not None:
-                side.answers, side.starts = (
-                    self.answers[start:stop],
-                    self.starts[(self.starts >= start) & (self.starts < stop)] - start,
-                )
+                side.answers = self.answers[start:stop]
+                side.starts = self.starts[(self.starts >= start) & (self.starts < stop)] - start
         return sides[0], sides[1]
 
     def blocks(self, at_most: int | None = None) -> Iterator[np.ndarray]:

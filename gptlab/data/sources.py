@@ -50,7 +50,8 @@ def matching(pattern: str) -> list[Path]:
     "The files that a glob matches, in sorted order."
     if not (deep := re.search(r"(^|/)\*\*(/|$)", pattern)):
         return sorted(path for path in map(Path, glob.glob(pattern)) if path.is_file())
-    tops, rest = glob.glob(pattern[: deep.end(1)] or "."), pattern[deep.end() :] or "*"
+    tops = glob.glob(pattern[: deep.end(1)] or ".")
+    rest = pattern[deep.end() :] or "*"
     return sorted({path for top in tops for each in _folders(top) for path in matching(f"{glob.escape(each)}/{rest}")})
 
 # %% ../../nbs/data/sources.ipynb #9d806dfb
@@ -108,7 +109,9 @@ class _Allowance:
     "What one file on the disk may still unpack to. Each layer has its own, since a .tar.gz holds its text twice."
 
     def __init__(self, file: File) -> None:
-        self.name, self.limit, self.members = file.name, FREE_EXPANSION + MAX_EXPANSION * file.size, 0
+        self.name = file.name
+        self.limit = FREE_EXPANSION + MAX_EXPANSION * file.size
+        self.members = 0
         self.used = [0] * (MAX_NESTING + 1)
 
     def spend(self, depth: int, size: int, members: int = 0) -> None:
@@ -121,7 +124,8 @@ class _Allowance:
 # %% ../../nbs/data/sources.ipynb #2775b733
 class _Metered(io.RawIOBase):
     def __init__(self, stream: IO[bytes], reach: Callable[[int], None]) -> None:
-        self.stream, self.reach = stream, reach
+        self.stream = stream
+        self.reach = reach
 
     def readinto(self, buffer: Any) -> int:
         content = self.stream.read(min(len(buffer), 1 << 20))
@@ -222,7 +226,8 @@ def _lister(file: File, head: bytes) -> Callable[..., Iterator[File]] | None:
 def _unpacked(file: File, allowance: _Allowance, depth: int, was_compressed: bool = False) -> Iterator[File]:
     if depth > MAX_NESTING:
         raise InputError(f"{allowance.name} is packed over {MAX_NESTING} layers deep, the limit. Unpack it first.")
-    head, spend = file.head(512), functools.partial(allowance.spend, depth)
+    head = file.head(512)
+    spend = functools.partial(allowance.spend, depth)
     if opener := decompressor(head):
         yield from _unpacked(_decompressed(file, opener, spend), allowance, depth + 1, was_compressed=True)
     elif re.search(_PACKED, file.name.lower()) and not was_compressed:
@@ -328,7 +333,8 @@ def is_text(file: File) -> bool:
 
 # %% ../../nbs/data/sources.ipynb #5244892f
 def _encoding(file: File, how: ReadOptions) -> str:
-    sample, path = _telling_part(file), file.name
+    sample = _telling_part(file)
+    path = file.name
     for kind in (kind for magic, kind in _MARKUP.items() if file.head(8).startswith(magic)):
         raise InputError(f"{path} is {kind}, whose markup would be trained on. Save it as plain text.")
     found, confidence = guess_encoding(sample)

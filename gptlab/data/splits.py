@@ -40,23 +40,27 @@ Spans = list[tuple[range, str]]  # runs of characters in order, each with its sp
 
 
 def _place(ends: np.ndarray, shares: dict[str, float], spread: bool) -> Spans:
-    total, held = int(ends[-1]), sum(shares.values())
+    total = int(ends[-1])
+    held = sum(shares.values())
     count = int(np.clip(total * held // 2000, 10, 100)) if spread and 0 < held < 1 else 1
     edges = [_nearest_end(ends, total * i // count, total * held / count / 2) for i in range(count + 1)]
     spans: Spans = []
     for start, stop in itertools.pairwise(edges):
         for split, share in shares.items():
             cut = max(start, _cut(ends, stop, share / count)) if share else stop
-            spans, stop = [*spans, (range(cut, stop), split)], cut
+            spans = [*spans, (range(cut, stop), split)]
+            stop = cut
         spans.append((range(start, stop), "train"))
     return sorted((pair for pair in spans if pair[0]), key=lambda pair: pair[0].start)
 
 # %% ../../nbs/data/splits.ipynb #e2743356
 def _measure(files: Sequence[Path], how: ReadOptions, deduplicate: bool) -> tuple[np.ndarray, np.ndarray]:
     "The characters and a hash of each document."
-    lengths, hashes = array.array("q"), array.array("Q")
+    lengths = array.array("q")
+    hashes = array.array("Q")
     for _, pieces in documents_in(files, how):
-        digest, length = hashlib.sha256(), 0
+        digest = hashlib.sha256()
+        length = 0
         for piece in pieces:
             digest.update(piece.encode())
             length += len(piece)

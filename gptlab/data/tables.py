@@ -43,7 +43,8 @@ class Syntax:
     otherwise: "Syntax | None" = None  # of a field that begins in another way
 
 
-_PLAIN, _HEX = r'[^"\\\x00-\x1f]*', "[0-9a-fA-F]"
+_PLAIN = r'[^"\\\x00-\x1f]*'
+_HEX = "[0-9a-fA-F]"
 _ESCAPE = rf'\\(?:["\\/bfnrt]|u(?![dD][89a-fA-F]){_HEX}{{4}}|u[dD][89abAB]{_HEX}{{2}}\\u[dD][c-fC-F]{_HEX}{{2}})'
 _LONGEST_ESCAPE = 12  # a surrogate pair
 JSON = Syntax(
@@ -56,7 +57,9 @@ JSON = Syntax(
 # %% ../../nbs/data/tables.ipynb #3a5fab6c
 def csv_syntax(delimiter: str, skipinitialspace: bool, quotes: bool) -> Syntax:
     ends = rf"{re.escape(delimiter)}\r\n"
-    opening, inside, bare = " *" * skipinitialspace + '"', '[^"]*(?:""[^"]*)*', f"[^{ends}]*"
+    opening = " *" * skipinitialspace + '"'
+    inside = '[^"]*(?:""[^"]*)*'
+    bare = f"[^{ends}]*"
     unquoted = Syntax(f"(?:{bare}[{ends}])*", "", bare)
     finished = f'(?:(?:{opening}{inside}"(?!")|(?!{opening})){bare}[{ends}])*'
     return Syntax(finished, opening, inside, lambda text: text.replace('""', '"'), unquoted) if quotes else unquoted
@@ -68,14 +71,16 @@ def _reach(pattern: str, text: str, start: int = 0) -> int:
 # %% ../../nbs/data/tables.ipynb #070a63f2
 class _Spool:
     def __init__(self) -> None:
-        self.file, self.size = tempfile.TemporaryFile(buffering=0), 0
+        self.file = tempfile.TemporaryFile(buffering=0)
+        self.size = 0
 
     def __del__(self) -> None:
         self.file.close()
 
     def add(self, text: str) -> Callable[[], str]:
         "Keep `text`, and return a function that reads it back."
-        start, content = self.size, text.encode()
+        start = self.size
+        content = text.encode()
         try:
             while self.size < start + len(content):
                 self.size += os.pwrite(self.file.fileno(), content[self.size - start :], self.size)
@@ -107,14 +112,16 @@ class Shortener:
 
     def take(self) -> Tails:
         "The tails of the row that was just parsed."
-        tails, self.tails = self.tails, {}
+        tails = self.tails
+        self.tails = {}
         if self._spool and self._spool.size > 1 << 26:  # let go, so that the disk holds a row and not the table
             self._spool = None
         return tails
 
     def read(self, text: IO[str], syntax: Syntax) -> Iterator[str]:
         "The shortened text, in parts that are not empty."
-        held, blocks = "", iter(lambda: text.read(self.longest) + text.readline(self.longest), "")
+        held = ""
+        blocks = iter(lambda: text.read(self.longest) + text.readline(self.longest), "")
         for block in blocks:
             held += block
             if done := _reach(syntax.finished, held):
@@ -146,14 +153,16 @@ Rows = Iterator[tuple[str, Any]]  # each row's place, for messages, and the row
 
 
 def _lines(parts: Iterable[str], name: str) -> Iterator[str]:
-    line, length = [], 0
+    line = []
+    length = 0
     for piece in (piece for part in parts for piece in io.StringIO(part, newline="")):
         line.append(piece)
         if (length := length + len(piece)) > MAX_LINE:
             raise InputError(f"{name} has a line of over {MAX_LINE:,} characters, the limit for a row.")
         if piece[-1] in "\r\n":
             yield "".join(line)
-            line, length = [], 0
+            line = []
+            length = 0
     yield from ["".join(line)] if line else []
 
 # %% ../../nbs/data/tables.ipynb #c10f40bf
@@ -243,7 +252,8 @@ def _cells(file: File, how: ReadOptions, short: Shortener, quotes: bool) -> Iter
         return
     if any(line.strip() and not line.startswith("sep=") for line in top[:above]):
         how.note(file.name, f"the {above} line(s) above the header are skipped.")
-    dialect, line = _dialect(top[above], file, how), above + 1
+    dialect = _dialect(top[above], file, how)
+    line = above + 1
     with open_text(file, how) as text:
         text.read(sum(map(len, top[:above])))
         lines = _lines(short.read(text, csv_syntax(**dialect, quotes=quotes)), file.name)

@@ -24,7 +24,8 @@ def sentencepiece_rules(model: bytes) -> tuple[bytes, Any]:
     from sentencepiece import sentencepiece_model_pb2
 
     proto = sentencepiece_model_pb2.ModelProto.FromString(model)  # type: ignore[attr-defined]
-    trainer, normalizer = proto.trainer_spec, proto.normalizer_spec
+    trainer = proto.trainer_spec
+    normalizer = proto.normalizer_spec
     paths = [(trainer, "input"), (trainer, "model_prefix"), (normalizer, "normalization_rule_tsv")]
     if private := [(spec, name) for spec, name in paths if getattr(spec, name)]:
         for spec, name in private:
@@ -42,7 +43,8 @@ class _CachingEncoder(dict[bytes, bytes]):
     "Each stretch's ids, as the bytes of an array."
 
     def __init__(self, processor: Any, pieces: list[bytes]) -> None:
-        self.processor, self.is_cut = processor, np.ones((256, 256), bool)
+        self.processor = processor
+        self.is_cut = np.ones((256, 256), bool)
         self.is_cut[:, 0x80:0xC0] = False  # the inside of a character
         for piece in pieces:
             self.is_cut[list(piece[:-1]), list(piece[1:])] = False
@@ -114,11 +116,13 @@ def _as_sentencepiece(described: dict[str, Any], bos: str) -> bytes:
     ranks = {"".join(pair): rank for rank, pair in reversed(list(enumerate(hf_rules(described)["model"]["merges"])))}
     added = {token["id"]: token["content"] for token in described["added_tokens"]}
     for i, name in sorted(({i: name for name, i in model["vocab"].items()} | added).items()):
-        is_byte, is_unknown = re.fullmatch(r"<0x[0-9A-F]{2}>", name), name == (model.get("unk_token") or "<unk>")
+        is_byte = re.fullmatch(r"<0x[0-9A-F]{2}>", name)
+        is_unknown = name == (model.get("unk_token") or "<unk>")
         kind = "UNKNOWN" if is_unknown else "BYTE" if is_byte else "CONTROL" if i in added else "NORMAL"
         proto.pieces.add(piece=name, score=-ranks.get(name, len(model["merges"])), type=kind)
     proto.trainer_spec.MergeFrom(type(proto.trainer_spec)(model_type="BPE", byte_fallback=True, bos_piece=bos))
-    theirs, probe = hf_encoder(described), "The quick  brown fox,\n    1234 times: déjà vu."
+    theirs = hf_encoder(described)
+    probe = "The quick  brown fox,\n    1234 times: déjà vu."
     proto.normalizer_spec.add_dummy_prefix = theirs.encode("a", add_special_tokens=False).tokens[0].startswith("\u2581")
     proto.normalizer_spec.remove_extra_whitespaces = False
     ours = sentencepiece.SentencePieceProcessor(model_proto=(content := proto.SerializeToString()))

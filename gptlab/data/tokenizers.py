@@ -118,7 +118,8 @@ SPACE = "\u2581"
 class SentencePieceTokenizer(Tokenizer):
     "A SentencePiece model: ours, or anyone's."
 
-    kind, suffix = "bpe", ".model"
+    kind = "bpe"
+    suffix = ".model"
 
     def __init__(self, model: bytes) -> None:
         import sentencepiece
@@ -212,11 +213,14 @@ class ByteLevelTokenizer(Tokenizer):
     def __init__(self, source: bytes) -> None:
         self._source = source
         self._described = described = json.loads(source)
-        self.chat, named = described.pop("gptlab_chat", None), described.pop("gptlab_bos", None)
+        self.chat = described.pop("gptlab_chat", None)
+        named = described.pop("gptlab_bos", None)
         if '"ByteLevel"' not in json.dumps(described.get("decoder")):
             raise InputError("this tokenizer.json is not of the byte-level kind, so its bytes cannot be counted.")
         self._hf = hf = hf_encoder(described)
-        alphabet, added, vocab = byte_alphabet(), hf.get_added_tokens_decoder(), hf.get_vocab()
+        alphabet = byte_alphabet()
+        added = hf.get_added_tokens_decoder()
+        vocab = hf.get_vocab()
         if max(vocab.values()) >= 2 * len(vocab):
             raise ValueError("its token ids have large gaps")
         self.pieces = [b""] * (max(vocab.values()) + 1)
@@ -250,8 +254,10 @@ class GolfByteTokenizer(Tokenizer):
     kind = "byte260"
 
     def __init__(self, source: bytes) -> None:
-        config, self._source = json.loads(source)["config"], source
-        self.bos, self._offset = config["bos_id"], config["byte_offset"]
+        config = json.loads(source)["config"]
+        self._source = source
+        self.bos = config["bos_id"]
+        self._offset = config["byte_offset"]
         if not 0 <= self.bos < self._offset <= 256:
             raise ValueError("its special tokens are not in front of its bytes")
         self.pieces = [b""] * self._offset + [bytes([byte]) for byte in range(256)]

@@ -40,8 +40,10 @@ class Score:
 # %% ../../nbs/14_eval_bpb.ipynb #df88dff7
 def windows(first: int, last: int, context: int, stride: int = 0) -> Iterator[tuple[int, int, int]]:
     "Cover the targets `first + 1` to `last`. A window is (its first input, its first new target, its last target)."
-    start, done = first, first
+    start = first
+    done = first
     while done < last:
         end = min(start + context, last)
         yield start, done + 1, end
-        start, done = start + (stride or context), end
+        start = start + (stride or context)
+        done = end

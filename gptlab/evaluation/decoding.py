@@ -39,7 +39,8 @@ class Decoder:
 # %% ../../nbs/evaluation/decoding.ipynb #9462df73
 class _GrowingFlow(Flow):
     def _append(self, x: Array) -> Array:
-        held, end = self._recall(x, 0), self.position + x.shape[1]
+        held = self._recall(x, 0)
+        end = self.position + x.shape[1]
         if not self.position:
             held = x
         else:
@@ -77,7 +78,9 @@ def read_in_numpy(
 
 class NumpyDecoder(Decoder):
     def __init__(self, model: LanguageModel, span: int) -> None:
-        self.model, self.span, self.memory = model, span, list[Array]()
+        self.model = model
+        self.span = span
+        self.memory = list[Array]()
 
     def _read(self, tokens: Sequence[int]) -> Array:
         row = np.array([tokens], np.int32)
@@ -94,10 +97,12 @@ def empty_cache(model: LanguageModel, span: int) -> list[Array]:
 class CompiledDecoder(Decoder):
     def __init__(self, model: LanguageModel, backend: Backend, span: int) -> None:
         def advance(params: Tensors, memory: list[Array], tokens: Array, position: Any) -> tuple[Array, Any]:
-            flow, ready = Flow(memory=memory, position=position, span=span), with_tensors(model, params)
+            flow = Flow(memory=memory, position=position, span=span)
+            ready = with_tensors(model, params)
             return logits_from(ready, hidden_states(ready, tokens, flow)[:, -1:])[0, 0], flow.kept
 
-        self.backend, self.advance = backend, backend.jit(advance)
+        self.backend = backend
+        self.advance = backend.jit(advance)
         self.params, self.memory = backend.put((state_dict(model), empty_cache(model, span)))
 
     def _read(self, tokens: Sequence[int]) -> Array:
@@ -115,7 +120,9 @@ class _UncachedDecoder(Decoder):
             ready = with_tensors(model, params)
             return logits_from(ready, hidden_states(ready, tokens, Flow())[:, index])[0, 0]
 
-        self.backend, self.params, self.span = backend, backend.put(state_dict(model)), span
+        self.backend = backend
+        self.params = backend.put(state_dict(model))
+        self.span = span
         self.run = backend.jit(last_logits)
 
     def _read(self, tokens: Sequence[int]) -> Array:

@@ -56,14 +56,16 @@ class Step(NamedTuple):
 
 def stream(tokens: Tokens, start: int, stop: int, stride: int, restart: int = 1 << 16) -> Iterator[Step]:
     for step, done in enumerate(range(start, stop, stride)):
-        row, position = tokens.read(done, min(done + stride, stop) + 1), step % -(-restart // stride) * stride
+        row = tokens.read(done, min(done + stride, stop) + 1)
+        position = step % -(-restart // stride) * stride
         yield Step(np.pad(row, (0, stride + 1 - len(row))), np.arange(stride, dtype=np.int32), len(row) - 1, position)
 
 # %% ../../nbs/evaluation/dynamic.ipynb #83b7bbbb
 def _rates(model: LanguageModel, rate: float) -> dict[str, float]:
     "Tables that a window hardly touches are left out: they would take most of the time."
     rate *= min(1, 96 / model.config.dim) * min(1, 2 / model.config.num_layers) ** 0.5
-    tables, kinds = model.rows_used(np.zeros((1, 1), np.int32)), roles(model)
+    tables = model.rows_used(np.zeros((1, 1), np.int32))
+    kinds = roles(model)
     sizes = {name: float(np.mean(w * w)) ** 0.5 for name, w in state_dict(model).items() if name not in tables}
     return {name: rate * size * (2.5 if kinds[name] == "embedding" else 1) for name, size in sizes.items()}
 
@@ -86,7 +88,8 @@ def _compile(model: LanguageModel, backend: Backend, precision: str, rates: dict
             features = hidden_states(ready, new.row[None, :-1], flow)
             features = features if span else features[:, new.places]  # in a stream, every place is new
             logits = logits_from(ready, features)[0]
-            log_odds, is_new = logits - ops.logsumexp(logits)[:, None], xp.arange(len(new.places)) < new.targets
+            log_odds = logits - ops.logsumexp(logits)[:, None]
+            is_new = xp.arange(len(new.places)) < new.targets
             kept = [x.astype(before.dtype) for x, before in zip(flow.kept, memory)]
             nats = -ops.gather(log_odds, new.row[1:][new.places])
             hidden = features[0, :, : -len(ready.ngrams.levels)] if ready.ngrams else features[0]
@@ -113,8 +116,10 @@ class _Counts:
 
     def cost(self, odds: Array, target: int, likeness: float = 0, vote: float = 0) -> float:
         "The nats of `target`, given the network's `odds`. Only then is it learnt from."
-        known, trust = self._look_up_and_count(target), self.trust
-        kinds, guesses = list[Any]([int(20 * likeness)] * (likeness > 0)), [vote] * (likeness > 0)
+        known = self._look_up_and_count(target)
+        trust = self.trust
+        kinds = list[Any]([int(20 * likeness)] * (likeness > 0))
+        guesses = [vote] * (likeness > 0)
         for order, (total, latest, is_alone, count) in enumerate(known, 1):
             agreement = int(math.log(odds.item(latest) + 1e-4) / 1.5)
             kinds.append((order, order == len(known), total if total < 3 else 3, is_alone, agreement))
@@ -129,7 +134,9 @@ class _Counts:
 
     def _look_up_and_count(self, target: int) -> list[tuple[int, int, bool, int]]:
         "What was known of each context before `target`, and how often `target` had followed it."
-        known, contexts, pairs = [], self.contexts, self.pairs
+        known = []
+        contexts = self.contexts
+        pairs = self.pairs
         if len(contexts) > self.CAPACITY:
             contexts.clear()
             pairs.clear()
@@ -147,9 +154,11 @@ class _Counts:
 # %% ../../nbs/evaluation/dynamic.ipynb #1ec4dbcc
 def _lookalikes(past: tuple[Array, Array], features: Array, targets: Array) -> tuple[Any, Any]:
     "For each new position: its best likeness to an earlier one, and the fraction of their votes that its target got."
-    xp, count = namespace(features), len(targets)
+    xp = namespace(features)
+    count = len(targets)
     new = ops.rms_norm(features) * features.shape[1] ** -0.5
-    seen, followers = xp.concatenate([past[0], new]), xp.concatenate([past[1], targets])
+    seen = xp.concatenate([past[0], new])
+    followers = xp.concatenate([past[1], targets])
     is_earlier = xp.arange(-len(past[1]), count) < xp.arange(count)[:, None]
     likeness = xp.where(is_earlier & (followers >= 0), ops.linear(new, seen), -9)  # a target of -1 is padding
     best = likeness.max(1)
@@ -169,18 +178,25 @@ def _windows(tokens: Tokens, start: int, stop: int, stride: int, width: int) -> 
 class DynamicEvaluator(Evaluator):
     "A `Evaluator` that learns from each set as it goes, starting anew from the saved weights."
 
-    rate, counts = 0.004, True
+    rate = 0.004
+    counts = True
 
     def _predictions(self, model: LanguageModel, tokens: Tokens, last: int) -> Iterator[tuple[Array, Array, Array]]:
-        backend, rates, trained = self.backend.spread(1, local=True), _rates(model, self.rate), state_dict(model)
-        stride, span = min(self.config.stride, self.width), stream_span(model, self.context, self.config.stride)
-        step, vote = _compile(model, backend, self.precision, rates, span), backend.jit(_lookalikes)
-        moving, blank = {name: trained[name] for name in rates}, empty_cache(model, span) if span else []
+        backend = self.backend.spread(1, local=True)
+        rates = _rates(model, self.rate)
+        trained = state_dict(model)
+        stride = min(self.config.stride, self.width)
+        span = stream_span(model, self.context, self.config.stride)
+        step = _compile(model, backend, self.precision, rates, span)
+        vote = backend.jit(_lookalikes)
+        moving = {name: trained[name] for name in rates}
+        blank = empty_cache(model, span) if span else []
         state = moving, jax.tree.map(np.zeros_like, moving), np.float32(0)
         state, trained, blank = backend.put((state, trained, blank))
         read = stream if span else functools.partial(_windows, width=self.width)
         steps = (each for start, stop in self.spans(tokens, last) for each in read(tokens, start, stop, stride))
-        memory, past = blank, None
+        memory = blank
+        past = None
         for row, places, count, position in steps:
             new = Step(row, places, np.int32(count), np.int32(position))
             state, memory, (odds, features) = step(state, trained, memory if position else blank, new)

@@ -81,7 +81,8 @@ def _compile(model: LanguageModel, backend: Backend, precision: str, chunks: int
 
 # %% ../../nbs/evaluation/evaluator.ipynb #bf1ce706
 def _stack(tokens: Tokens, batch: list[tuple[int, int, int]], count: int, width: int) -> tuple[Array, Array]:
-    rows, new = np.full((count, width + 1), -1, np.int32), np.zeros((count, width), bool)
+    rows = np.full((count, width + 1), -1, np.int32)
+    new = np.zeros((count, width), bool)
     for i, (start, first, end) in enumerate(batch):
         rows[i, : end - start + 1] = tokens.read(start, end + 1)
         new[i, first - start - 1 : end - start] = True if tokens.answers is None else tokens.answers[first : end + 1]
@@ -116,7 +117,9 @@ class Evaluator:
         longest: int = 1 << 62,  # The most tokens that will be scored at once, so that no batch is mostly padding
         precision: str = "auto",
     ) -> None:
-        self.tokenizer, self.config, self.context = tokenizer, config, config.context or model.config.context
+        self.tokenizer = tokenizer
+        self.config = config
+        self.context = config.context or model.config.context
         _check_protocol(model, tokenizer, config, self.context)
         self.width = max(1, min(self.context, longest - 1))
         needed = 8 if config.documents else -(-longest // (config.stride or self.context))
@@ -175,7 +178,8 @@ class Evaluator:
         each: Callable[..., Any] | None = None,
     ) -> Score:
         "The totals. `each` is shown every run of targets, with their losses and their bytes."
-        last, bos = self.last_target(tokens, max_tokens), self.tokenizer and self.tokenizer.bos
+        last = self.last_target(tokens, max_tokens)
+        bos = self.tokenizer and self.tokenizer.bos
         if (
             self.config.documents
             and last == len(tokens) - 1
@@ -220,7 +224,8 @@ class Evaluator:
 # %% ../../nbs/evaluation/evaluator.ipynb #5649ec7a
 def summarize(scores: Mapping[str, Score]) -> dict[str, Any]:
     "Figures for several validation sets. Micro averages weigh each token alike, and macro averages each set."
-    total, each = sum(scores.values(), Score()), [score.bpb for score in scores.values() if score.bpb is not None]
+    total = sum(scores.values(), Score())
+    each = [score.bpb for score in scores.values() if score.bpb is not None]
     figures = total.report() | {
         "micro_loss": total.loss,
         "macro_loss": np.mean([s.loss for s in scores.values()]).item(),

@@ -61,7 +61,8 @@ _MAX_PENALTY = 1000
 
 def hold_repeats(logits: Array, window: Sequence[int], temperature: float) -> Array:
     "Logits with which `temperature` does not raise the chance of repeating a pair of tokens in `window`."
-    ids, is_repeat = np.array(window), np.zeros(len(logits), bool)
+    ids = np.array(window)
+    is_repeat = np.zeros(len(logits), bool)
     followers = ids[1:][ids[:-1] == ids[-1]]
     is_repeat[followers[followers < len(logits)]] = True
     if is_repeat.all() or not is_repeat.any():
@@ -124,7 +125,9 @@ def generate(
 ) -> Iterator[int]:
     "Draw `count` tokens that continue `prompt`."
     span = len(prompt) + count if model.unbounded else min(context or model.config.context, len(prompt) + count)
-    sampler, rng, window = Sampler(temperature, **sampling), np.random.default_rng(seed), list(prompt)[-span:]
+    sampler = Sampler(temperature, **sampling)
+    rng = np.random.default_rng(seed)
+    window = list(prompt)[-span:]
     decoder = blank = new_decoder(model, backend, span, cache)
     for _ in range(count):
         decoder, logits = decoder.step(window[len(decoder.seen) :])
@@ -133,7 +136,8 @@ def generate(
         yield token
         window.append(token)
         if len(window) > span:
-            decoder, window = blank, window[-max(1, span // 2) :]
+            decoder = blank
+            window = window[-max(1, span // 2) :]
 
 # %% ../../nbs/evaluation/generation.ipynb #73f6c535
 def spelt(tokenizer: Tokenizer, previous: int, tokens: Iterable[int]) -> Iterator[str]:
@@ -154,7 +158,8 @@ def write_text(
 # %% ../../nbs/evaluation/generation.ipynb #493b4f46
 def until(pieces: Iterable[str], stops: Sequence[str]) -> Iterator[str]:
     "`pieces`, up to the first of `stops`."
-    held, waiting = "", max(map(len, stops), default=1) - 1
+    held = ""
+    waiting = max(map(len, stops), default=1) - 1
     for piece in pieces:
         held += piece
         if found := [held.index(stop) for stop in stops if stop in held]:

@@ -34,7 +34,8 @@ class _Window(NamedTuple):
 def _windows(request: Request, context: int) -> list[_Window]:
     before, after = request
     before = before[len(after) - context - 1 :] if len(after) <= context else before[-max(1, context // 2) :]
-    ids, found = (*before, *after), []
+    ids = (*before, *after)
+    found = []
     for start, first, last in windows(0, len(ids) - 1, context, -(-context // 2)) if len(after) else ():
         first = max(first, len(before))
         found.append(_Window(ids[start : first - 1], ids[first - 1 : last], ids[first : last + 1]))
@@ -57,15 +58,19 @@ def _batches(todo: Sequence[_Window], shares: bool, budget: int) -> Iterator[tup
         width = len(each.prefix) + len(each.inputs)
         return shared, 0 if shared else width if shares else max(32, 1 << (width - 1).bit_length())
 
-    batch, last, widest = list[_Window](), (0, 0), 0
+    batch = list[_Window]()
+    last = (0, 0)
+    widest = 0
     for each in sorted(todo, key=lambda each: (shape(each), each.prefix)):
         width = shape(each)[1] or len(each.prefix) + len(each.inputs)
         is_alike = shape(each)[0] == last[0] if shares else shape(each) == last
         if batch and not (is_alike and (len(batch) + 1) * max(widest, width) <= budget):
             yield last[0], batch
-            batch, widest = [], 0
+            batch = []
+            widest = 0
         batch.append(each)
-        last, widest = shape(each), max(widest, width)
+        last = shape(each)
+        widest = max(widest, width)
     yield from [(last[0], batch)] if batch else []
 
 # %% ../../nbs/evaluation/likelihood.ipynb #33f4ac7d
@@ -78,8 +83,11 @@ class Scorer:
     "Runs one model on many requests."
 
     def __init__(self, model: LanguageModel, backend: Backend, context: int) -> None:
-        self.model, self.backend, self.context = model, backend, context
-        self.in_numpy, self.budget = runs_in_numpy(model, backend), 1024 if backend.device == "cpu" else 8192
+        self.model = model
+        self.backend = backend
+        self.context = context
+        self.in_numpy = runs_in_numpy(model, backend)
+        self.budget = 1024 if backend.device == "cpu" else 8192
         self.params = {} if self.in_numpy else backend.put(state_dict(model))
         self._hidden = self._ready(lambda model, tokens: ops.as_float32(hidden_states(model, tokens, Flow())))
         self._head = self._ready(_head)
@@ -91,7 +99,8 @@ class Scorer:
         return lambda *arrays: self.backend.numpy(compiled(self.params, *self.backend.put(arrays)))
 
     def _states(self, shared: int, batch: list[_Window]) -> list[Array]:
-        rows, memory = [(*each.prefix[shared:], *each.inputs) for each in batch], list[Array]()
+        rows = [(*each.prefix[shared:], *each.inputs) for each in batch]
+        memory = list[Array]()
         width = max(map(len, rows))
         if not self.in_numpy:
             width = max(32, 1 << (width - 1).bit_length())
@@ -105,7 +114,8 @@ class Scorer:
 
     def _map(self, requests: Sequence[Request], f: Callable[..., Sequence[Any]]) -> list[list[Any]]:
         "For each request, what `f(windows, their hidden states)` gave for each of its windows."
-        cut, found = [_windows(request, self.context) for request in requests], dict[_Window, Any]()
+        cut = [_windows(request, self.context) for request in requests]
+        found = dict[_Window, Any]()
         todo = list(dict.fromkeys(each for some in cut for each in some))
         with progress_bar(total=len(todo), desc="scoring", unit="text", delay=3, leave=False) as bar:
             for shared, batch in _batches(todo, self.in_numpy, self.budget):
@@ -114,7 +124,8 @@ class Scorer:
         return [[found[each] for each in some] for some in cut]
 
     def _scores(self, batch: list[_Window], states: list[Array]) -> list[Array]:
-        hidden, targets = np.concatenate(states), np.concatenate([each.targets for each in batch], dtype=np.int32)
+        hidden = np.concatenate(states)
+        targets = np.concatenate([each.targets for each in batch], dtype=np.int32)
         if not self.in_numpy:
             hidden, targets = (
                 np.pad(hidden, [(0, -len(hidden) % 256), (0, 0)]),

@@ -39,10 +39,13 @@ from ..training.trackers import read_metrics
 def _against(first: Scores, scores: Scores, sign: int) -> dict[str, Any]:
     from scipy.stats import ttest_ind
 
-    shared, a, b = first.keys() & scores.keys(), list(scores.values()), list(first.values())
+    shared = first.keys() & scores.keys()
+    a = list(scores.values())
+    b = list(first.values())
     if min(len(a), len(b)) < 2 or len(shared) >= max(2, min(len(a), len(b)) / 2) or np.ptp(a) == np.ptp(b) == 0:
         return paired(first, scores, sign) | {"test": "paired"}
-    test, gap = ttest_ind(a, b, equal_var=False), statistics.mean(a) - statistics.mean(b)
+    test = ttest_ind(a, b, equal_var=False)
+    gap = statistics.mean(a) - statistics.mean(b)
     verdict = "too close to call" if test.pvalue >= 0.05 else "better" if sign * gap < 0 else "worse"
     found = {"difference": gap, "interval": list(map(float, test.confidence_interval())), "p_value": float(test.pvalue)}
     needed = seeds_needed(gap, math.hypot(np.std(a, ddof=1), np.std(b, ddof=1)), min(len(a), len(b)))
@@ -111,11 +114,13 @@ def read_runs(runs: Sequence[Any]) -> tuple[dict[str, RunSpec], dict[str, dict[s
     ]
     if not files:
         raise InputError("name some runs to compare.")
-    specs, results = {}, {}
+    specs = {}
+    results = {}
     for file in files:
         if not file.is_file():
             raise InputError(f"{file.parent} is not a run folder: it has no config.json.")
-        name, result = str(file.parent), file.with_name("result.json")
+        name = str(file.parent)
+        result = file.with_name("result.json")
         results[name] = read_json(result) if result.exists() else {}
         with reading(result, "a run's result"):
             specs[name] = RunSpec.stored(read_json(file), results[name])
@@ -150,7 +155,8 @@ def _compare_on_tasks(
 ) -> Report:
     if len(names := list(dict.fromkeys(map(str, models)))) < 2 or metric not in ("accuracy", "accuracy_norm"):
         raise InputError("--tasks compares two or more models, by the --metric accuracy or accuracy_norm.")
-    named, scores = read_tasks(tasks, limit), {}
+    named = read_tasks(tasks, limit)
+    scores = {}
     for name in names:
         scorer = TextScorer(load(name), chat=chat)
         scores[name] = {task: score_items(scorer, items, task) for task, items in named.items()}
@@ -218,7 +224,8 @@ def compare(
         save_plot(figure, plot)
     described = []
     for group in groups:
-        first, own = specs[group["runs"][0]].parts, [results[name] for name in group["runs"]]
+        first = specs[group["runs"][0]].parts
+        own = [results[name] for name in group["runs"]]
         name = ", ".join(f"{key}={first.get(key)}" for key in keys if key != "train.seed")
         described.append(group | {"name": name or group["runs"][0]} | cost_of(own))
     write_exports(export, paper_table(described, metric), figure)

@@ -81,17 +81,16 @@ def _set_up(study: dict[str, Any], settings: Any, seed: int) -> tuple[list[Overr
         raise
     except InputError as error:
         raise _Invalid(str(error)) from None
-    then, now = (
-        fixed["train.batch_size"] * fixed["model.context"],
-        setup.config.train.batch_size * setup.batches.context,
-    )
+    then = fixed["train.batch_size"] * fixed["model.context"]
+    now = setup.config.train.batch_size * setup.batches.context
     if fixed["train.steps"] is not None and now != then:
         raise _Invalid(f"the budget is in steps of {then:,} tokens, and train.batch_size × model.context is {now:,}.")
     return layers, setup
 
 
 def _check(model: LanguageModel, setup: Setup) -> None:
-    backend, length = setup.evaluator.backend.spread(1, local=True), model.config.context
+    backend = setup.evaluator.backend.spread(1, local=True)
+    length = model.config.context
     text = next(iter(setup.data.val.values()))
     rows = np.resize(text.read(0, min(len(text), 2 * length + 2)), (2, length + 1)).astype(np.int32)
     forward = backend.jit(lambda params, tokens: with_tensors(model, params)(tokens))

@@ -36,7 +36,8 @@ class Ledger:
         self.folder = Path(folder).expanduser().resolve()
         if not (path := self.folder / "ledger.json").exists():
             raise InputError(f"{folder} is not a research folder. Make one with gptlab research init.")
-        self.path, self.study = path, read_json(path)
+        self.path = path
+        self.study = read_json(path)
         self.tries: list[Entry] = self.study["tries"]
 
     def save(self) -> None:
@@ -124,7 +125,8 @@ _JUDGED = "gptlab.experiments.judged_run.judged_run"
 
 def summary_of(runs: dict[int, dict[str, Any]]) -> dict[str, Any]:
     "What an editor needs to know of some runs of one file."
-    scores, last = [run["val_bpb"] for run in runs.values()], next(reversed(runs.values()), {})
+    scores = [run["val_bpb"] for run in runs.values()]
+    last = next(reversed(runs.values()), {})
     found = {"val_bpb": statistics.mean(scores) if scores else None, "seeds": list(runs), "scores": scores}
     found |= {key: last.get(key) for key in ("n_params", "steps", "curves")}
     seconds = sum(run["train_time_ms"] for run in runs.values()) / 1000
@@ -134,7 +136,8 @@ def summary_of(runs: dict[int, dict[str, Any]]) -> dict[str, Any]:
 # %% ../../nbs/experiments/ledger.ipynb #fe361ae7
 def plot_ledger(tries: list[Entry]) -> "Figure":
     figure, (ax,) = new_figure(size=(6.4, 3.6))
-    levels, points = [tries[0]["val_bpb"]], dict[str, list[Any]]()
+    levels = [tries[0]["val_bpb"]]
+    points = dict[str, list[Any]]()
     for entry in tries[1:]:
         if entry["interval"] and entry["repeat_of"] is None:
             point = entry["number"], levels[-1] + entry["difference"], np.ptp(entry["interval"]) / 2

@@ -32,7 +32,8 @@ def paper_table(rows: Sequence[Mapping[str, Any]], metric: str) -> Table:
     table: list[list[Any]] = [["variant", "parameters", "seconds", "seeds", mean, "deviation", "difference"]]
     table[0] += ["low", "high", "verdict"]
     for row in rows:
-        scores, seconds = row["scores"], row["train_seconds"] and f"{row['train_seconds']:.1f}"
+        scores = row["scores"]
+        seconds = row["train_seconds"] and f"{row['train_seconds']:.1f}"
         spread = [statistics.mean(scores) if scores else None, statistics.stdev(scores) if len(scores) > 1 else None]
         gap = [row.get("difference"), *(row.get("interval") or (None, None))]
         table.append([row["name"], row["n_params"], seconds, len(scores), *spread, *gap, row.get("verdict", "")])

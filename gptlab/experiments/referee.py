@@ -16,12 +16,16 @@ from scipy.special import stdtr, stdtrit
 from .significance import seeds_needed
 
 # %% ../../nbs/experiments/referee.ipynb #798098ef
-SCREENING, CONFIRMING, _PRIOR = 3, 6, 4
+SCREENING = 3
+CONFIRMING = 6
+_PRIOR = 4
 
 
 def _test(gaps: Sequence[float], noise: float) -> tuple[float, dict[str, Any]]:
     "How often luck alone would give a mean this low; and the mean, with its 95% interval."
-    count, mean, freedom = len(gaps), float(np.mean(gaps)), _PRIOR + len(gaps) - 1
+    count = len(gaps)
+    mean = float(np.mean(gaps))
+    freedom = _PRIOR + len(gaps) - 1
     deviation = max(1e-9, math.sqrt((_PRIOR * 2 * noise**2 + count * np.var(gaps)) / freedom))
     reach = float(stdtrit(freedom, 0.975)) * (error := deviation / math.sqrt(count))
     found = {"difference": mean, "interval": [mean - reach, mean + reach]}

@@ -78,7 +78,8 @@ def research_init(
             raise InputError(f"{folder} holds a study with other settings. Use another folder, or delete that one.")
         if not ledger.tries:
             _measure_baseline(ledger)
-    first, train = ledger.tries[0], ledger.study["config"]["train"]
+    first = ledger.tries[0]
+    train = ledger.study["config"]["train"]
     values = {key: first[key] for key in ("val_bpb", "scores", "n_params", "steps")} | {"noise": ledger.noise()}
     text = f"Edit {path / 'idea.py'}, and run gptlab research try. {path / 'README.md'} has the rules."
     if train["seconds"] is None:
@@ -113,7 +114,8 @@ def _measure_baseline(ledger: Ledger) -> None:
 
 # %% ../../nbs/experiments/research.ipynb #ebddecce
 def _judge(ledger: Ledger, entry: Entry) -> Entry:
-    first, champion = 100 * entry["number"], ledger.champion["digest"]
+    first = 100 * entry["number"]
+    champion = ledger.champion["digest"]
     on_file = [seed for seed in ledger.runs(champion) if seed < first][-SCREENING:]
     is_timed = ledger.study["config"]["train"]["seconds"] is not None
     runs: dict[str, dict[int, Any]] = {"this try": {}, "the champion": {}}
@@ -193,12 +195,14 @@ def research_try(folder: PathLike, note: str = "") -> Report:
         f" About {entry['seeds_needed']:,} seeds would settle it." if entry["seeds_needed"] else ""
     )
     text += f" It is stored as {ledger.file(entry['number'])}." * (entry["verdict"] != "keep")
-    table, text = [row for row in rows if row[1] is not None], f"{text}\n{entry['traceback'] or ''}".strip()
+    table = [row for row in rows if row[1] is not None]
+    text = f"{text}\n{entry['traceback'] or ''}".strip()
     return Report(entry | {"file": str(ledger.file(entry["number"]))}, table=table, text=text)
 
 # %% ../../nbs/experiments/research.ipynb #e006be75
 def _open_test(ledger: Ledger) -> dict[str, Any]:
-    champion, opened = ledger.champion, ledger.study["opened"]
+    champion = ledger.champion
+    opened = ledger.study["opened"]
     if not opened or opened[-1]["champion"] != champion["number"]:
         when = {"time": time.strftime("%Y-%m-%dT%H:%M:%S%z"), "after_try": len(ledger.tries) - 1}
         opened.append(when | {"champion": champion["number"], "test_bpb": None})
@@ -242,7 +246,8 @@ def research_report(
     lines += [f"The champion is try {champion['number']}. The noise of a run is {ledger.noise():.4f}."]
     lines += [f"The test split was opened after try {each['after_try']}." for each in ledger.study["opened"]]
     if tested:
-        scores, interval = tested["test_bpb"], "{:+.4f} to {:+.4f}".format(*tested["interval"])
+        scores = tested["test_bpb"]
+        interval = "{:+.4f} to {:+.4f}".format(*tested["interval"])
         lines += [f"On it: the champion {scores['champion']:.4f}, the baseline {scores['baseline']:.4f} ({interval})."]
     values = {"tries": tries, "champion": champion["number"], "noise": ledger.noise(), "opened": ledger.study["opened"]}
     values |= {"plot_path": str(plot), "run_dir": str(ledger.champion_run())} | (

@@ -49,8 +49,10 @@ def _fit(sizes: Array, losses: Array, start: Array | None = None) -> tuple[Array
 
 # %% ../../nbs/experiments/scaling.ipynb #bf6efd32
 def _refits(sizes: Array, losses: Array, exponents: Array, linear: Array) -> list[tuple[Array, Array]]:
-    rng, fitted = np.random.default_rng(0), _terms(sizes, exponents) @ linear
-    spare, squares = len(losses) - len(exponents) - len(linear), ((losses - fitted) ** 2).sum()
+    rng = np.random.default_rng(0)
+    fitted = _terms(sizes, exponents) @ linear
+    spare = len(losses) - len(exponents) - len(linear)
+    squares = ((losses - fitted) ** 2).sum()
     noises = np.sqrt(squares / rng.chisquare(spare, 200))
     return [_fit(sizes, fitted + rng.normal(0, noise, len(losses)), exponents) for noise in noises]
 
@@ -92,7 +94,8 @@ def _plot(
         return np.array([_terms(at, exponents) @ linear for exponents, linear in fits])
 
     for i, (ax, kind) in enumerate(zip(axes, kinds)):
-        moved, line = np.tile(sizes.max(0), (len(sizes), 1)), np.tile(sizes.max(0), (60, 1))
+        moved = np.tile(sizes.max(0), (len(sizes), 1))
+        line = np.tile(sizes.max(0), (60, 1))
         moved[:, i], line[:, i] = sizes[:, i], np.geomspace(sizes[:, i].min() / 1.2, 10 * sizes[:, i].max(), 60)
         ax.plot(sizes[:, i] * unit[i], losses - predict(sizes)[0] + predict(moved)[0], "o", label="runs")
         ax.plot(line[:, i] * unit[i], predict(line)[0], label=f"exponent {fits[0][0][i]:.2f}")

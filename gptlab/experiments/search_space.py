@@ -20,11 +20,11 @@ from ..core.logging import warn
 from ..core.plugins import PLUGINS, Code, how_to_import, is_users, plugin, refresh
 from ..core.settings import build, coerce, read_settings, setting
 from ..evaluation.metrics import METRICS, SCORES, sign_of
-from ..quant.artifact import SavedModel
 from ..run.config import Config, Defaults, Overrides, as_overrides, file_overrides, resolve, with_absolute_paths
 from ..run.folder import users_code
 from ..run.provenance import overlap_of
 from ..run.setup import Setup, configure, set_up, starting_point, vary
+from ..saved_model import SavedModel
 
 # %% ../../nbs/experiments/search_space.ipynb #227183c2
 @dataclass(frozen=True)
@@ -96,7 +96,9 @@ def all_values(distribution: Any, at_most: int = 100_000) -> list[Any] | None:
     "Every value of a setting, or None if there are too many to list."
     if hasattr(distribution, "choices"):
         return list(distribution.choices)
-    low, high, step = distribution.low, distribution.high, distribution.step
+    low = distribution.low
+    high = distribution.high
+    step = distribution.step
     if step is None or (high - low) / step > at_most:
         return None
     return [min(high, round(low + i * step, 12)) for i in range(round((high - low) / step) + 1)]
@@ -190,7 +192,8 @@ def _code(space: dict[str, Any], layers: list[Overrides], start: SavedModel | No
 
 # %% ../../nbs/experiments/search_space.ipynb #bf4656d1
 def _count_trials(config: SweepConfig, space: dict[str, Any], has_rounds: bool) -> int:
-    counts, total = [all_values(d) for d in space.values()], config.rounds * config.trials_per_round
+    counts = [all_values(d) for d in space.values()]
+    total = config.rounds * config.trials_per_round
     if config.sampler == "grid" and None in counts:
         raise InputError(f"a grid needs a `step` or a list of choices for {list(space)[counts.index(None)]}.")
     points = math.inf if None in counts else math.prod(len(values or ()) for values in counts)
@@ -229,7 +232,8 @@ def make_plan(
     setup = set_up(layers, start)
     check_metric(config.metric, setup)
     overlap_of(setup.seen, setup.evaluator, setup.data.val, "validation text")  # for its warning
-    base, space = as_overrides(setup.config.to_dict()), {}
+    base = as_overrides(setup.config.to_dict())
+    space = {}
     for name, values in as_overrides(config.space).items():
         is_whole = type(base.get(name)) is int and not name.startswith("schedule.")
         space[name] = _distribution(name, values, is_whole or name in ("train.steps", "train.tokens"))

@@ -38,7 +38,8 @@ def paired(base: Scores, other: Scores, sign: int = 1, unit: str = "seeds") -> d
         return found | {"verdict": f"needs more {unit}"}
     if not gaps.any():
         return found | {"interval": [0.0, 0.0], "verdict": "no effect at all"}
-    mean, error = float(gaps.mean()), float(gaps.std(ddof=1) / math.sqrt(len(gaps)))
+    mean = float(gaps.mean())
+    error = float(gaps.std(ddof=1) / math.sqrt(len(gaps)))
     reach = float(student.ppf(0.975, len(gaps) - 1)) * error
     verdict = "too close to call" if abs(mean) <= reach else "better" if sign * mean < 0 else "worse"
     p_value = 2 * float(student.sf(abs(mean) / error, len(gaps) - 1)) if error else 0.0

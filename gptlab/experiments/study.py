@@ -46,7 +46,9 @@ def _storage(path: Path) -> Any:
 # %% ../../nbs/experiments/study.ipynb #ced663c2
 def open_study(plan: Plan, folder: Path, direction: str) -> Any:
     "The Optuna study in `folder`, made if there is none."
-    optuna, path, identity = require("optuna", "sweep"), folder / "study.db", json.loads(json.dumps(plan.identity))
+    optuna = require("optuna", "sweep")
+    path = folder / "study.db"
+    identity = json.loads(json.dumps(plan.identity))
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     if not path.exists():
         with atomic(path) as partial:
@@ -89,7 +91,9 @@ def older_defaults(folder: Path) -> Overrides:
 
 # %% ../../nbs/experiments/study.ipynb #744fed48
 def job_for(plan: Plan, run: Path, params: Overrides, seed: int = 0) -> dict[str, Any]:
-    config, log, sweep = plan.config, plan.baseline.log, run.parent.parent.name
+    config = plan.config
+    log = plan.baseline.log
+    sweep = run.parent.parent.name
     own: Overrides = {"log.name": f"{sweep}-{run.name}", "log.group": log.group or sweep}
     own["log.mirror"] = config.mirror and f"{config.mirror.rstrip('/')}/{run.parent.name}/{run.name}"
     own["log.tags"] = [*log.tags, *(f"{name}={cell(value)}" for name, value in params.items())]
@@ -131,7 +135,8 @@ def repeat_changed_trials(plan: Plan, rows: list[dict[str, Any]], folder: Path, 
 
 def final_runs(plan: Plan, best: dict[str, Any], folder: Path, pool: Any) -> dict[str, Any]:
     "The baseline's value, whether it won, and the winner's test score."
-    config, place = plan.config, folder.resolve() / "final"
+    config = plan.config
+    place = folder.resolve() / "final"
     jobs = [job_for(plan, folder_to_reuse(place / f"baseline-seed{i}"), {}, i) for i in range(config.seeds)]
     results = _results(jobs, pool)
     values = [
@@ -144,7 +149,8 @@ def final_runs(plan: Plan, best: dict[str, Any], folder: Path, pool: Any) -> dic
     params = {} if won else {name: best[name] for name in plan.space}
     if not plan.has_test:
         params |= {"data.test": "", "data.test_fraction": 0.05, "data.test_before_val": True}
-    seeds, name = range(1000, 1000 + config.test_seeds), "baseline" if won else f"{best['trial']:04}"
+    seeds = range(1000, 1000 + config.test_seeds)
+    name = "baseline" if won else f"{best['trial']:04}"
     jobs = [job_for(plan, folder_to_reuse(place / f"test-{name}-seed{i}"), params, i) for i in seeds]
     tests = _results(jobs, pool)
     found = {"baseline": value, "baseline_won": won, "test_runs": [result["run_dir"] for result in tests]}
@@ -188,7 +194,8 @@ def plot_settings(rows: list[dict[str, Any]], space: Mapping[str, Any], metric: 
 
 # %% ../../nbs/experiments/study.ipynb #977b3fd9
 def _against_the_best(plan: Plan, ranked: list[dict[str, Any]], folder: Path) -> tuple[list[dict[str, Any]], "Figure"]:
-    numbers, seeds = [row["trial"] for row in ranked if row["state"] == "complete"], range(plan.config.seeds)
+    numbers = [row["trial"] for row in ranked if row["state"] == "complete"]
+    seeds = range(plan.config.seeds)
     runs = {f"trial {number}": [trial_folder(folder, number, seed) for seed in seeds] for number in numbers}
     results = {name: dict(enumerate(read_json(run / "result.json") for run in each)) for name, each in runs.items()}
     rows = judge(results, plan.config.metric, plan.config.sign)
@@ -200,7 +207,8 @@ def _against_the_best(plan: Plan, ranked: list[dict[str, Any]], folder: Path) ->
 
 # %% ../../nbs/experiments/study.ipynb #a97f7612
 def _winner(plan: Plan, best: dict[str, Any], folder: Path, final: Mapping[str, Any]) -> dict[str, Any]:
-    run, path = trial_folder(folder, best["trial"]), folder / "best_config.json"
+    run = trial_folder(folder, best["trial"])
+    path = folder / "best_config.json"
     found = {"trial": best["trial"], "value": best["value"], "params": {name: best[name] for name in plan.space}}
     if final.get("baseline_won"):
         run = folder_to_reuse(folder / "final/baseline-seed0")
@@ -211,7 +219,8 @@ def _winner(plan: Plan, best: dict[str, Any], folder: Path, final: Mapping[str, 
 
 
 def _advice(plan: Plan, summary: dict[str, Any]) -> str:
-    lines, key = [], "test_bpb" if summary["test_bpb"] else "test_loss"
+    lines = []
+    key = "test_bpb" if summary["test_bpb"] else "test_loss"
     if summary["baseline"] is not None:
         outcome = (
             "so it beats every trial"
@@ -242,7 +251,8 @@ def write_summary(
     folder: Path,
     final: Mapping[str, Any] | None = None,
 ) -> Report:
-    sign, final = plan.config.sign, final or {}
+    sign = plan.config.sign
+    final = final or {}
     summary: dict[str, Any] = {"format_version": 1, "metric": plan.config.metric, "mode": plan.config.mode}
     summary |= dict.fromkeys(("trial", "value", "params", "run_dir", "config_path"))
     summary |= {key: final.get(key) for key in ("baseline", "test_bpb", "test_loss", "test_runs")}

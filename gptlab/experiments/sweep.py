@@ -41,7 +41,8 @@ from ..training.trackers import Guarded, read_metrics
 def _sampler(config: SweepConfig, number: int, attempt: int) -> Any:
     "Each has a seed of its own, or a resumed sweep would repeat itself. After five repeats, chance takes over."
     samplers = require("optuna.samplers", "sweep")
-    seed, startup = hash((config.seed, number, attempt)) % 2**32, max(8, config.trials_per_round)
+    seed = hash((config.seed, number, attempt)) % 2**32
+    startup = max(8, config.trials_per_round)
     if config.sampler == "tpe" and attempt < 5:
         return samplers.TPESampler(seed=seed, n_startup_trials=startup, multivariate=True, constant_liar=True)
     if config.sampler == "gp" and attempt < 5:
@@ -50,7 +51,8 @@ def _sampler(config: SweepConfig, number: int, attempt: int) -> Any:
 
 # %% ../../nbs/experiments/sweep.ipynb #610d8f1d
 def _suggest(plan: Plan, trials: list[Any], attempt: int) -> dict[str, Any]:
-    optuna, config = require("optuna", "sweep"), plan.config
+    optuna = require("optuna", "sweep")
+    config = plan.config
     worst = max(
         (trial.value for trial in trials if trial.value is not None), key=lambda x: config.sign * x, default=None
     )
@@ -70,7 +72,9 @@ class Study:
     "The trials of a sweep, in `study.db`."
 
     def __init__(self, plan: Plan, folder: Path) -> None:
-        self.optuna, self.plan, self.sign = require("optuna", "sweep"), plan, plan.config.sign
+        self.optuna = require("optuna", "sweep")
+        self.plan = plan
+        self.sign = plan.config.sign
         self.direction = "minimize" if self.sign > 0 else "maximize"
         self.study = open_study(plan, folder, self.direction)
 
@@ -95,8 +99,11 @@ class Study:
 
     def add(self) -> None:
         "Add a trial whose settings have not been tried."
-        trials, space, optuna = self.study.trials, self.plan.space, self.optuna
-        tried, values = [trial.params for trial in trials], [all_values(d) for d in space.values()]
+        trials = self.study.trials
+        space = self.plan.space
+        optuna = self.optuna
+        tried = [trial.params for trial in trials]
+        values = [all_values(d) for d in space.values()]
         drawn = (
             _suggest(self.plan, trials, attempt) for attempt in range(0 if self.plan.config.sampler == "grid" else 50)
         )
@@ -107,10 +114,15 @@ class Study:
 
     def finish(self, number: int, outcome: dict[str, Any]) -> None:
         "Record what became of a trial."
-        states, metric, result = self.optuna.trial.TrialState, self.plan.config.metric, outcome.get("result", {})
-        state, value, reason = states.FAIL, outcome.get("mean", lookup(result, metric)), outcome.get("reason")
+        states = self.optuna.trial.TrialState
+        metric = self.plan.config.metric
+        result = outcome.get("result", {})
+        state = states.FAIL
+        value = outcome.get("mean", lookup(result, metric))
+        reason = outcome.get("reason")
         if result.get("stop_reason") == "pruned":
-            state, reason = states.PRUNED, f"behind the median at step {result['steps']}"
+            state = states.PRUNED
+            reason = f"behind the median at step {result['steps']}"
         elif result.get("artifact_fits") is False:
             reason = "no artifact fits the byte budget"
         elif result and (value is None or not math.isfinite(value)):
@@ -132,7 +144,8 @@ def _pruning_thresholds(study: Study, folder: Path, watched: str) -> dict[str, f
 
 # %% ../../nbs/experiments/sweep.ipynb #4525a3c2
 def _job(study: Study, folder: Path, row: dict[str, Any], seed: int) -> Job:
-    plan, config = study.plan, study.plan.config
+    plan = study.plan
+    config = study.plan.config
     job = job_for(plan, trial_folder(folder, row["trial"], seed), {name: row[name] for name in plan.space}, seed)
     is_periodic = config.metric.startswith(("val_", "macro_", "micro_"))
     watched, sign = (config.metric, study.sign) if is_periodic else ("val_loss", 1)
@@ -150,7 +163,8 @@ def _together(outcomes: list[dict[str, Any]], metric: str) -> dict[str, Any]:
 
 # %% ../../nbs/experiments/sweep.ipynb #9f846272
 def _run_round(study: Study, folder: Path, waiting: list[dict[str, Any]], pool: Any, save: Callable[[], None]) -> None:
-    seeds, heard = study.plan.config.seeds, defaultdict(list)
+    seeds = study.plan.config.seeds
+    heard = defaultdict(list)
     jobs = {row["trial"] * seeds + i: _job(study, folder.resolve(), row, i) for row in waiting for i in range(seeds)}
     save()
     with closing(pool.run(jobs)) as outcomes:
@@ -169,7 +183,8 @@ def _run_round(study: Study, folder: Path, waiting: list[dict[str, Any]], pool: 
 
 # %% ../../nbs/experiments/sweep.ipynb #d1ece0bf
 def _run_rounds(study: Study, folder: Path, pool: Any, save: Callable[[], None]) -> None:
-    plan, size = study.plan, study.plan.config.trials_per_round
+    plan = study.plan
+    size = study.plan.config.trials_per_round
     rounds = -(-plan.total // size)
     for number in range(1, rounds + 1):
         while len(study.rows()) < min(number * size, plan.total):
@@ -221,7 +236,8 @@ def sweep(
     plan = make_plan(file, backend, older_defaults(folder := Path(out)))
     mirror = Mirror(folder, plan.config.mirror) if plan.config.mirror else None
     with closing(DaskWorkers(scheduler) if scheduler else LocalWorkers(workers)) as pool, _holding(folder, mirror):
-        study, copier = Study(plan, folder), Guarded(mirror)
+        study = Study(plan, folder)
+        copier = Guarded(mirror)
 
         def save() -> None:
             write_bytes(folder / "trials.csv", trials_csv(study.rows()))

@@ -44,7 +44,8 @@ def judge(variants: Mapping[str, Results], metric: str, sign: int = 1) -> list[d
         }
         for name, runs in variants.items()
     }
-    first, rows = next(iter(variants)), []
+    first = next(iter(variants))
+    rows = []
     for name, own in scores.items():
         ratios = [pace[name][seed] / pace[first][seed] for seed in pace[name] if seed in pace[first]]
         row = {
@@ -80,7 +81,8 @@ def verdict_table(rows: Sequence[Mapping[str, Any]], metric: str) -> list[list[A
     table: list[list[Any]] = [["variant", short(metric, 12), "difference", "95% interval", "time", "verdict"]]
     for row in rows:
         gap = "" if row["difference"] is None else signed(row["difference"])
-        interval, time = " to ".join(map(signed, row["interval"] or ())), f"{row['time']:.2f}x" if row["time"] else ""
+        interval = " to ".join(map(signed, row["interval"] or ()))
+        time = f"{row['time']:.2f}x" if row["time"] else ""
         table.append([short(printable(row["name"]), 22), row["mean"], gap, interval, time, row["verdict"]])
     if len(set(sizes := [row.get("n_params") for row in rows]) - {None}) > 1:
         table = [[*line[:-1], size, line[-1]] for line, size in zip(table, ["parameters", *sizes])]
@@ -100,7 +102,8 @@ def plot_verdicts(
     rows: Sequence[Mapping[str, Any]], curves: Mapping[str, Sequence[Records]], metric: str, x: str = "step"
 ) -> "Figure":
     figure, (left, right) = new_figure(2, size=(5, max(3.4, 0.32 * len(rows))))
-    key, styles = "val_bpb" if "bpb" in metric else "val_loss", itertools.product(["-", "--", ":"], COLORS)
+    key = "val_bpb" if "bpb" in metric else "val_loss"
+    styles = itertools.product(["-", "--", ":"], COLORS)
     for i, (row, (style, color)) in enumerate(zip(rows, itertools.cycle(styles))):
         left.set_prop_cycle(color=[color])
         _band(left, curves[row["name"]], key, x, row["name"], style)

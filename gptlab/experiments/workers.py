@@ -58,7 +58,8 @@ def _train(job: Job) -> None:
 
     class StopIfBehind(Callback):
         def on_record(self, trainer: Trainer, record: dict[str, Any]) -> None:
-            bar, value = job["thresholds"].get(str(record.get("evaluation"))), lookup(record, job["watched"])
+            bar = job["thresholds"].get(str(record.get("evaluation")))
+            value = lookup(record, job["watched"])
             if bar is not None and value is not None and job["sign"] * value > job["sign"] * bar:
                 trainer.stop("pruned")
 
@@ -154,7 +155,8 @@ def _launch(job: Job, folder: Path) -> int:
 # %% ../../nbs/experiments/workers.ipynb #7bd70aae
 def run_trial(job: Job) -> dict[str, Any]:
     "Run a job to its end. The outcome has the run's `result`, or the `reason` why there is none."
-    folder, status = Path(job["folder"]), 0
+    folder = Path(job["folder"])
+    status = 0
     if not (folder / "result.json").exists() and not (folder / "failure.json").exists():
         status = _launch(job, folder)
     if (folder / "result.json").exists():

@@ -22,7 +22,7 @@ from .hf import declared_context, to_hf
 from .hf_tokenizers import ADVICE, added_tokens, chat_to_export, names_of, own_chat, sentencepiece_proto
 from ..nn.gpt2 import GPT2
 from ..nn.llama import rope_frequencies
-from ..quant.artifact import SavedModel
+from ..saved_model import SavedModel
 from ..tensors import Tensors
 
 # %% ../../nbs/interop/gguf.ipynb #cdce9936
@@ -117,7 +117,8 @@ def _llama(writer: Any, config: dict[str, Any], tensors: Tensors) -> Tensors:
     writer.add_head_count_kv(config["num_key_value_heads"])
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
     writer.add_rope_freq_base(config["rope_theta"])
-    dim, head_dim = config["hidden_size"], config["head_dim"]
+    dim = config["hidden_size"]
+    head_dim = config["head_dim"]
     for add in (writer.add_rope_dimension_count, writer.add_key_length, writer.add_value_length):
         add(head_dim)
     if config["model_type"] != "llama":
@@ -131,7 +132,9 @@ _LAYOUTS = {"gpt2": _gpt2, "llama": _llama, "qwen2": _llama, "qwen3": _llama}  #
 
 
 def save_gguf(saved: SavedModel, path: Path) -> None:
-    (theirs, tensors), gguf, config = to_hf(saved.model, "llama.cpp"), require("gguf", "gguf"), saved.model.config
+    theirs, tensors = to_hf(saved.model, "llama.cpp")
+    gguf = require("gguf", "gguf")
+    config = saved.model.config
     if theirs["model_type"] not in _LAYOUTS:
         raise InputError(f"gptlab cannot write a {theirs['model_type']} model for llama.cpp. {ADVICE}")
     writer = gguf.GGUFWriter(None, theirs["model_type"])
@@ -140,7 +143,7 @@ def save_gguf(saved: SavedModel, path: Path) -> None:
     writer.add_block_count(config.num_layers)
     writer.add_head_count(config.num_heads)
     writer.add_file_type(gguf.LlamaFileType.ALL_F32)
-    _add_tokenizer(writer, saved.tokenizer, theirs["vocab_size"], saved.settings.get("published", {}))
+    _add_tokenizer(writer, saved.tokenizer, theirs["vocab_size"], saved.settings.published)
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH[theirs["model_type"].upper()], config.num_layers)
     for name, w in _LAYOUTS[theirs["model_type"]](writer, theirs, tensors).items():
         writer.add_tensor(names.get_name(name, (".weight", ".bias")), np.ascontiguousarray(w, np.float32))

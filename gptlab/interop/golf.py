@@ -43,7 +43,8 @@ def check_exportable(
         raise InputError(f"{target} runs only {name}, and this is a {type(model).__name__} model. {advice}")
     refused = []
     for field in fields(model.config):
-        value, test = getattr(model.config, field.name), accepts.get(field.name)
+        value = getattr(model.config, field.name)
+        test = accepts.get(field.name)
         if not (test(value) if test else field.name in accepts or value == field.default):
             refused.append(f"model.{field.name} = {value}")
     if refused:
@@ -143,7 +144,8 @@ def _unpack(path: Path) -> tuple[dict[str, Any], bool]:
 
 # %% ../../nbs/interop/golf.ipynb #198708cb
 def _infer_config(tensors: Tensors) -> GolfConfig:
-    (vocab_size, dim), heads = tensors["tok_emb.weight"].shape, len(tensors["blocks.0.attn.q_gain"])
+    vocab_size, dim = tensors["tok_emb.weight"].shape
+    heads = len(tensors["blocks.0.attn.q_gain"])
     return GolfConfig(
         vocab_size,
         context=1024,

@@ -19,7 +19,7 @@ from ..core.logging import note
 from ..core.outputs import files_of
 from .hf_tokenizers import read_tokenizer, sampling_defaults, special_tokens, tokenizer_files
 from ..layers import LanguageModel, roles
-from ..quant.artifact import SavedModel
+from ..saved_model import SavedModel, SavedSettings
 from ..tensors import Tensors, load_tensors
 from ..training.checkpoints import read_safetensors, write_safetensors
 
@@ -98,7 +98,8 @@ def load_hf(name: str) -> SavedModel:
             if is_local
             else hub_folder(name, ["model*.safetensors*", "generation_config.json", *_TOKENIZER_FILES])
         )
-        tensors, tokenizer = _read_weights(folder, name), read_tokenizer(folder)
+        tensors = _read_weights(folder, name)
+        tokenizer = read_tokenizer(folder)
         published = {"context": settings.get("context", 0), **special_tokens(folder, json.loads(config.read_bytes()))}
         published["sampling"] = sampling_defaults(folder)
     tensors = architecture(settings["arch"]).from_hf_tensors(tensors)
@@ -109,14 +110,12 @@ def load_hf(name: str) -> SavedModel:
         if not np.array_equal(np.asarray(table), head):
             note(f"{name} says that its head is its embedding, but they differ, so both are used.")
             settings["tie_embeddings"], tensors["lm_head.weight"] = False, head
-    return SavedModel(load_tensors(build_model(settings), tensors, name), tokenizer, {"published": published})
+    return SavedModel(load_tensors(build_model(settings), tensors, name), tokenizer, SavedSettings(published=published))
 
 # %% ../../nbs/interop/hf.ipynb #a4fdfd4e
 def declared_context(saved: SavedModel) -> int:
     "Fine-tuning on short windows does not shorten what a published model can read."
-    return saved.model.longest_context() or max(
-        saved.model.config.context, saved.settings.get("published", {}).get("context", 0)
-    )
+    return saved.model.longest_context() or max(saved.model.config.context, saved.settings.published.get("context", 0))
 
 
 def context_for(saved: SavedModel, asked: int | None = None) -> int:
@@ -139,7 +138,8 @@ def save_hf(saved: SavedModel, folder: Path) -> None:
             else "cannot load a GPT-2 with an untied head"
         )
         note(f"mlx-lm {fault}. transformers runs it exactly, and both run the llama preset exactly.")
-    published, ids = saved.settings.get("published", {}), dict.fromkeys(["bos_token_id", "eos_token_id"])
+    published = saved.settings.published
+    ids = dict.fromkeys(["bos_token_id", "eos_token_id"])
     files, ids = tokenizer_files(saved.tokenizer, published) if saved.tokenizer else ({}, ids)
     stops = list(dict.fromkeys(x for x in [ids["eos_token_id"], *published.get("stop_ids", [])] if x is not None))
     files["generation_config.json"] = to_json(ids | ({"eos_token_id": stops} if len(stops) > 1 else {})).encode()

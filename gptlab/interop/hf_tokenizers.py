@@ -54,7 +54,8 @@ def _named(config: dict[str, Any]) -> dict[str, str]:
 
 
 def _template(folder: Path, config: dict[str, Any]) -> str | None:
-    file, template = folder / "chat_template.jinja", config.get("chat_template")
+    file = folder / "chat_template.jinja"
+    template = config.get("chat_template")
     if isinstance(template, list):
         template = next((each["template"] for each in template if each["name"] == "default"), None)
     return file.read_text("utf-8") if file.exists() else template
@@ -109,7 +110,8 @@ def sentencepiece_proto(tokenizer: Tokenizer, target: str) -> Any:
     from sentencepiece import sentencepiece_model_pb2
 
     proto = sentencepiece_model_pb2.ModelProto.FromString(tokenizer.serialize())  # type: ignore[attr-defined]
-    trainer, has_own = proto.trainer_spec, any(piece.type == piece.USER_DEFINED for piece in proto.pieces)
+    trainer = proto.trainer_spec
+    has_own = any(piece.type == piece.USER_DEFINED for piece in proto.pieces)
     if trainer.model_type != trainer.BPE or trainer.treat_whitespace_as_suffix or has_own:
         raise InputError(f"{target} would split text differently from this tokenizer, which is no plain BPE. {ADVICE}")
     return proto
@@ -120,7 +122,8 @@ ADVICE = "The llama preset, with its own tokenizer, trains a model that it can r
 
 def _from_sentencepiece(tokenizer: Tokenizer) -> tuple[list[str], dict[str, Any]]:
     proto = sentencepiece_proto(tokenizer, "Hugging Face's format")
-    names, spaces = [piece.piece.replace("\u2581", " ") for piece in proto.pieces], proto.normalizer_spec
+    names = [piece.piece.replace("\u2581", " ") for piece in proto.pieces]
+    spaces = proto.normalizer_spec
     scores = {name: piece.score for name, piece in zip(names, proto.pieces) if piece.type == piece.NORMAL}
     ordered = sorted(scores, key=lambda name: -scores[name])
     merges = [[n[:i], n[i:]] for n in ordered for i in range(1, len(n)) if n[:i] in scores and n[i:] in scores]
@@ -194,10 +197,8 @@ def tokenizer_files(
     described["added_tokens"] += [{"id": i, "content": text} | flags for i, text in added]
     start = (names := names_of(described))[tokenizer.start]
     if not own_chat(tokenizer):  # plain text was trained on with this token in front, and a chat with none
-        first, text = (
-            {"SpecialToken": {"id": start, "type_id": 0}},
-            [{"Sequence": {"id": x, "type_id": 0}} for x in "AB"],
-        )
+        first = {"SpecialToken": {"id": start, "type_id": 0}}
+        text = [{"Sequence": {"id": x, "type_id": 0}} for x in "AB"]
         described["post_processor"] = {"type": "TemplateProcessing", "single": [first, text[0]], "pair": [first, *text]}
         described["post_processor"]["special_tokens"] = {
             start: {"id": start, "ids": [tokenizer.start], "tokens": [start]}

@@ -177,7 +177,8 @@ def _cudnn_takes(q: tuple[int, ...], k: tuple[int, ...], dtype: Any, masked: boo
 # %% ../../nbs/kernels/dispatch.ipynb #b0fae1ef
 def fused_attention(q: Array, k: Array, v: Array, mask: Array | None) -> Array | None:
     "Attention on `(batch, time, heads, head_dim)`. No mask means the causal one."
-    xp, time = namespace(q), q.shape[1]
+    xp = namespace(q)
+    time = q.shape[1]
     if is_mlx(q) and q.dtype == xp.float16:  # MLX may keep its scores in that type, which is too coarse for large ones
         return cast(Array, fused_attention(as_float32(q), as_float32(k), as_float32(v), mask)).astype(q.dtype)
     if is_mlx(q):
@@ -198,7 +199,9 @@ def fused_attention(q: Array, k: Array, v: Array, mask: Array | None) -> Array |
 # %% ../../nbs/kernels/dispatch.ipynb #ffa02014
 def causal_in_blocks(q: Array, k: Array, v: Array, size: int = 128) -> Array:
     "Causal attention that skips most of the masked half."
-    xp, (batch, time, heads, width), kv_heads = namespace(q), q.shape, k.shape[2]
+    xp = namespace(q)
+    batch, time, heads, width = q.shape
+    kv_heads = k.shape[2]
     q = (as_float32(q) * width**-0.5).swapaxes(1, 2)  # in half precision, large scores would overflow
     k = as_float32(k).swapaxes(1, 2)
     v = v.swapaxes(1, 2)

@@ -50,9 +50,11 @@ class EchoConfig(GolfConfig):
 # %% ../../nbs/nn/echo.ipynb #3e24c7b2
 def hints(tokens: Array, flow: Flow, longest: int) -> tuple[Array, Array]:
     "For each position: the token that followed its longest earlier match, and that match's length, which may be 0."
-    xp, past = namespace(tokens), flow.span - 1 if flow.memory is not None else 0
+    xp = namespace(tokens)
+    past = flow.span - 1 if flow.memory is not None else 0
     padded = flow.history(tokens + 1, past + longest)  # 0 is before the beginning
-    size, lengths = padded.shape[1] - longest, 0
+    size = padded.shape[1] - longest
+    lengths = 0
     places = xp.arange(size)
     same = (places[past:, None] > places)[None]  # (batch, time, earlier places)
     for back in range(longest):
@@ -70,7 +72,8 @@ class _Attention(GolfAttention):
 
     def __init__(self, config: EchoConfig, init: Init) -> None:
         super().__init__(config, init)
-        self.key_offset, self.xsa = config.key_offset, config.xsa
+        self.key_offset = config.key_offset
+        self.xsa = config.xsa
 
     def rotate(self, heads: Array, flow: Flow) -> Array:
         turned = heads.shape[-1] // (2 if self.key_offset else 1)
@@ -80,7 +83,8 @@ class _Attention(GolfAttention):
         if self.key_offset:
             half = k.shape[-1] // 2
             k = namespace(k).concatenate([k[..., :half], flow.history(k[..., half:], 1)[:, :-1]], axis=-1)
-        y, own = flow.attend(q, k, v).reshape(*v.shape[:3], -1, v.shape[3]), ops.rms_norm(v)[:, :, :, None]
+        y = flow.attend(q, k, v).reshape(*v.shape[:3], -1, v.shape[3])
+        own = ops.rms_norm(v)[:, :, :, None]
         return (y - (y * own).mean(-1, keepdims=True) * own if self.xsa else y).reshape(x.shape)
 
 # %% ../../nbs/nn/echo.ipynb #032ac8ea
@@ -114,7 +118,8 @@ class Echo(Golf):
     def features(self, tokens: Array, flow: Flow) -> Array:
         if self.hint_gains is None:
             return super().features(tokens, flow)
-        xp, (guesses, lengths) = namespace(tokens), hints(tokens, flow, self.config.hint)
+        xp = namespace(tokens)
+        guesses, lengths = hints(tokens, flow, self.config.hint)
         chosen = (lengths[..., None] == xp.arange(1, self.config.hint + 1)).astype(self.hint_gains.dtype)
         gain, mark, boost = xp.split(chosen @ self.hint_gains, 3, axis=-1)
         hint = ops.rms_norm(self.tok_emb(guesses))

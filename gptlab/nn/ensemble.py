@@ -27,7 +27,8 @@ class Ensemble(LanguageModel):
         return namespace(tokens).concatenate([hidden_states(each, tokens, flow) for each in self.members], axis=-1)
 
     def head(self, x: Array) -> Array:
-        xp, count = namespace(x), len(self.members)
+        xp = namespace(x)
+        count = len(self.members)
         logits = (logits_from(each, part) for each, part in zip(self.members, xp.split(x, count, axis=-1)))
         probs = sum(xp.exp(z - ops.logsumexp(z)[..., None]) for z in logits)
         return xp.log(probs + 1e-35) - math.log(count)

@@ -108,7 +108,8 @@ class GPT2Block(Module):
 
     def __init__(self, config: GPT2Config, init: Init, parts: Parts = USUAL_PARTS) -> None:
         self.ln_1, self.ln_2 = ((parts.Norm or _norm)(config, init) for _ in range(2))
-        self.attn, self.mlp = (parts.Attention or _attention)(config, init), (parts.MLP or _mlp)(config, init)
+        self.attn = (parts.Attention or _attention)(config, init)
+        self.mlp = (parts.MLP or _mlp)(config, init)
         self.dropout = config.dropout
 
     def __call__(self, x: Array, flow: Flow) -> Array:
@@ -143,7 +144,8 @@ class GPT2(LanguageModel):
     lm_head: Linear | None
 
     def __init__(self, config: GPT2Config, init: Init) -> None:
-        self.config, shape = config, (config.vocab_size, config.dim)
+        self.config = config
+        shape = (config.vocab_size, config.dim)
         std = config.dim**-0.5 if config.init == "mlx" else 0.02
         self.wte = Embedding(init.normal(shape, std))
         self.wpe = Embedding(init.normal((config.positions or config.context, config.dim), std))
@@ -190,6 +192,7 @@ class GPT2(LanguageModel):
         theirs |= {"resid_pdrop": ours.dropout, "embd_pdrop": ours.embed_dropout, "attn_pdrop": ours.attn_dropout}
         theirs |= dict.fromkeys(["n_positions", "n_ctx"], self.longest_context()) | {"layer_norm_epsilon": 1e-5}
         theirs["activation_function"] = next(name for name, gelu in _HF_GELUS.items() if gelu == ours.gelu)
-        prefix, tensors = "" if ours.tie_embeddings else "transformer.", _transposed(_with_biases(state_dict(self)))
+        prefix = "" if ours.tie_embeddings else "transformer."
+        tensors = _transposed(_with_biases(state_dict(self)))
         tensors = {prefix * (name != "lm_head.weight") + name: w for name, w in tensors.items()}
         return theirs | {"architectures": ["GPT2LMHeadModel"]}, tensors

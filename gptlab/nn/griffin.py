@@ -62,13 +62,15 @@ class Hawk(Module):
     def __init__(self, config: GriffinConfig, init: Init) -> None:
         width = max(1, round(config.hawk_mult * config.dim))
         self.input = _linear(init, config.dim, 2 * width)
-        self.conv, self.conv_bias = init.uniform((4, width), 0.5), init.uniform((width,), 0.5)
+        self.conv = init.uniform((4, width), 0.5)
+        self.conv_bias = init.uniform((width,), 0.5)
         self.gates = Linear(_linear(init, width, 2 * width).weight, init.uniform((2 * width,), width**-0.5))
         self.forget_base = np.linspace(-4.323, -9, width, dtype=np.float32)
         self.output = _linear(init, width, config.dim)
 
     def __call__(self, x: Array, flow: Flow) -> Array:
-        xp, time = namespace(x), x.shape[1]
+        xp = namespace(x)
+        time = x.shape[1]
         gate, u = xp.split(self.input(x), 2, axis=-1)
         past = flow.history(u, 3)
         u = sum(self.conv[tap] * past[:, tap : tap + time] for tap in range(4)) + self.conv_bias
@@ -85,8 +87,10 @@ class LocalAttention(Module):
     window: int = eqx.field(static=True)
 
     def __init__(self, config: GriffinConfig, init: Init) -> None:
-        width, self.window = config.num_heads * config.head_dim, config.window
-        self.q, self.kv = _linear(init, config.dim, width), _linear(init, config.dim, 2 * config.head_dim)
+        width = config.num_heads * config.head_dim
+        self.window = config.window
+        self.q = _linear(init, config.dim, width)
+        self.kv = _linear(init, config.dim, 2 * config.head_dim)
         self.output = _linear(init, width, config.dim)
 
     def __call__(self, x: Array, flow: Flow) -> Array:
@@ -101,7 +105,8 @@ class GatedMLP(Module):
 
     def __init__(self, config: GriffinConfig, init: Init) -> None:
         hidden = max(1, round(config.mlp_mult * config.dim))
-        self.grow, self.shrink = _linear(init, config.dim, 2 * hidden), _linear(init, hidden, config.dim)
+        self.grow = _linear(init, config.dim, 2 * hidden)
+        self.shrink = _linear(init, hidden, config.dim)
 
     def __call__(self, x: Array, flow: Flow) -> Array:
         gate, y = namespace(x).split(self.grow(x), 2, axis=-1)

@@ -66,7 +66,9 @@ class GrugBlock(Module):
     mlp: Any = None
 
     def __init__(self, config: GrugConfig, init: Init, parts: Parts = USUAL_PARTS) -> None:
-        self.config, dim, hidden = config, config.dim, max(1, round(config.mlp_mult * config.dim))
+        self.config = config
+        dim = config.dim
+        hidden = max(1, round(config.mlp_mult * config.dim))
         kv_dim = dim // config.num_heads * (config.num_kv_heads or config.num_heads)
         self.attn_norm, self.mlp_norm = ((parts.Norm or _norm)(config, init) for _ in range(2))
         self.attn, self.mlp = (part and part(config, init) for part in (parts.Attention, parts.MLP))

@@ -23,7 +23,9 @@ Watcher = Callable[[str, Array, Array], None]  # called with a module's name, it
 
 class _Spy:
     def __init__(self, module: Any, name: str, watcher: Watcher) -> None:
-        self._module, self._name, self._watcher = module, name, watcher
+        self._module = module
+        self._name = name
+        self._watcher = watcher
 
     def __getattr__(self, attribute: str) -> Any:
         return getattr(self._module, attribute)
@@ -50,7 +52,8 @@ def watch(model: LanguageModel, tokens: Array, backend: Backend, watcher: Watche
     "Run `model`, calling `watcher` as each module finishes, and return the logits."
     if (backend.device, precision, model.cacheable) != ("cpu", "float32", True):  # otherwise NumPy is quickest
         backend = backend.spread(1, local=True)
-        model, tokens = with_tensors(model, cast(backend.put(state_dict(model)), precision)), backend.put(tokens)
+        model = with_tensors(model, cast(backend.put(state_dict(model)), precision))
+        tokens = backend.put(tokens)
     with np.errstate(all="ignore"):
         spied = _with_spies(model, "", watcher)
         features = hidden_states(spied, tokens, Flow())

@@ -30,7 +30,8 @@ class _Head(NamedTuple):
 def _first_heads(model: LanguageModel) -> tuple[Array, _Head, _Head, bool] | None:
     "The embedding, the first head of layers 0 and 1, and whether keys come from the position before."
     table, layers = model.induction_parts() or (None, [])
-    config, found = model.config, [layer.projections() for layer in layers[:2] if hasattr(layer, "projections")]
+    config = model.config
+    found = [layer.projections() for layer in layers[:2] if hasattr(layer, "projections")]
     if table is None or len(found) < 2 or (size := config.dim // config.num_heads) < 8:
         return None
     if not all(isinstance(part, Linear) and part.weight.shape[1] == config.dim for each in found for part in each[:4]):
@@ -46,7 +47,8 @@ def can_init_induction(model: LanguageModel) -> bool:
 
 # %% ../../nbs/nn/induction_init.ipynb #8c2d14b9
 def _look_one_back(head: _Head, speeds: Array) -> None:
-    fast, size = np.arange(min(5, len(speeds))), 1.5 if head.gain is None else 0.75
+    fast = np.arange(min(5, len(speeds)))
+    size = 1.5 if head.gain is None else 0.75
     head.q[:] *= 0.1
     head.k[:] *= 0.1
     head.k[fast, 0] = size
@@ -74,11 +76,14 @@ def init_induction(model: LanguageModel) -> LanguageModel:
     "A new model, with an induction head written into its weights. One that cannot take it is returned as it is."
     if isinstance(model, Ensemble):
         return eqx.tree_at(lambda ensemble: ensemble.members, model, [init_induction(each) for each in model.members])
-    copy, config = with_tensors(model, {name: np.array(w) for name, w in state_dict(model).items()}), model.config
+    copy = with_tensors(model, {name: np.array(w) for name, w in state_dict(model).items()})
+    config = model.config
     if not (found := _first_heads(copy)):
         return model
-    (table, first, second, key_offset), dim = found, config.dim
-    half, end = len(first.q) // 2, dim
+    table, first, second, key_offset = found
+    dim = config.dim
+    half = len(first.q) // 2
+    end = dim
     unit = table.std() if first.gain is None else 1  # Llama's stream is as small as its embedding
     if key_offset:
         _match(second, half + np.arange(half), np.arange(half), np.arange(half))
@@ -86,7 +91,8 @@ def init_induction(model: LanguageModel) -> LanguageModel:
         speeds = config.rope_base ** (-np.arange(half) / half)
         slow = np.arange(half)[-np.clip((speeds * config.context < 1.5).sum(), 1, dim // 6) :]
         end = dim - 2 * len(slow)
-        token, note = 1 + np.arange(dim - end), np.arange(end, dim)
+        token = 1 + np.arange(dim - end)
+        note = np.arange(end, dim)
         table[:, 0], table[:, note] = 4 * table.std(), 0
         _look_one_back(first, speeds)
         _carry(first, token, note, unit)

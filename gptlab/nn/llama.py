@@ -95,7 +95,9 @@ class _MLP(Module):
 # %% ../../nbs/nn/llama.ipynb #84aa2344
 def rope_frequencies(config: LlamaConfig) -> tuple[Array, Array]:
     "The plain frequencies, in radians a position, and what each is divided by."
-    half, low, high = config.head_size // 2, config.rope_low_freq_factor, config.rope_high_freq_factor
+    half = config.head_size // 2
+    low = config.rope_low_freq_factor
+    high = config.rope_high_freq_factor
     plain = config.rope_base ** (-np.arange(half) / half)
     kept = np.clip((plain * config.rope_original_context / (2 * np.pi) - low) / (high - low), 0, 1)
     return plain, 1 / (kept + (1 - kept) / config.rope_factor)
@@ -104,7 +106,8 @@ def rope_frequencies(config: LlamaConfig) -> tuple[Array, Array]:
 def _rope(x: Array, start: Any, config: LlamaConfig) -> Array:
     if config.rope_factor == 1:
         return rope(x, start, config.rope_base)
-    xp, frequencies = namespace(x), np.divide(*rope_frequencies(config)).astype(np.float32)
+    xp = namespace(x)
+    frequencies = np.divide(*rope_frequencies(config)).astype(np.float32)
     angles = (xp.arange(x.shape[1]) + start).astype(xp.float32)[:, None, None] * xp.asarray(frequencies)
     return rotate(x, xp.cos(angles).astype(x.dtype), xp.sin(angles).astype(x.dtype))
 
@@ -119,8 +122,10 @@ class _Attention(Module):
     config: LlamaConfig = eqx.field(static=True)
 
     def __init__(self, config: LlamaConfig, init: Init) -> None:
-        size, self.config = config.head_size, config
-        q_dim, kv_dim = size * config.num_heads, size * (config.num_kv_heads or config.num_heads)
+        size = config.head_size
+        self.config = config
+        q_dim = size * config.num_heads
+        kv_dim = size * (config.num_kv_heads or config.num_heads)
         self.q_proj, self.k_proj, self.v_proj = (
             Linear(_linear(init, config.dim, width).weight, init.full((width,), 0) if config.qkv_bias else None)
             for width in (q_dim, kv_dim, kv_dim)
@@ -133,7 +138,8 @@ class _Attention(Module):
     def __call__(self, x: Array, flow: Flow) -> Array:
         q, k, v = (split_heads(layer(x), self.config.head_size) for layer in (self.q_proj, self.k_proj, self.v_proj))
         if self.q_norm and self.k_norm:
-            q, k = self.q_norm(q), self.k_norm(k)
+            q = self.q_norm(q)
+            k = self.k_norm(k)
         q, k = (_rope(each, flow.position, self.config) for each in (q, k))
         return self.o_proj(flow.attend(q, k, v))
 
@@ -150,7 +156,8 @@ class _Block(Module):
 
     def __init__(self, config: LlamaConfig, init: Init, parts: Parts) -> None:
         self.input_layernorm, self.post_attention_layernorm = ((parts.Norm or _norm)(config, init) for _ in range(2))
-        self.self_attn, self.mlp = (parts.Attention or _Attention)(config, init), (parts.MLP or _MLP)(config, init)
+        self.self_attn = (parts.Attention or _Attention)(config, init)
+        self.mlp = (parts.MLP or _MLP)(config, init)
         self.dropout = config.dropout
 
     def __call__(self, x: Array, flow: Flow) -> Array:

@@ -51,7 +51,8 @@ def trainable(model: LanguageModel) -> list[str]:
 # %% ../../nbs/nn/lora.ipynb #872c603e
 def merged(tensors: Tensors, model: LanguageModel) -> Tensors:
     "`tensors` for `model`, which has no adapters."
-    plain, own = dict(tensors), state_dict(model)
+    plain = dict(tensors)
+    own = state_dict(model)
     for layer in [name.removesuffix("lora_a") for name in tensors if name.endswith(".lora_a") and name not in own]:
         plain[f"{layer}weight"] = plain[f"{layer}weight"] + plain.pop(f"{layer}lora_b") @ plain.pop(f"{layer}lora_a")
     return plain

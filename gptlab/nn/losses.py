@@ -38,7 +38,8 @@ def _fusable_head(model: LanguageModel, x: Array) -> tuple[Array, float] | None:
 def token_losses(model: LanguageModel, rows: Array, flow: Flow, chunks: int = 1) -> tuple[Array, Array, Array]:
     "For each target in `rows`: its loss, the logsumexp of its logits, and the model's best guess."
     rows = visible(rows)  # the caller ignores the results of padding
-    x, targets = hidden_states(model, rows[:, :-1], flow), rows[:, 1:]
+    x = hidden_states(model, rows[:, :-1], flow)
+    targets = rows[:, 1:]
     if (head := _fusable_head(model, x)) and x.shape[:2] == targets.shape:
         nats, totals, guesses = cpu.cross_entropy(x, head[0], targets.astype("int32"), head[1])
         return nats, totals, guesses
@@ -52,8 +53,10 @@ def training_loss(
     if isinstance(model, Ensemble):
         share = weight / len(model.members)
         return sum(training_loss(each, rows, flow, share, z_loss, chunks, own) for each in model.members)
-    mask, rows = (rows[:, 1:] >= 0) * weight, visible(rows)
-    x, targets = hidden_states(model, rows[:, :-1], flow), rows[:, 1:]
+    mask = (rows[:, 1:] >= 0) * weight
+    rows = visible(rows)
+    x = hidden_states(model, rows[:, :-1], flow)
+    targets = rows[:, 1:]
     if type(model).loss is LanguageModel.loss and (head := _fusable_head(model, x)) and x.shape[:2] == targets.shape:
         return cpu.total_cross_entropy(head[1], z_loss, x, head[0], targets.astype("int32"), ops.as_float32(mask))
     nats, totals, _ = _losses(model, x, targets, chunks, training=own)

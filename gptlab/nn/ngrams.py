@@ -40,22 +40,27 @@ def count_ngrams(ids: Array, vocab_size: int, order: int) -> tuple[Level, ...]:
     ids = ids[-MAX_TOKENS:].astype(np.int64)
     levels, nodes, ends, size = [], ids, np.arange(len(ids)), vocab_size  # each n-gram in the text, and where it ends
     for length in range(2, order + 1):
-        nodes, ends = nodes[ends + 1 < len(ids)], ends[ends + 1 < len(ids)] + 1
+        nodes = nodes[ends + 1 < len(ids)]
+        ends = ends[ends + 1 < len(ids)] + 1
         keys, ends = np.divmod(np.sort((nodes * vocab_size + ids[ends]) * MAX_TOKENS + ends), MAX_TOKENS)
         firsts = np.flatnonzero(np.diff(keys, prepend=-1))
         counts = np.diff(firsts, append=len(keys))
         kept = counts >= (1 if length <= 3 else 2)
         parents, tokens = np.divmod(keys[firsts[kept]], vocab_size)
         levels.append(Level(np.bincount(parents, minlength=size), tokens, counts[kept]))
-        nodes, ends, size = np.arange(len(tokens)).repeat(counts[kept]), ends[kept.repeat(counts)], len(tokens)
+        nodes = np.arange(len(tokens)).repeat(counts[kept])
+        ends = ends[kept.repeat(counts)]
+        size = len(tokens)
     return tuple(levels)
 
 
 def prune(levels: Sequence[Level], cutoff: int) -> tuple[Level, ...]:
     "Only the n-grams that occur at least `cutoff` times."
-    pruned, kept = [], np.ones(len(levels[0].followers), bool)
+    pruned = []
+    kept = np.ones(len(levels[0].followers), bool)
     for followers, tokens, counts in levels:
-        parents, kept = kept, counts >= cutoff
+        parents = kept
+        kept = counts >= cutoff
         left = np.bincount(np.arange(len(followers)).repeat(followers)[kept], minlength=len(followers))
         pruned.append(Level(left[parents], tokens[kept], counts[kept]))
     return tuple(pruned)
@@ -79,7 +84,9 @@ def _table(level: Level) -> _Table:
 
 
 def _child(table: _Table, parents: Array, tokens: Array, most_followers: int) -> Array:
-    xp, low, end = namespace(tokens), table.first[parents], table.first[parents + 1]
+    xp = namespace(tokens)
+    low = table.first[parents]
+    end = table.first[parents + 1]
     for power in reversed(range(most_followers.bit_length())):
         probe = xp.minimum(low + (2**power - 1), end)
         low = xp.where((probe < end) & (table.tokens[probe] < tokens), probe + 1, low)
@@ -103,7 +110,8 @@ class NGrams:
 
     def proposals(self, log_probs: Array, contexts: Array) -> tuple[Array, Array, list[Array]]:
         "The proposed tokens, `(batch, time, levels, CANDIDATES)`; which of them are real; and their features."
-        xp, found = namespace(log_probs), []
+        xp = namespace(log_probs)
+        found = []
         for i, table in enumerate(self._tables(contexts)):
             places = table.first[contexts[..., i, None]] + xp.arange(CANDIDATES)
             is_real = places < table.first[contexts[..., i, None] + 1]
@@ -119,8 +127,10 @@ class NGrams:
 
     def mix(self, logits: Array, contexts: Array) -> Array:
         "The logits of the mixture."
-        xp, logits = namespace(logits), ops.as_float32(logits)
-        log_probs, weights = logits - ops.logsumexp(logits)[..., None], xp.asarray(self.weights)
+        xp = namespace(logits)
+        logits = ops.as_float32(logits)
+        log_probs = logits - ops.logsumexp(logits)[..., None]
+        weights = xp.asarray(self.weights)
         tokens, is_real, features = self.proposals(ops.stop_gradient(log_probs), contexts)
         mass = xp.exp(xp.minimum(sum(weights[:, i, None] * x for i, x in enumerate(features)), 30)) * is_real
         return xp.log(ops.scatter_add(xp.exp(log_probs) + 1e-35, tokens, mass))
@@ -183,7 +193,8 @@ def to_tensors(ngrams: NGrams) -> Tensors:
 
 def from_tensors(tensors: Tensors, vocab_size: int) -> NGrams:
     "The inverse of `to_tensors`. It raises ValueError unless they are a trie over this vocabulary."
-    lengths, size = range(2, 2 + len(tensors) // 3), vocab_size
+    lengths = range(2, 2 + len(tensors) // 3)
+    size = vocab_size
     levels = tuple(Level(*(tensors[f"{n}.{name}"].astype(np.int64) for name in Level._fields)) for n in lengths)
     for followers, tokens, counts in levels:
         if len(followers) != size or not followers.sum() == len(tokens) == len(counts) or (tokens >= vocab_size).any():
@@ -200,14 +211,19 @@ def _evidence(network: LanguageModel, ngrams: NGrams, dev: Array, backend: Backe
     "For each target: the network's probability, and each proposal's features, reality and rightness."
 
     def run(params: Tensors, rows: Array) -> tuple[Array, ...]:
-        xp, ready, tokens, targets = namespace(rows), with_tensors(network, params), rows[:, :-1], rows[:, 1:]
+        xp = namespace(rows)
+        ready = with_tensors(network, params)
+        tokens = rows[:, :-1]
+        targets = rows[:, 1:]
         logits = logits_from(ready, hidden_states(ready, tokens, Flow()))
         log_probs = logits - ops.logsumexp(logits)[..., None]
         proposed, is_real, features = ngrams.proposals(log_probs, ngrams.contexts(tokens, Flow()))
         stacked = xp.stack([xp.broadcast_to(x, proposed.shape) for x in features], axis=-1)
         return xp.exp(ops.gather(log_probs, targets)), stacked, is_real, proposed == targets[..., None, None]
 
-    compiled, params, width = backend.jit(run), backend.put(state_dict(network)), network.config.context
+    compiled = backend.jit(run)
+    params = backend.put(state_dict(network))
+    width = network.config.context
     for start in range(0, len(dev) - 1, width):
         row = dev[start : start + width + 1].astype(np.int32)
         found = compiled(params, backend.put(np.pad(row, (0, width + 1 - len(row)))[None]))
@@ -217,7 +233,8 @@ def _evidence(network: LanguageModel, ngrams: NGrams, dev: Array, backend: Backe
 def _fit_weights(own: Array, features: Array, is_real: Array, is_right: Array) -> Array:
     from scipy.optimize import minimize
 
-    prior, by_level = np.tile(_PRIOR, (features.shape[1], 1)), (x.swapaxes(0, 1) for x in (features, is_real, is_right))
+    prior = np.tile(_PRIOR, (features.shape[1], 1))
+    by_level = (x.swapaxes(0, 1) for x in (features, is_real, is_right))
     levels = [(np.nonzero(real)[0], each[real], right[real]) for each, real, right in zip(*by_level)]
     targets, features, is_right = zip(*levels)  # of each level's proposals
 

@@ -19,10 +19,12 @@ def _by_product(table: Array, ids: Array, half: Any) -> Array:
     "`table[ids]`, with a matrix product for its gradient."
 
     def backward(ids: Array, grads: Array) -> tuple[Array, None]:
-        chosen, grads = jax.nn.one_hot(ids.ravel(), rows, dtype=half), grads.reshape(ids.size, -1).astype(half)
+        chosen = jax.nn.one_hot(ids.ravel(), rows, dtype=half)
+        grads = grads.reshape(ids.size, -1).astype(half)
         return jax.numpy.matmul(chosen.T, grads, preferred_element_type="float32"), None
 
-    rows, look_up = len(table), jax.custom_vjp(lambda table, ids: table[ids])
+    rows = len(table)
+    look_up = jax.custom_vjp(lambda table, ids: table[ids])
     look_up.defvjp(lambda table, ids: (table[ids], ids), backward)
     return look_up(table, ids)
 
@@ -39,7 +41,8 @@ class _Wide(Embedding):
 
 def in_precision(model: LanguageModel, precision: str) -> LanguageModel:
     "`model`, ready to compute in `precision`."
-    params, kinds = state_dict(model), roles(model)
+    params = state_dict(model)
+    kinds = roles(model)
     kind = {name: precision if kinds[name] in ("matrix", "head") else "float32" for name in params}
     ready = with_tensors(model, {name: cast({name: w}, kind[name])[name] for name, w in params.items()})
 

@@ -25,7 +25,8 @@ def spread_for(model: Tree, backend: Backend, rows: int, shard: bool = False, lo
     return backend.spread(1, local=True) if alone else backend.spread(rows, shard, local)
 
 # %% ../../nbs/nn/sharding.ipynb #a8b98739
-_SPLIT, _WHOLE = PartitionSpec("data"), PartitionSpec()
+_SPLIT = PartitionSpec("data")
+_WHOLE = PartitionSpec()
 
 
 def _cpu_mesh(backend: Backend) -> Mesh | None:

@@ -27,8 +27,9 @@ from ..evaluation.evaluator import EvalConfig, Evaluator
 from ..layers import LanguageModel, roles
 from ..nn.ensemble import networks
 from ..nn.ngrams import smaller_and_smaller, with_ngrams
-from .artifact import SavedModel, Stored, assemble, store, store_ngrams, store_tokenizer
+from .artifact import Stored, assemble, store, store_ngrams, store_tokenizer
 from .quantizers import Quantized, gptq, hessians, round_to_nearest
+from ..saved_model import SavedModel
 from ..tensors import Tensors, state_dict, with_tensors
 
 # %% ../../nbs/quant/budget.ipynb #b248cf9a
@@ -61,7 +62,8 @@ class ArtifactConfig:
 # %% ../../nbs/quant/budget.ipynb #d0765c99
 def bit_options(model: LanguageModel, config: ArtifactConfig) -> dict[str, list[int]]:
     "The precisions that each tensor may have, highest first. Vectors and tiny matrices stay in float16."
-    kinds, options = roles(model), {}
+    kinds = roles(model)
+    options = {}
     for name, w in state_dict(model).items():
         fixed = [bits for key, bits in config.tensor_bits.items() if key == kinds[name] or fnmatchcase(name, key)]
         worth_it = w.ndim >= 2 and kinds[name] != "vector" and w.size >= 256
@@ -94,7 +96,8 @@ def _harm(model: LanguageModel, rounded: Tensors, batches: Sequence[Array], back
         grads = backend.value_and_grad(divergence)(changed, original, tokens)[1]
         return {name: 0.5 * (g * (changed[name] - original[name])).sum() for name, g in grads.items()}
 
-    run, weights = backend.jit(shares), backend.put((rounded, state_dict(model)))
+    run = backend.jit(shares)
+    weights = backend.put((rounded, state_dict(model)))
     results = [backend.numpy(run(*weights, backend.put(rows[:, :-1]))) for rows in batches]
     return {name: max(abs(float(np.mean([result[name] for result in results]))), 1e-12) for name in rounded}
 
@@ -115,7 +118,8 @@ def choose(menus: dict[str, Menu], budget: float, units: int = 8192) -> dict[str
             row[price:] = best[: max(0, len(best) - price)] + harm
         best = table.min(0)
         picks.append((name, prices, table.argmin(0)))
-    left, chosen = len(best) - 1, {}
+    left = len(best) - 1
+    chosen = {}
     for name, prices, pick in reversed(picks):
         chosen[name] = list(menus[name])[pick[left]]
         left -= prices[pick[left]]
@@ -132,14 +136,19 @@ class Compressor:
     def __init__(
         self, saved: SavedModel, config: ArtifactConfig, backend: Backend, training: Sequence[Tokens] | None = None
     ) -> None:
-        self.saved, self.config, self.backend, self.training = saved, config, backend.spread(1, local=True), training
-        self.weights, self.options = state_dict(saved.model), bit_options(saved.model, config)
+        self.saved = saved
+        self.config = config
+        self.backend = backend.spread(1, local=True)
+        self.training = training
+        self.weights = state_dict(saved.model)
+        self.options = bit_options(saved.model, config)
         if broken := [name for name, w in self.weights.items() if not np.isfinite(w).all()]:
             raise InputError(f"the tensor {broken[0]} holds values that are not finite, so it cannot be stored.")
         if not training and (config.gptq == "on" or config.max_bytes):
             raise InputError("GPTQ and --max-bytes choose on training text, and there is none. Give it with --data.")
         self._tokenizer = store_tokenizer(saved.tokenizer if config.tokenizer else None)
-        self._network, self._ngrams = with_ngrams(saved.model, None), store_ngrams(saved.model.ngrams)
+        self._network = with_ngrams(saved.model, None)
+        self._ngrams = store_ngrams(saved.model.ngrams)
         self.ngrams_kept = saved.model.ngrams.size if saved.model.ngrams else 0  # fewer, once a budget prunes them
         _note_whole_rows(self)
         self._stored: dict[tuple[str, int], list[Stored]] = {}
@@ -149,7 +158,8 @@ class Compressor:
     def _batches(self) -> list[Array]:
         sources = self.training or []
         context = min(self.saved.model.config.context, 512, *(len(tokens) - 1 for tokens in sources))
-        supply, rows = Batches(sources, context, seed=1, weights=[1] * len(sources)), max(1, 1024 // context)
+        supply = Batches(sources, context, seed=1, weights=[1] * len(sources))
+        rows = max(1, 1024 // context)
         return [
             visible(supply.rows(i * rows, rows)) for i in range(-(-self.config.calibration_tokens // (rows * context)))
         ]
@@ -197,7 +207,8 @@ class Compressor:
             if 2 in bits.values() and len(content) + extra <= budget:
                 rival, its_bits = _search(self, budget - extra, fewest=3)
                 if len(rival) + extra <= budget and _training_loss(self, its_bits) < _training_loss(self, bits):
-                    content, bits = rival, its_bits
+                    content = rival
+                    bits = its_bits
         if (total := len(content) + extra) > budget:
             raise OverBudget(_too_large(self, len(content), bits, extra, total - budget))
         return content, bits
@@ -214,7 +225,8 @@ def _size(parts: list[Stored]) -> int:
 
 
 def _estimate_menus(compressor: Compressor) -> dict[str, Menu]:
-    free, config = [name for name, options in compressor.options.items() if len(options) > 1], compressor.config
+    free = [name for name, options in compressor.options.items() if len(options) > 1]
+    config = compressor.config
     probe = min(5, config.bits)
     rounded = {name: compressor._round(name, probe, config.gptq != "off").restore() for name in free}
     harm = (
@@ -243,13 +255,15 @@ def _estimate_menus(compressor: Compressor) -> dict[str, Menu]:
 # %% ../../nbs/quant/budget.ipynb #faea19d7
 def _search(compressor: Compressor, room: int, fewest: int) -> tuple[bytes, dict[str, int]]:
     menus = {name: {b: item for b, item in menu.items() if b >= fewest} for name, menu in compressor._menus.items()}
-    bits, overhead = compressor.uniform(compressor.config.bits), 0
+    bits = compressor.uniform(compressor.config.bits)
+    overhead = 0
     content = compressor.build(bits)
     while True:
         overhead = max(overhead, len(content) - sum(_size(compressor._stored[name, bits[name]]) for name in menus))
         for name, menu in menus.items():
             menu[bits[name]] = (_size(compressor._stored[name, bits[name]]), menu[bits[name]][1])
-        before, bits = bits, bits | choose(menus, room - overhead)
+        before = bits
+        bits = bits | choose(menus, room - overhead)
         if bits == before:
             return content, bits
         content = compressor.build(bits)
@@ -271,13 +285,15 @@ def _prune_ngrams(compressor: Compressor, room: int) -> None:
 # %% ../../nbs/quant/budget.ipynb #972f3251
 def _training_loss(compressor: Compressor, bits: dict[str, int]) -> float:
     rounded = {name: compressor._rounded[name, width].restore() for name, width in bits.items() if width < 16}
-    model, rows = with_tensors(compressor._network, rounded), np.concatenate(compressor._batches)
+    model = with_tensors(compressor._network, rounded)
+    rows = np.concatenate(compressor._batches)
     evaluator = Evaluator(model, None, compressor.backend, EvalConfig(context=rows.shape[1] - 1))
     return evaluator.score(model, Tokens([rows[:, :-1].ravel()])).loss
 
 # %% ../../nbs/quant/budget.ipynb #8b8eaa49
 def _too_large(compressor: Compressor, size: int, bits: dict[str, int], extra: int, over: int) -> str:
-    weights, tokenizer = sum(_size(compressor._stored[key]) for key in bits.items()), _size(compressor._tokenizer)
+    weights = sum(_size(compressor._stored[key]) for key in bits.items())
+    tokenizer = _size(compressor._tokenizer)
     parts = f"weights {weights:,}, tokenizer {tokenizer:,}, header {size - weights - tokenizer:,}"
     advice = (
         "Leave the tokenizer out, as parameter golf does, with --set artifact.tokenizer=false; or use"
@@ -292,7 +308,8 @@ def _too_large(compressor: Compressor, size: int, bits: dict[str, int], extra: i
 
 
 def _note_whole_rows(compressor: Compressor) -> None:
-    size, weights = compressor.config.group_size or 1, compressor.weights
+    size = compressor.config.group_size or 1
+    weights = compressor.weights
     if names := [name for name, bits in compressor.options.items() if bits[0] < 16 and weights[name].shape[-1] % size]:
         note(
             f"A group size of {size} does not divide the rows of {len(names)} tensor(s), "

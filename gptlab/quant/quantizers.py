@@ -32,7 +32,8 @@ class Quantized:
 
 
 def _round(w: Array, scale: Array, bits: int) -> Array:
-    xp, top = namespace(w), 2 ** (bits - 1) - 1
+    xp = namespace(w)
+    top = 2 ** (bits - 1) - 1
     return xp.clip(xp.round(w / xp.maximum(scale, 1e-30)), -top, top)
 
 
@@ -72,7 +73,8 @@ def round_to_nearest(w: Array, bits: int, group_size: int = 0, search: bool = Tr
 # %% ../../nbs/16_quantization.ipynb #d6d48d69
 def hessians(model: LanguageModel, batches: Sequence[Array], backend: Backend) -> dict[str, Array]:
     "For each linear layer's weight, the second moment of its inputs. The batches must be training text."
-    kinds, head_shape = roles(model), (model.config.vocab_size, model.config.dim)
+    kinds = roles(model)
+    head_shape = (model.config.vocab_size, model.config.dim)
     wanted = {name.removesuffix(".weight"): name for name, role in kinds.items() if role in ("matrix", "head")}
     tables = [name for name, w in state_dict(model).items() if kinds[name] == "embedding" and w.shape == head_shape]
     if tables and "lm_head" not in wanted:  # a tied embedding suffers most in its other job, as the head
@@ -91,11 +93,13 @@ def hessians(model: LanguageModel, batches: Sequence[Array], backend: Backend) -
 # %% ../../nbs/16_quantization.ipynb #ce0b3111
 def gptq(w: Array, moment: Array, bits: int, group_size: int = 0, search: bool = True) -> Quantized:
     "Round `w` so as to change its outputs least, on inputs with this second moment."
-    scales, columns = _choose_scales(w, bits, group_size, search), w.shape[1]
+    scales = _choose_scales(w, bits, group_size, search)
+    columns = w.shape[1]
     order = np.argsort(-np.diag(moment), kind="stable")
     damped = moment[np.ix_(order, order)].astype(np.float64) + (0.01 * np.diag(moment).mean() + 1e-12) * np.eye(columns)
     spread = np.linalg.cholesky(np.linalg.inv(damped)).T.astype(np.float32)  # row i: where column i's error goes
-    todo, codes = w.T[order], np.empty(w.shape, np.int8)
+    todo = w.T[order]
+    codes = np.empty(w.shape, np.int8)
     for start in range(0, columns, 32):  # within a block one by one; then the whole block onto the rest at once
         stop = min(start + 32, columns)
         errors = np.zeros_like(todo[start:stop])

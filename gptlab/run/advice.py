@@ -81,7 +81,8 @@ def _own_flags(config: Config, folder: Path) -> list[str]:
     usual = resolve({"preset": config.preset, "train.seconds": config.train.seconds}).to_dict()
     skipped = {*config.auto, "data.source", "model.vocab_size", "model.bos", "train.accumulation", "preset", "note"}
     skipped |= {"train.steps", "train.seconds", "train.tokens"}
-    now, usual = as_overrides(config.to_dict()), as_overrides(usual)
+    now = as_overrides(config.to_dict())
+    usual = as_overrides(usual)
     changed = {key: x for key, x in now.items() if key not in skipped and x != usual.get(key)}
     settings = (f"{key}={x if isinstance(x, str) else to_json(x)}" for key, x in changed.items())
     return ["--data", config.data.source, "--preset", config.preset, *(word for x in settings for word in ("--set", x))]

@@ -57,7 +57,8 @@ def auto_config(budget: ComputeBudget, given: Mapping[str, Any]) -> dict[str, An
     tokens = 1024 if has_members and size < min(0.3, work) else 2048 * max(1, size) ** 0.3
     batch = context * choose("train.batch_size", _power_of_two(max(4, tokens / context)))
     per_token = 6 * dim * (8 * layers * dim + budget.vocab_size) + 9 * layers * dim * context
-    affordable, allowed = budget.operations / per_token, min(budget.steps * batch, budget.tokens)
+    affordable = budget.operations / per_token
+    allowed = min(budget.steps * batch, budget.tokens)
     wanted = round(_between(1, min(affordable, allowed) / budget.text / 32, 4))  # of about 32 epochs each
     members = choose("model.members", wanted) if has_members else 1
     epochs = max(0.01, min(affordable / members, allowed) / budget.text)

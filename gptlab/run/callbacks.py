@@ -52,7 +52,8 @@ class _Evaluate(Callback):
     def on_step(self, trainer: Trainer) -> None:
         config = trainer.config
         spent = float(trainer.backend.agree(np.array(trainer.spent)))
-        done, self.done = self.done, int(spent * config.evaluations + 1e-9)
+        done = self.done
+        self.done = int(spent * config.evaluations + 1e-9)
         if spent < 1 and (trainer.progress.step % config.eval_every == 0 if config.eval_every else self.done > done):
             with trainer.paused():
                 model = trainer.model()
@@ -100,14 +101,16 @@ def _rounding(model: LanguageModel, config: ArtifactConfig) -> Rounding:
 @contextmanager
 def trainer_for(run: Run, callbacks: Sequence[Callback]) -> Iterator[Trainer]:
     "The run's trainer, at its checkpoint if it has one. Its trackers are closed afterwards."
-    setup, config, tokenizer = run.setup, run.setup.config, run.setup.data.tokenizer
+    setup = run.setup
+    config = run.setup.config
+    tokenizer = run.setup.data.tokenizer
     notes = {
         "config": config.to_dict(),
         "data": setup.data_hashes,
         "code": setup.code,
         "weights": setup.weights,
         "published": setup.published or None,
-        "origin": setup.saved(run.model).settings["origin"],
+        "origin": setup.saved(run.model).settings.origin,
     }
     callbacks = [
         *([DropReplaced(run.folder), *_trackers(config, run.folder)] if is_first_host() else []),
@@ -137,7 +140,8 @@ def trainer_for(run: Run, callbacks: Sequence[Callback]) -> Iterator[Trainer]:
 def stopping_on_signals(trainer: Trainer) -> Iterator[None]:
     numbers = [signal.SIGINT, signal.SIGTERM] + [signal.SIGHUP] * (signal.getsignal(signal.SIGHUP) != signal.SIG_IGN)
     numbers = numbers if threading.current_thread() is threading.main_thread() else []
-    before, heard = {number: signal.getsignal(number) for number in numbers}, []
+    before = {number: signal.getsignal(number) for number in numbers}
+    heard = []
 
     def ask(number: int, frame: Any) -> None:
         heard.append(number)
@@ -198,7 +202,8 @@ def explaining_the_end(run: Run, trainer: Trainer) -> Iterator[None]:
 # %% ../../nbs/run/callbacks.ipynb #7bc696cc
 class _UnderWay(Callback):
     def __init__(self, run: Run) -> None:
-        self.run, self.steps = run, itertools.count(1)
+        self.run = run
+        self.steps = itertools.count(1)
 
     def on_step(self, trainer: Trainer) -> None:
         self.run.is_under_way = next(self.steps) > 10
@@ -215,9 +220,11 @@ def making_room(run: Run) -> Iterator[None]:
     except (MemoryError, RuntimeError) as error:
         if not is_out_of_memory(error) or run.is_under_way or jax.process_count() > 1:
             raise
-        config, train = run.setup.config, run.setup.config.train
+        config = run.setup.config
+        train = run.setup.config.train
         counts = micro_batch_counts(train.batch_size, run.setup.backend.spread(train.batch_size).description())
-        rows, more = train.batch_size // train.accumulation, [n for n in counts if n >= 2 * train.accumulation]
+        rows = train.batch_size // train.accumulation
+        more = [n for n in counts if n >= 2 * train.accumulation]
         if not more:
             advice = (
                 "Set train.remat, lower model.context, model.dim or model.num_layers, or fine-tune with --preset lora."

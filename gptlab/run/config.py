@@ -123,7 +123,8 @@ class Resolved(Defaults):
 _BUDGETS = ("train.steps", "train.tokens", "train.seconds")
 _LENGTHS = ("schedule.warmup", "schedule.warmdown", "schedule.momentum_warmup")
 
-_DATA, _DERIVED = ("data.source", "data.tokenizer", "data.vocab_size"), ("model.vocab_size", "model.bos")
+_DATA = ("data.source", "data.tokenizer", "data.vocab_size")
+_DERIVED = ("model.vocab_size", "model.bos")
 
 
 def _same_place(a: Any, b: Any) -> bool:
@@ -160,7 +161,8 @@ def _merge(layers: Sequence[Overrides]) -> Overrides:
     firm: set[str] = set()  # what the user wrote
     derived: set[str] = set()  # what a stored config took from its data
     for layer in layers:
-        stale, has_budget = set(_outdated(merged, layer)) - firm, any(layer.get(key) is not None for key in _BUDGETS)
+        stale = set(_outdated(merged, layer)) - firm
+        has_budget = any(layer.get(key) is not None for key in _BUDGETS)
         if any(key in layer and not _same_place(layer[key], merged.get(key)) for key in _DATA):
             stale |= derived
         if has_budget and str(layer.get("train.steps")) != str(merged.get("train.steps")):
@@ -232,7 +234,8 @@ def _automatic(settings: Overrides, budget: ComputeBudget | None) -> Overrides:
 def _build(settings: Overrides, preset: str, auto: Overrides) -> Config:
     classes = SECTIONS | {"optimizer": _optimizer_class(settings)}
     sections = {key: build(cls, _section(settings, key), key) for key, cls in classes.items() if key != "model"}
-    optimizer, model = sections.pop("optimizer"), _section(settings, "model")
+    optimizer = sections.pop("optimizer")
+    model = _section(settings, "model")
     sections["optimizer"] = replace(optimizer, name=optimizer_name(optimizer.name))
     sections["model"] = {"arch": str(model.get("arch", "golf")).lower(), **asdict(model_config(model))}
     texts = {key: coerce(settings.get(key, ""), str, key) for key in ("note", "init")}
@@ -245,7 +248,8 @@ def resolve(
     "The config that `layers` give, weakest first, on top of the preset that they name."
     given = _merge(layers)
     name = coerce(given.get("preset") or ("finetune" if given.get("init") else "laptop"), str, "preset").lower()
-    defaults, auto = _defaults(name, given, start_model), {}
+    defaults = _defaults(name, given, start_model)
+    auto = {}
     if any(isinstance(layer, Resolved) for layer in layers):
         defaults = {key: x for key, x in defaults.items() if start_model and key.startswith("model.")}
     elif get_preset(name).auto:
@@ -280,7 +284,8 @@ def substitute(template: str, config: Config) -> str:
         values.setdefault(key.partition(".")[2] or key, values[key])
 
     def fill(match: re.Match[str]) -> str:
-        name, rest = match[1] or match[2], ""
+        name = match[1] or match[2]
+        rest = ""
         if name is None:
             return "$"
         if name not in values and name.partition(".")[0] in values:  # as in `$seed.old`

@@ -38,7 +38,8 @@ from ..training.loop import Callback, Trainer
 from ..training.mirror import REPLACED, ids_of
 
 # %% ../../nbs/run/folder.ipynb #5cda547e
-ARTIFACT, NGRAMS = "model.gptlab", "ngrams.safetensors"
+ARTIFACT = "model.gptlab"
+NGRAMS = "ngrams.safetensors"
 
 
 def next_folder(preset: str, root: Path = Path("runs")) -> Path:
@@ -117,7 +118,8 @@ class DropReplaced(Callback):
 # %% ../../nbs/run/folder.ipynb #d20e3d24
 def check_resumable(checkpoint: Checkpoint, config: Config, data_hashes: dict[str, Any]) -> None:
     "Refuse to continue `checkpoint` as a different run."
-    stored, hashes = checkpoint.notes["config"], checkpoint.notes["data"]
+    stored = checkpoint.notes["config"]
+    hashes = checkpoint.notes["data"]
     stored = stored | {"model": stored["model"] | asdict(model_config(stored["model"]))}  # with any newer settings
     stored["train"] = {"ngram_order": 0} | stored["train"]
     hashes = hashes | {"tokenizer": checkpoint.tokenizer.digest} if hashes and checkpoint.tokenizer else hashes

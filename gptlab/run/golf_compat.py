@@ -89,7 +89,8 @@ def _batch(v: Mapping[str, Any], context: int) -> Overrides:
         raise InputError(
             f"TRAIN_BATCH_TOKENS ({v['TRAIN_BATCH_TOKENS']}) must hold a sequence of TRAIN_SEQ_LEN ({context})."
         )
-    rows, fewest = v["TRAIN_BATCH_TOKENS"] // context, v["GRAD_ACCUM_STEPS"]
+    rows = v["TRAIN_BATCH_TOKENS"] // context
+    fewest = v["GRAD_ACCUM_STEPS"]
     if v["MLX_MAX_MICROBATCH_TOKENS"]:
         fewest = max(fewest, -(-rows * context // v["MLX_MAX_MICROBATCH_TOKENS"]))
     return {
@@ -164,7 +165,8 @@ class GolfOutputs(RunCallback):
             note(f"These variables are ignored, since gptlab has nothing like them: {', '.join(self.env.ignored)}.")
 
     def on_result(self, run: Run, result: dict[str, Any]) -> None:
-        config, path = run.setup.config.artifact, self.env.folder / "artifact.int8.ptz"
+        config = run.setup.config.artifact
+        path = self.env.folder / "artifact.int8.ptz"
         write_bytes(path, ptz_bytes(load(run.folder).model, config.bits))
         result |= artifact_figures(run.setup, load_ptz(path), path)
         if result["artifact_fits"] is False:

@@ -18,7 +18,6 @@ from ..core.logging import note, warn
 from ..core.outputs import is_a
 from ..core.plugins import Unregistered, has_changed, record_of
 from ..data.chat_tokens import base_of
-from ..data.contamination import recall
 from ..data.sources import decompressor
 from ..data.token_formats import check_same_tokenizer
 from ..data.tokenizer_files import open_tokenizer
@@ -27,8 +26,10 @@ from ..interop.golf import load_ptz
 from ..interop.hf import load_hf
 from ..nn.ensemble import network_class
 from ..nn.ngrams import from_tensors, with_ngrams
-from ..quant.artifact import SavedModel, load_artifact
+from ..quant.artifact import load_artifact
 from .folder import ARTIFACT, NGRAMS, has_weights
+from .origin import recall
+from ..saved_model import SavedModel
 from ..training.checkpoints import Checkpoint, latest_checkpoint, load_checkpoint, read_safetensors
 from ..training.mirror import REPLACED
 
@@ -102,12 +103,9 @@ def _or_replaced(path: Path) -> Path:
 
 def _open_path(path: Path) -> SavedModel:
     saved = _open_folder(path) if path.is_dir() else _open_file(path)
-    if (then := saved.settings.get("code", {}).get("model")) and has_changed(
-        then, record_of(network_class(saved.model))
-    ):
+    if (then := saved.settings.code.get("model")) and has_changed(then, record_of(network_class(saved.model))):
         warn(f"The code of the model in {path} has changed since it was trained. Its run.json has the code as it was.")
-    settings, seen = recall(saved.settings, path)
-    return replace(saved, settings=settings, seen=seen)
+    return recall(saved, path)
 
 # %% ../../nbs/run/load.ipynb #5a7e3deb
 Model: TypeAlias = PathLike | SavedModel
@@ -135,15 +133,15 @@ def load(
         raise InputError(f"no such model: {model}")
     if tokenizer is None:
         return saved
-    given, rows = open_tokenizer(tokenizer), saved.model.config.vocab_size
+    given = open_tokenizer(tokenizer)
+    rows = saved.model.config.vocab_size
     if saved.tokenizer and saved.tokenizer.chat and base_of(saved.tokenizer).digest == given.digest:
         return saved  # which also has the template
     check_same_tokenizer(saved.tokenizer, given, tokenizer)
-    if not given.has_digest(saved.settings.get("hashes", {}).get("tokenizer") or given.digest):
+    hashes = saved.settings.hashes
+    if hashes and hashes["tokenizer"] and not given.has_digest(hashes["tokenizer"]):
         raise InputError(f"wrong tokenizer: {tokenizer} is not the one that this model was trained with.")
-    if (
-        saved.tokenizer is None and "hashes" not in saved.settings and not 0 <= rows - given.vocab_size < 128
-    ):  # padding is usual
+    if saved.tokenizer is None and not hashes and not 0 <= rows - given.vocab_size < 128:  # padding is usual
         raise InputError(f"wrong tokenizer: {tokenizer} has {given.vocab_size:,} tokens, and the model has {rows:,}.")
     return replace(saved, tokenizer=given)
 

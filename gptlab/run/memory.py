@@ -35,7 +35,8 @@ from ..training.param_groups import assign_groups
 
 # %% ../../nbs/run/memory.ipynb #c568dca2
 def _activations(config: Config, model: LanguageModel, device: Device, rows: int) -> float:
-    train, shape = config.train, model.config
+    train = config.train
+    shape = model.config
     precision = precision_for(device) if train.precision == "auto" else train.precision
     head_dim = getattr(shape, "head_dim", 0) or shape.dim // getattr(shape, "num_heads", 1)
     kernel = attention_kernel(device, precision, head_dim, bool(getattr(shape, "attn_dropout", 0)))
@@ -199,7 +200,8 @@ def _measure(backend: Backend) -> float:
     "Operations a second in a training step: a usual fraction of what matrix products alone reach."
     size, share, kind = (256, 0.25, np.float32) if backend.device == "cpu" else (1024, 0.1, np.float16)
     products = backend.jit(map_rows(lambda w, x: functools.reduce(ops.linear, [w] * 8, x), backend))
-    x, w = backend.put_batch(np.ones((16 * size, size), kind)), backend.put(np.eye(size, dtype=kind))
+    x = backend.put_batch(np.ones((16 * size, size), kind))
+    w = backend.put(np.eye(size, dtype=kind))
     times = timeit.repeat(lambda: backend.sync(products(w, x)), number=1, repeat=30)
     speed = 8 * 2 * x.size * size / min(times)
     if backend.kernels == "native":  # the whole step is in kernels like these

@@ -17,7 +17,7 @@ from ..data.chat_tokens import ChatTokenizer
 from ..data.tokenizers import Tokenizer
 from ..layers import LanguageModel
 from ..nn.ngrams import for_vocabulary, with_ngrams
-from ..quant.artifact import SavedModel
+from ..saved_model import SavedModel
 from ..tensors import load_tensors, state_dict
 
 # %% ../../nbs/run/new_tokens.ipynb #c69379d1
@@ -32,7 +32,8 @@ def _grown(w: Array, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
 
 def resize_embeddings(model: LanguageModel, vocab_size: int) -> LanguageModel:
     "The network of `model`, with a larger vocabulary."
-    larger, rng = build_model(model_settings(model) | {"vocab_size": vocab_size}), np.random.default_rng(0)
+    larger = build_model(model_settings(model) | {"vocab_size": vocab_size})
+    rng = np.random.default_rng(0)
     shapes = {name: w.shape for name, w in state_dict(larger).items()}
     tensors = {name: _grown(np.asarray(w), shapes[name], rng) for name, w in state_dict(model).items()}
     return load_tensors(larger, tensors, "the model")

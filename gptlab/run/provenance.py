@@ -17,23 +17,22 @@ from ..core.files import InputError
 from ..core.logging import gathering, note, warn
 from ..core.settings import build
 from ..data.config import DataConfig, Sources, as_settings
-from ..data.contamination import PRIVATE, fingerprint_of, is_private, overlap
+from ..data.contamination import fingerprint_of, overlap
 from ..data.datasets import RunData, hashes_of, open_dataset, open_run_data
 from ..data.documents import find_files
 from ..data.fingerprints import UNKNOWN, Fingerprint
 from ..data.shards import Tokens
 from ..evaluation.baselines import most_compressed_bytes
 from ..evaluation.evaluator import Evaluator
-from ..quant.artifact import SavedModel
-from .config import BEFORE_THEY_EXISTED
+from ..saved_model import PRIVATE, SavedModel, is_private
 
 # %% ../../nbs/run/provenance.ipynb #c3508325
 def _stored(saved: SavedModel) -> DataConfig | None:
-    if "data" not in saved.settings:
-        return None
-    older = {key.removeprefix("data."): x for key, x in BEFORE_THEY_EXISTED.items() if key.startswith("data.")}
-    stored = build(DataConfig, older | saved.settings["data"], "data")
-    return replace(stored, tokenizer="bpe") if Path(stored.tokenizer).suffix else stored  # the model carries that file
+    "The settings of the model's own data. If they name a tokenizer's file, the model carries that."
+    stored = saved.settings.data
+    if stored and Path(stored.tokenizer).suffix:
+        return replace(stored, tokenizer="bpe")
+    return stored
 
 
 def _places(config: DataConfig) -> list[str]:
@@ -41,7 +40,7 @@ def _places(config: DataConfig) -> list[str]:
 
 
 def _gives_its_tokens(saved: SavedModel, config: DataConfig) -> bool:
-    if not (hashes := saved.settings.get("hashes")):
+    if not (hashes := saved.settings.hashes):
         return False
     with gathering(quiet=True), suppress(InputError):
         return [open_dataset(config, saved.tokenizer).split("train").digest] == hashes["train"]
@@ -58,8 +57,9 @@ def _reachable(config: DataConfig) -> DataConfig:
 # %% ../../nbs/run/provenance.ipynb #15c144e3
 def data_config(saved: SavedModel, data: Sources | None, **changes: Any) -> tuple[DataConfig, bool]:
     "The settings with which to open `data` for a model, and whether that is the model's own text."
-    stored, given = _stored(saved), {} if data is None else as_settings(data)
-    if data is None and (stored is None or is_private(asdict(stored))):
+    stored = _stored(saved)
+    given = {} if data is None else as_settings(data)
+    if data is None and (stored is None or is_private(stored)):
         raise InputError("this model does not say where its text is. Give that, or any other text, with --data.")
     if stored and (data is None or not stored.mixture):
         own = build(DataConfig, asdict(_reachable(stored)) | given | changes, "data")
@@ -73,9 +73,10 @@ def data_config(saved: SavedModel, data: Sources | None, **changes: Any) -> tupl
 # %% ../../nbs/run/provenance.ipynb #efbd1c8b
 def open_own(saved: SavedModel, config: DataConfig) -> RunData:
     "The model's own data, with a warning if it is not what it was."
-    data, then = open_run_data(config, saved.tokenizer), saved.settings.get("hashes")
-    compared = ["train"] if is_private(saved.settings["data"]) else ["train", "val"]
-    if then and any(hashes_of(data)[key] != then[key] for key in compared):
+    data = open_run_data(config, saved.tokenizer)
+    then = saved.settings.hashes
+    compared = ["train"] if saved.settings.data and is_private(saved.settings.data) else ["train", "val"]
+    if then and any(hashes_of(data).get(key) != then.get(key) for key in compared):
         warn(
             f"{', '.join(config.mixture) or config.source} has changed since the model was trained, or is read in "
             "another way. The text that is held out is not the same, so scores cannot be compared with the run's."
@@ -87,7 +88,8 @@ def seen_by(saved: SavedModel, config: DataConfig | None = None) -> Fingerprint:
     "What a model has trained on, as far as can be known. `config` is of text that may be its own."
     if saved.seen and len(saved.seen.entries):
         return saved.seen
-    stored, then = _stored(saved), saved.settings.get("hashes")
+    stored = _stored(saved)
+    then = saved.settings.hashes
     if not (stored and then):
         return UNKNOWN
     for each in filter(None, [config, stored if os.path.exists(stored.source) else None]):
@@ -95,7 +97,7 @@ def seen_by(saved: SavedModel, config: DataConfig | None = None) -> Fingerprint:
             unsplit = replace(each, val_fraction=stored.val_fraction * (not stored.val))
             tokens = (dataset := open_dataset(unsplit, saved.tokenizer)).split("train")
             if tokens.digest in then["train"]:
-                is_all = len(then["train"]) == 1 and not saved.settings.get("fine_tuned")
+                is_all = len(then["train"]) == 1 and not saved.settings.fine_tuned
                 return fingerprint_of(tokens, dataset.tokenizer) | Fingerprint(complete=is_all)
     return UNKNOWN
 
@@ -110,8 +112,8 @@ def _is_quick_to_open(config: DataConfig) -> bool:
 def training_text(saved: SavedModel, own: RunData | None = None) -> list[Tokens] | None:
     "All that a model was trained on, if that is known and unchanged. `own` is its own data, if that is open."
     stored = _stored(saved)
-    hashes = saved.settings.get("hashes")
-    if not (stored and hashes) or saved.settings.get("fine_tuned"):
+    hashes = saved.settings.hashes
+    if not (stored and hashes) or saved.settings.fine_tuned:
         return None
     if own is None:
         with gathering(quiet=True), suppress(InputError):

@@ -39,7 +39,8 @@ def score_the_start(run: Run) -> None:
     "Score a model before it is fine-tuned, with any n-gram counts that it had. A resumed run has that score on file."
     if not (run.setup.config.init and is_first_host()):
         return
-    path, sets = run.folder / "before.json", run.setup.data.val
+    path = run.folder / "before.json"
+    sets = run.setup.data.val
     protocol = run.setup.evaluator.protocol(sets)
     if not run.checkpoint:
         scores = run.setup.score(with_ngrams(run.model, run.ngrams_before))
@@ -51,7 +52,9 @@ def score_the_start(run: Run) -> None:
 
 def weights_to_keep(run: Run, trainer: Trainer) -> tuple[LanguageModel, int | None]:
     "The run's model; and its step, if the run overfitted and those are not the last weights."
-    model, setup, then = trainer.model(), run.setup, trainer.progress.best
+    model = trainer.model()
+    setup = run.setup
+    then = trainer.progress.best
     if trainer.spent < 1 or then is None or not is_first_host():
         return model, None
     last = setup.dev_loss(model).get("dev_loss") or setup.score(model, limit=setup.periodic_limit)["val_loss"]
@@ -62,7 +65,8 @@ def weights_to_keep(run: Run, trainer: Trainer) -> tuple[LanguageModel, int | No
     except InputError as error:
         warn(f"This run overfitted, but its best weights are lost, so it keeps the last. {error}")
         return model, None
-    step, text = earlier.notes["progress"]["step"], "dev" if setup.dev else "validation"
+    step = earlier.notes["progress"]["step"]
+    text = "dev" if setup.dev else "validation"
     said = f"This run overfitted: its {text} loss was {then:.3f} at step {step:,}, and {last:.3f} at the end."
     if setup.dev:
         warn(f"{said} The earlier weights are kept. The dev text is the start of the training text, set aside.")
@@ -75,7 +79,8 @@ def weights_to_keep(run: Run, trainer: Trainer) -> tuple[LanguageModel, int | No
 
 def add_ngrams(run: Run, model: LanguageModel) -> LanguageModel:
     "`model` with counts of the training text, if the run asks for them. They are saved beside the checkpoints."
-    setup, order = run.setup, run.setup.config.train.ngram_order
+    setup = run.setup
+    order = run.setup.config.train.ngram_order
     if not order:
         return model
     if not setup.dev or has_own_call(model) or any(tokens.answers is not None for tokens in setup.data.train):
@@ -107,7 +112,8 @@ def _held_out_prompt(data: RunData, context: int) -> str:
 
 def score_run(run: Run, trainer: Trainer, model: LanguageModel, raw: LanguageModel | None) -> dict[str, Any]:
     "The final scores and a sample, which are also logged."
-    setup, data = run.setup, run.setup.data
+    setup = run.setup
+    data = run.setup.data
     figures = setup.score(model) | compressor_baselines(
         None if setup.config.init else data.train, data.val, setup.evaluator
     )
@@ -126,7 +132,8 @@ def score_run(run: Run, trainer: Trainer, model: LanguageModel, raw: LanguageMod
 
 # %% ../../nbs/run/results.ipynb #2cc666b3
 def _why_it_stopped(trainer: Trainer) -> str:
-    budget, progress = trainer.budget, trainer.progress
+    budget = trainer.budget
+    progress = trainer.progress
     if trainer.stop_reason and trainer.spent < 1:
         where = f"at step {progress.step:,}, with {trainer.spent:.0%} of its budget spent"
         return f"Training stopped early ({trainer.stop_reason}), {where}."
@@ -159,16 +166,20 @@ def account_for(run: Run, trainer: Trainer) -> dict[str, Any]:
 
 # %% ../../nbs/run/results.ipynb #3ebdb6e6
 def artifact_figures(setup: Setup, reloaded: LanguageModel, path: Path) -> dict[str, Any]:
-    config, figures, size = setup.config.artifact, setup.score(reloaded), path.stat().st_size
+    config = setup.config.artifact
+    figures = setup.score(reloaded)
+    size = path.stat().st_size
     fits = size + config.extra_bytes() <= config.max_bytes if config.max_bytes else None
     scores = {f"artifact_{key}": figures[key] for key in ("val_bpb", "val_loss")}
     return {"artifact_path": str(path), "artifact_bytes": size, **scores, "artifact_fits": fits}
 
 # %% ../../nbs/run/results.ipynb #15ac99ee
 def pack(run: Run, model: LanguageModel, steps: int = 0) -> dict[str, Any]:
-    setup, path = run.setup, run.folder / ARTIFACT
-    config, saved = setup.config.artifact, setup.saved(model)
-    saved = replace(saved, settings=saved.settings | {"steps": steps})
+    setup = run.setup
+    path = run.folder / ARTIFACT
+    config = setup.config.artifact
+    saved = setup.saved(model)
+    saved = replace(saved, settings=replace(saved.settings, steps=steps))
     if setup.config.train.qat_start is not None:  # keep the very grid that training saw
         config = replace(config, gptq="on" if config.gptq == "on" else "off")
     compressor = Compressor(saved, config, setup.backend, setup.data.train)
@@ -224,7 +235,8 @@ def _report(result: dict[str, Any], figure: Any) -> Report:
 # %% ../../nbs/run/results.ipynb #2ce234cd
 def publish(run: Run, figures: dict[str, Any]) -> Report:
     "Save the plot and the result, and tell the run's listeners."
-    plot, records = run.folder / "loss.png", read_metrics(run.folder)
+    plot = run.folder / "loss.png"
+    records = read_metrics(run.folder)
     save_plot(figure := plot_loss(records, run.folder.name), plot)
     epochs = figures["train_tokens"] / sum(map(len, run.setup.data.train))
     figures = figures | advise(run.setup.config, run.folder, figures | {"epochs": epochs}, records)

@@ -18,7 +18,6 @@ from ..backend import is_first_host
 from ..core.files import InputError, StorageError, atomic, cache_dir, locked, read_json, say
 from ..core.logging import note, warn
 from ..core.plugins import has_changed, needing
-from ..data.contamination import recall
 from ..layers import LanguageModel
 from ..nn.induction_init import can_init_induction, init_induction
 from ..nn.ngrams import NGrams
@@ -33,6 +32,7 @@ from gptlab.run.folder import (
     stored_settings,
 )
 from .load import load
+from .origin import recall
 from .setup import Setup, set_up, starting_point
 from ..tensors import load_tensors, state_dict
 from ..training.checkpoints import Checkpoint, latest_checkpoint
@@ -67,7 +67,8 @@ class Run:
 
 # %% ../../nbs/run/resume.ipynb #7c8a4457
 def _folder_to_resume(layers: Sequence[Overrides]) -> Path | None:
-    preset, url = strongest(layers, "preset"), strongest(layers, "log.mirror")
+    preset = strongest(layers, "preset")
+    url = strongest(layers, "log.mirror")
     if url and is_first_host() and (owner := Mirror(Path(), url).owner()):
         here = [folder for folder in sorted(Path("runs").glob("*")) if ids_of(folder)[:1] == [owner]]
         return here[-1] if here else next_folder(str(preset or "run").lower())
@@ -84,12 +85,14 @@ def _fetch(folder: Path, url: str | None) -> None:
 
 # %% ../../nbs/run/resume.ipynb #a918d204
 def _from_artifact(folder: Path) -> Checkpoint:
-    saved, config = load(folder / ARTIFACT), read_json(folder / "config.json")
+    saved = load(folder / ARTIFACT)
+    config = read_json(folder / "config.json")
     ended = read_json(folder / "result.json") if (folder / "result.json").exists() else {}
-    step, rows = ended.get("steps", 0), ended.get("train_tokens", 0) // saved.model.config.context
+    step = ended.get("steps", 0)
+    rows = ended.get("train_tokens", 0) // saved.model.config.context
     warn(f"{folder} has no checkpoint, so it goes on from its artifact's rounded weights, with a new optimizer.")
-    notes = {"config": config, "model": config["model"], "data": saved.settings.get("hashes")}
-    notes |= {key: saved.settings.get(key) for key in ("origin", "published")}
+    notes = {"config": config, "model": config["model"], "data": saved.settings.hashes}
+    notes |= {"origin": saved.settings.origin, "published": saved.settings.published}
     notes["progress"] = {"step": step, "rows": rows, "seconds": ended.get("train_time_ms", 0) / 1000}
     return Checkpoint(
         {f"params.{name}": w for name, w in state_dict(saved.model).items()}, notes, saved.tokenizer, folder
@@ -98,7 +101,8 @@ def _from_artifact(folder: Path) -> Checkpoint:
 # %% ../../nbs/run/resume.ipynb #831bb4f3
 def _latest(folder: Path) -> Checkpoint | None:
     "If the folder was renamed while the run trained, its later checkpoints went to the old place."
-    found, starts = latest_checkpoint(folder / "checkpoints"), []
+    found = latest_checkpoint(folder / "checkpoints")
+    starts = []
     with suppress(InputError):
         starts = read_json(folder / "run.json")["starts"]
     old = Path(starts[-1].get("folder", folder)) if starts else folder
@@ -132,7 +136,7 @@ def _get_ready(
 ) -> tuple[Setup, LanguageModel, NGrams | None]:
     weights = checkpoint.saved_model() if checkpoint else starting_point(layers)
     if weights and checkpoint and checkpoint.path:
-        weights = replace(weights, seen=recall(weights.settings, checkpoint.path)[1])
+        weights = recall(weights, checkpoint.path)
     start = weights if strongest(layers, "init") else None
     then = checkpoint.notes.get("code", {}) if checkpoint else {}
     with needing(then, "this run"):

@@ -25,8 +25,7 @@ from ..core.plugins import record_of
 from ..core.settings import coerce, specified
 from ..data.chat_tokens import base_of
 from ..data.config import note_idle_data
-from ..data.contamination import origin_name
-from ..data.datasets import RunData, has_conversations, hashes_of, open_run_data, seen_in
+from ..data.datasets import DataHashes, RunData, has_conversations, hashes_of, open_run_data, seen_in
 from ..data.fingerprints import UNKNOWN, Fingerprint
 from ..data.loader import Batches
 from ..data.shards import Tokens
@@ -36,15 +35,16 @@ from ..evaluation.generation import write_text
 from ..layers import LanguageModel, roles
 from ..nn.ensemble import networks
 from ..nn.optimizer_registry import USUAL_RATES, traits
-from ..quant.artifact import SavedModel
 from .auto_config import ComputeBudget
 from .config import Config, Defaults, Overrides, as_overrides, resolve, strongest, with_absolute_paths
 from .folder import users_code
 from .load import load
 from .memory import check_fits, machine_speed, with_accumulation
 from .new_tokens import with_chat_tokens
+from .origin import origin_name
 from .provenance import seen_by
 from .spec import RunSpec
+from ..saved_model import SavedModel, SavedSettings
 from ..tensors import state_dict
 from ..training.checkpoints import checksum
 from ..training.param_groups import assign_groups
@@ -55,7 +55,8 @@ def _idle(config: Config, model: LanguageModel, backend: Backend) -> list[tuple[
     shape = config.schedule.shape
     used = {g.optimizer for g in assign_groups(model, config.optimizer)}
     is_optax = all(traits(name).is_optax for name in used)
-    no_muon, evaluates = is_optax or used <= {"adamw", "adamh"}, train.eval_every or train.evaluations > 1
+    no_muon = is_optax or used <= {"adamw", "adamh"}
+    evaluates = train.eval_every or train.evaluations > 1
     return [
         (no_muon, "optimizer", "momentum momentum_start newton_schulz_steps", "nothing is trained by Muon"),
         (is_optax, "optimizer", "beta1 beta2 eps", "Optax's optimizers take theirs from optimizer.options"),
@@ -99,11 +100,12 @@ def note_idle_settings(config: Config, model: LanguageModel, backend: Backend, d
 # %% ../../nbs/run/setup.ipynb #0cc53194
 def starting_point(layers: Sequence[Overrides]) -> SavedModel | None:
     "The model that `init` names, if any, with chat tokens if it needs them for this data."
-    init, tokenizer = strongest(layers, "init"), strongest(layers, "data.tokenizer")
+    init = strongest(layers, "init")
+    tokenizer = strongest(layers, "data.tokenizer")
     if not init:
         return None
     start = load(coerce(init, str, "init"), tokenizer if Path(str(tokenizer)).suffix else None)
-    if not start.tokenizer or start.tokenizer.chat or start.settings.get("published", {}).get("template"):
+    if not start.tokenizer or start.tokenizer.chat or start.settings.published.get("template"):
         return start
     return with_chat_tokens(start, start.tokenizer) if has_conversations(configure(layers, start).data) else start
 
@@ -137,7 +139,7 @@ class Setup:
         return RunSpec.of(settings, self.data_hashes, self.weights, self.code)
 
     @property
-    def data_hashes(self) -> dict[str, Any]:
+    def data_hashes(self) -> DataHashes:
         return hashes_of(self.data)
 
     @property
@@ -147,11 +149,15 @@ class Setup:
 
     def saved(self, model: LanguageModel) -> SavedModel:
         "`model`, with what is known of its training."
-        stored = self.config.to_dict()
-        settings = {"data": stored["data"], "eval": stored["eval"], "hashes": self.data_hashes}
-        settings |= {"origin": origin_name(settings, self.seen)} | ({"fine_tuned": True} if self.config.init else {})
-        settings |= {"code": {"model": self.code["model"]}} if "model" in self.code else {}
-        settings |= {"published": self.published} if self.published else {}
+        settings = SavedSettings(
+            data=self.config.data,
+            eval=self.config.eval,
+            hashes=self.data_hashes,
+            fine_tuned=bool(self.config.init),
+            code={"model": self.code["model"]} if "model" in self.code else {},
+            published=self.published,
+        )
+        settings = replace(settings, origin=origin_name(settings, self.seen))
         return SavedModel(model, self.data.tokenizer, settings, self.seen)
 
     def score(
@@ -169,10 +175,12 @@ class Setup:
 
     def sample(self, model: LanguageModel, prompt: str = "", is_final: bool = False) -> dict[str, str]:
         "An ensemble is slower to sample, so its samples during the run are shorter."
-        log, tokenizer = self.config.log, self.data.tokenizer
+        log = self.config.log
+        tokenizer = self.data.tokenizer
         if not (tokenizer and log.sample_tokens):
             return {}
-        backend, prompt = self.evaluator.backend.spread(1, local=True), log.prompt or prompt
+        backend = self.evaluator.backend.spread(1, local=True)
+        prompt = log.prompt or prompt
         options = {"temperature": None, "seed": self.config.train.seed}
         count = log.sample_tokens if is_final else -(-log.sample_tokens // len(networks(model)))
         pieces = write_text(model, tokenizer, backend, prompt, count, **options)
@@ -180,7 +188,8 @@ class Setup:
 
 # %% ../../nbs/run/setup.ipynb #1b33a2d3
 def _fitted_to(config: Config, data: RunData, resuming: bool) -> Config:
-    rows, bos = config.model["vocab_size"] or data.vocab_size, config.model["bos"]
+    rows = config.model["vocab_size"] or data.vocab_size
+    bos = config.model["bos"]
     if rows < data.vocab_size and not resuming:
         raise InputError(f"the data has a vocabulary of {data.vocab_size:,}, but model.vocab_size is {rows:,}.")
     if bos >= rows:
@@ -232,7 +241,9 @@ def _evaluator(config: Config, data: RunData, backend: Backend) -> Evaluator:
 # %% ../../nbs/run/setup.ipynb #433dbbcb
 def _dev_split(config: Config, data: RunData) -> tuple[list[Tokens], dict[str, Tokens]]:
     "The start of each training text is set aside, if it can be spared. Its end is often most like the validation text."
-    train, trained_on, dev = config.train, [], {}
+    train = config.train
+    trained_on = []
+    dev = {}
     chooses = train.ngram_order or train.keep_best and (train.eval_every > 0 or train.evaluations > 1)
     for number, tokens in enumerate(data.train):
         size = min(round(train.dev_fraction * len(tokens)), 16384 // len(data.train)) if chooses else 0
@@ -252,7 +263,8 @@ def _note_long_conversations(data: RunData, context: int) -> None:
 def set_up(layers: Sequence[Overrides], start: SavedModel | None = None, resuming: bool = False) -> Setup:
     "Open the data and make every check. Nothing is compiled, and nothing is written outside the cache."
     config = configure(layers, start)  # to find mistakes before the text is read
-    train, context = config.train, config.model["context"]
+    train = config.train
+    context = config.model["context"]
     backend = _backend_for(config)
     train.budget(context)
     if backend.name == "jax" and (advice := unused_gpu(backend.description())):
@@ -265,7 +277,8 @@ def set_up(layers: Sequence[Overrides], start: SavedModel | None = None, resumin
         listed = ", ".join(f"{key}={x}" for key, x in config.auto.items())
         note(f"For {budget.text:,} tokens of text and this budget, the {config.preset} preset chose {listed}.")
     config = with_accumulation(_fitted_to(config, data, resuming), backend)
-    train, context = replace(config.train, accumulation=train.accumulation), config.model["context"]
+    train = replace(config.train, accumulation=train.accumulation)
+    context = config.model["context"]
     check_fits(config, backend)
     _note_long_conversations(data, context)
     trained_on, dev = _dev_split(config, data)
@@ -282,7 +295,7 @@ def set_up(layers: Sequence[Overrides], start: SavedModel | None = None, resumin
     seen = seen_in(data) | seen_by(start) if start else seen_in(data)
     code = {kind: record_of(*roots) for kind, roots in users_code(config).items()}
     weights = checksum(state_dict(start.model)) if start and not resuming else ""
-    published = start.settings.get("published", {}) if start else {}
+    published = start.settings.published if start else {}
     return Setup(config, backend, data, batches, _evaluator(config, data, backend), seen, code, dev, published, weights)
 
 # %% ../../nbs/run/setup.ipynb #dd07705b

@@ -38,7 +38,8 @@ class RunSpec:
     def stored(cls, config: Mapping[str, Any], result: Mapping[str, Any]) -> "RunSpec":
         "From a run's `config.json` and `result.json`. A run that stopped early is not one that ran to its end."
         until = None if result.get("stop_reason", "budget") == "budget" else result["steps"]
-        hashes, settings = result.get("hashes", {}), as_overrides(config) | {"train.until": until}
+        hashes = result.get("hashes", {})
+        settings = as_overrides(config) | {"train.until": until}
         return cls.of(settings, hashes.get("data"), hashes.get("weights"), result.get("code", {}))
 
     def without(self, *names: str) -> "RunSpec":

@@ -35,7 +35,9 @@ def adamh(lr: Array, config: OptimizerConfig) -> Transformation:
         directions, inner = adam.update(grads, state["adam"], params)
         updates = {}
         for name, w in params.items():
-            xp, u, radius = namespace(w), directions[name], _norm(w)
+            xp = namespace(w)
+            u = directions[name]
+            radius = _norm(w)
             moved = w + lr * u * radius / xp.maximum(_norm(u), 1e-10)
             on_sphere = moved * radius / xp.maximum(_norm(moved), 1e-10)
             updates[name] = xp.where(state["free"][name], lr * u * w.shape[-1] ** -0.5, on_sphere - w)

@@ -20,13 +20,13 @@ import safetensors.numpy
 from ..architectures import build_model, model_settings
 from ..core.files import InputError, NewerFormat, PathLike, StorageError, atomic, check_version, reading, to_json
 from ..core.logging import note, warn
+from ..core.migration import upgraded_config
 from ..core.plugins import needing
-from ..core.settings import specified
 from ..data.tokenizer_files import load_tokenizer
 from ..data.tokenizers import Tokenizer
 from ..layers import matrix_layouts
 from ..nn.lora import merged
-from ..quant.artifact import SavedModel
+from ..saved_model import SavedModel, SavedSettings
 from ..tensors import Tensors, load_tensors, state_dict
 from .loop import Callback, Trainer
 from .stepper import Progress
@@ -96,16 +96,18 @@ class Checkpoint:
             for name, x in self.tensors.items()
             if name.startswith(prefix)
         }
-        settings = {key: value for key, value in self.notes.get("config", {}).items() if key in ("data", "eval")}
-        about = {
+        config = self.notes.get("config", {})
+        code = self.notes.get("code", {})
+        stored = {key: config[key] for key in ("data", "eval") if key in config}
+        stored |= {
             "hashes": self.notes.get("data"),
             "origin": self.notes.get("origin"),
+            "fine_tuned": bool(config.get("init")),
+            "code": {"model": code["model"]} if "model" in code else {},
             "published": self.notes.get("published"),
             "steps": self.notes.get("progress", {}).get("step"),
         }
-        settings |= specified(**about, fine_tuned=bool(self.notes.get("config", {}).get("init")) or None)
-        code = self.notes.get("code", {})
-        settings |= {"code": {"model": code["model"]}} if "model" in code else {}
+        settings = SavedSettings.from_json(stored)
         with needing(code, self.path):
             model = build_model(self.notes["model"])
         return SavedModel(load_tensors(model, merged(found, model), self.path), self.tokenizer, settings)
@@ -127,6 +129,8 @@ def load_checkpoint(path: PathLike) -> Checkpoint:
             raise InputError(f"{path} is damaged: its checksum does not match.")
         notes = json.loads(metadata["gptlab"])
         check_version(notes.get("format_version"), 2, path)
+        if "config" in notes:
+            notes["config"] = upgraded_config(notes["config"])
         tokenizer = (
             load_tokenizer(notes["tokenizer"], tensors.pop("tokenizer").tobytes()) if notes["tokenizer"] else None
         )
@@ -159,7 +163,9 @@ class Checkpoints(Callback):
     "Saves a run now and then, and at its end. It also keeps the one with the best dev or validation loss."
 
     def __init__(self, folder: Path, tokenizer: Tokenizer | None = None, notes: dict[str, Any] | None = None) -> None:
-        self.folder, self.tokenizer, self.notes = folder, tokenizer, notes or {}
+        self.folder = folder
+        self.tokenizer = tokenizer
+        self.notes = notes or {}
 
     def on_start(self, trainer: Trainer) -> None:
         self._saved_at = trainer.progress.seconds
@@ -173,7 +179,8 @@ class Checkpoints(Callback):
                 trainer.progress.best = None
 
     def on_step(self, trainer: Trainer) -> None:
-        every, progress = trainer.config.checkpoint_every, trainer.progress
+        every = trainer.config.checkpoint_every
+        progress = trainer.progress
         due = (
             progress.step % every == 0
             if every
@@ -183,7 +190,8 @@ class Checkpoints(Callback):
             self.save(trainer, unless_failing=True)
 
     def on_record(self, trainer: Trainer, record: dict[str, Any]) -> None:
-        loss, best = record.get("dev_loss", record.get("val_loss")), trainer.progress.best
+        loss = record.get("dev_loss", record.get("val_loss"))
+        best = trainer.progress.best
         if loss is not None and not record.get("final") and (best is None or loss < best):
             trainer.progress.best = loss
             self.save(trainer, "best", unless_failing=True)
@@ -193,7 +201,8 @@ class Checkpoints(Callback):
 
     def save(self, trainer: Trainer, name: str = "", unless_failing: bool = False) -> None:
         with trainer.paused():
-            self._saved_at, tensors = trainer.progress.seconds, state_dict(trainer.backend.numpy(trainer.state))
+            self._saved_at = trainer.progress.seconds
+            tensors = state_dict(trainer.backend.numpy(trainer.state))
             weights = (np.abs(x.astype(np.float32)).max() for key, x in tensors.items() if key.startswith("params."))
             if unless_failing and (trainer.bad_steps or not all(largest < 1e19 for largest in weights)):
                 return  # a failing run must not push out the last good checkpoint

@@ -22,7 +22,9 @@ class Clock:
     "A stopwatch."
 
     def __init__(self, now: Callable[[], float] = time.perf_counter) -> None:
-        self.now, self.running, self._read_at = now, False, 0.0
+        self.now = now
+        self.running = False
+        self._read_at = 0.0
 
     def run(self, running: bool) -> None:
         "Start it or stop it."
@@ -30,7 +32,8 @@ class Clock:
 
     def lap(self) -> float:
         "The seconds since it was started or last read; 0 while it is stopped."
-        then, self._read_at = self._read_at, self.now()
+        then = self._read_at
+        self._read_at = self.now()
         return self._read_at - then if self.running else 0.0
 
 # %% ../../nbs/training/clock.ipynb #fea5ab4a
@@ -47,7 +50,9 @@ class TrainingLog:
     "Gathers steps into records."
 
     def __init__(self, budget: Budget, every: int, start: Mapping[str, float]) -> None:
-        self.budget, self.every, self.logged_at = budget, every, start["seconds"]
+        self.budget = budget
+        self.every = every
+        self.logged_at = start["seconds"]
         self.unlogged: list[tuple[float, float]] = []
         self._earlier = deque([start])  # the places of earlier records
 
@@ -63,6 +68,7 @@ class TrainingLog:
         tokens, seconds = (place[key] - self._earlier[0][key] for key in ("tokens", "seconds"))
         self._earlier.append(place)
         loss, norm = np.mean(self.unlogged, axis=0).tolist()
-        self.unlogged, self.logged_at = [], place["seconds"]
+        self.unlogged = []
+        self.logged_at = place["seconds"]
         figures = {"step": place["step"], "train_loss": loss, "lr": lr, "grad_norm": norm}
         return {**figures, **place, "tokens_per_second": tokens / max(seconds, 1e-9)}

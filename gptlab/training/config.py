@@ -95,7 +95,8 @@ def step_config_for(
     context: int,
     rounding: Rounding = (),
 ) -> StepConfig:
-    groups, rows = tuple(assign_groups(model, optimizer)), config.batch_size // (config.accumulation or 1)
+    groups = tuple(assign_groups(model, optimizer))
+    rows = config.batch_size // (config.accumulation or 1)
     if backend.name != "jax" and any(traits(group.optimizer).is_optax for group in groups):
         raise InputError("Optax's optimizers run only on JAX. Add --backend jax.")
     return StepConfig(
@@ -114,7 +115,8 @@ def step_config_for(
 # %% ../../nbs/training/config.ipynb #fa066a2f
 def micro_batches(batches: Batches, first: int, config: TrainConfig, host: tuple[int, int]) -> tuple[list[Array], int]:
     "This host's rows of the batch that begins at row `first`, and the number of targets in the whole batch."
-    (number, hosts), size = host, config.batch_size // config.accumulation
+    number, hosts = host
+    size = config.batch_size // config.accumulation
     starts = range(first + number * size // hosts, first + config.batch_size, size)
     micros = [batches.rows(start, size // hosts) for start in starts]
     if hosts > 1 and (batches.order == "tapes" or any(x.answers is not None for x in batches.sources)):  # theirs differ

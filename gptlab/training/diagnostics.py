@@ -36,7 +36,8 @@ def diagnose(
     gradients: Tensors | None = None,
 ) -> dict[str, Any]:
     "Statistics of each module's output, each weight and each gradient, and predictions beside targets."
-    rows, activations = visible(rows[:4]), {}
+    rows = visible(rows[:4])
+    activations = {}
     logits = watch(model, rows[:, :-1], backend, lambda name, _, y: activations.update({name: _statistics(y)}))
     weights = {name: _statistics(w) for name, w in state_dict(model).items()}
     for name, w in state_dict(model).items():
@@ -59,7 +60,8 @@ def diagnose(
 # %% ../../nbs/training/diagnostics.ipynb #bbfdcc6c
 def first_fault(trainer: Trainer, rows: Array) -> str:
     "A sentence that names where `rows` first gives a value that is not finite; empty if it does not."
-    model, faults = trainer.model(averaged=False), []
+    model = trainer.model(averaged=False)
+    faults = []
 
     def check(what: str, x: Array) -> None:
         if not np.abs(to_numpy(x).astype(np.float32)).max() < 1e19:  # beyond this, its square overflows in a norm
@@ -67,7 +69,8 @@ def first_fault(trainer: Trainer, rows: Array) -> str:
 
     for name, w in state_dict(model).items():
         check(f"the weights of {name}", w)
-    tokens, precision = visible(rows[:, :-1]), trainer.step_config.precision
+    tokens = visible(rows[:, :-1])
+    precision = trainer.step_config.precision
     watch(model, tokens, trainer.backend, lambda name, _, y: check(f"the output of {name}", y), precision)
     if not faults:
         for name, g in reversed(trainer.gradients(rows).items()):
@@ -79,10 +82,13 @@ class Diagnostics(Callback):
     "Reports skipped steps with their cause, and logs `diagnose` every so many steps."
 
     def __init__(self, tokenizer: Tokenizer | None = None, every: int = 0) -> None:
-        self.tokenizer, self.every, self.skipped = tokenizer, every, 0
+        self.tokenizer = tokenizer
+        self.every = every
+        self.skipped = 0
 
     def on_bad_step(self, trainer: Trainer, step: int) -> None:
-        config, progress = trainer.config, trainer.progress
+        config = trainer.config
+        progress = trainer.progress
         if config.anomaly == "active" or (config.anomaly == "auto" and not trainer.fault):
             rows = trainer.batches.rows(
                 progress.rows - (progress.step - step + 1) * config.batch_size, config.batch_size

@@ -49,7 +49,8 @@ class Mirror(Callback):
             self.fs, self.root = require("fsspec", "sweep").core.url_to_fs(url)
         except (ValueError, ImportError) as error:
             raise InputError(f"cannot use {url} as a mirror: {error}") from error
-        self.folder, self.url = folder, url
+        self.folder = folder
+        self.url = url
         self._sent: dict[str, tuple[int, int]] = {}
 
     def files(self) -> list[str]:

@@ -62,16 +62,20 @@ def _treatment(name: str, role: str, config: OptimizerConfig) -> tuple[str, str,
         raise InputError(f"optimizer.groups gives {name} to {optimizer}, which is for matrices only.")
     by_role = {"embedding": config.embed_lr, "head": config.head_lr}.get(role)
     lr = _first(rule.lr, by_role, _rate_of(optimizer, main, config))
-    decays, kind = _matches(config.decay, name, role), role
+    decays = _matches(config.decay, name, role)
+    kind = role
     if traits(optimizer).one_group:
-        decays, kind, lr = False, "all", _first(rule.lr, _rate_of(optimizer, main, config))
+        decays = False
+        kind = "all"
+        lr = _first(rule.lr, _rate_of(optimizer, main, config))
     label = "-".join([*([label] if label else []), kind, optimizer, *(["decay"] if decays else [])])
     return label, optimizer, _first(rule.weight_decay, config.weight_decay * decays), lr
 
 # %% ../../nbs/training/param_groups.ipynb #fdc34400
 def assign_groups(model: LanguageModel, config: OptimizerConfig) -> dict[Group, float]:
     "Each group of the model's tensors, with its peak learning rate."
-    kinds, members = roles(model), defaultdict(list)
+    kinds = roles(model)
+    members = defaultdict(list)
     kinds = {name: kinds[name] for name in trainable(model)}
     for rule in config.groups:
         if not any(_matches(rule.match, name, role) for name, role in kinds.items()):
@@ -136,7 +140,8 @@ def combine(groups: Sequence[Group], rates: Array, config: OptimizerConfig) -> T
             apart = {name for group in groups if traits(group.optimizer).clipped_apart for name in group.tensors}
             sides = [{name: g for name, g in grads.items() if (name in apart) == side} for side in (True, False)]
             grads = {name: g for side in sides if side for name, g in _clip(side, config.clip).items()}
-        updates, after = {}, {}
+        updates = {}
+        after = {}
         for group, part in parts.items():
             changes, after[group.label] = update_with(
                 part, _pick(group, grads), state[group.label], _pick(group, params), **extras

@@ -205,7 +205,8 @@ PATIENCE = 5  # bad steps in a row, after which training has diverged
 
 
 def _next_guard(guard: LossScaleState, finite: Array, is_scaled: bool) -> Array:
-    xp, steady = namespace(finite), guard.steady_steps + 1
+    xp = namespace(finite)
+    steady = guard.steady_steps + 1
     after_good = guard._replace(
         updates=guard.updates + 1,
         bad_steps=0 * guard.bad_steps,
@@ -239,10 +240,14 @@ def _update(
     hparams: Hyperparams,
     slots: Tensors,
 ) -> tuple[TrainState, Array]:
-    xp, norm, guard = namespace(loss), global_norm(grads), LossScaleState(*state.guard)
-    frozen, state = state.params, state._replace(params={name: state.params[name] for name in grads})
+    xp = namespace(loss)
+    norm = global_norm(grads)
+    guard = LossScaleState(*state.guard)
+    frozen = state.params
+    state = state._replace(params={name: state.params[name] for name in grads})
     loss = loss + 0 * global_norm(state.params)  # a norm layer turns overflowing weights into a finite loss
-    live, finite = (hparams.live > 0) & (guard.bad_steps < PATIENCE), xp.isfinite(loss + norm)
+    live = (hparams.live > 0) & (guard.bad_steps < PATIENCE)
+    finite = xp.isfinite(loss + norm)
 
     optimizer = combine(step_config.groups, hparams.rates, replace(step_config.optimizer, momentum=hparams.momentum))
 
@@ -256,7 +261,8 @@ def _update(
     share = (1 - step_config.average) / (1 - step_config.average ** (guard.updates + 1)) if step_config.average else 0
     average = {name: mean + share * (params[name] - mean) for name, mean in state.average.items()}
 
-    good, moved = live & finite, TrainState(params, inner, average, guard=None)
+    good = live & finite
+    moved = TrainState(params, inner, average, guard=None)
     moved = where_used(moved, state._replace(guard=None), {name: grads[name] for name in step_config._lazy})
     kept = jax.tree.map(lambda new, old: xp.where(good, new, old), moved, state._replace(guard=None))
     kept = kept._replace(
@@ -291,7 +297,8 @@ def _compile(step_config: StepConfig) -> tuple[Callable[..., Any], Callable[...,
         tables = SparseEmbeddingUpdate(
             step_config.model, step_config._lazy if can_narrow else [], step_config.backend.pin(visible(rows[:, :-1]))
         )
-        small, given = tables.narrow(state), (rows, Hyperparams.unpack(packed), tables.slots)
+        small = tables.narrow(state)
+        given = (rows, Hyperparams.unpack(packed), tables.slots)
         with _products(step_config):
             loss, grads = add(small, total, *given)
             small, outcome = _update(step_config, small, loss, grads, *given)

@@ -50,12 +50,18 @@ class Stepper:
         rounding: Rounding = (),
     ) -> None:
         self.config = config = replace(config, accumulation=config.accumulation or 1)
-        self.batches, self.optimizer, self.schedule, self.progress = batches, optimizer, schedule, Progress()
+        self.batches = batches
+        self.optimizer = optimizer
+        self.schedule = schedule
+        self.progress = Progress()
         backend = replace(backend, deterministic=config.deterministic) if isinstance(backend, JaxBackend) else backend
         self.backend = spread_for(model, backend, config.batch_size // config.accumulation, config.shard)
-        self._flops, self.is_abstract, self._plain = flops_per_token(model), is_abstract(model), abstract(model)
+        self._flops = flops_per_token(model)
+        self.is_abstract = is_abstract(model)
+        self._plain = abstract(model)
         model = with_adapters(model, config.lora_rank, config.seed)
-        self.budget, self.groups = config.budget(batches.context), assign_groups(model, optimizer)
+        self.budget = config.budget(batches.context)
+        self.groups = assign_groups(model, optimizer)
         self.step_config = step_config_for(model, self.backend, config, optimizer, batches.context, rounding)
         self._planned = self._plain
         params = {name: np.asarray(w, config.weights) for name, w in state_dict(model).items()}
@@ -63,7 +69,8 @@ class Stepper:
 
     def update(self, live: bool = True) -> Array:
         "Queue one update, and return its outcome. If it is not `live`, it changes nothing."
-        (accumulate, step), total = self.step_config.compiled, None
+        accumulate, step = self.step_config.compiled
+        total = None
         micros, targets = micro_batches(self.batches, self.progress.rows, self.config, self.backend.host)
         *first, last = micros if live else micros[:3]  # three are enough to compile everything
         for i, rows in enumerate(first):
@@ -82,14 +89,16 @@ class Stepper:
 
     def gradients(self, rows: Array) -> Tensors:
         "The gradient of the mean loss of one micro-batch, at the current weights."
-        (accumulate, _), (host, hosts) = self.step_config.compiled, self.backend.host
+        accumulate, _ = self.step_config.compiled
+        host, hosts = self.backend.host
         mine = self.backend.put_batch(np.split(rows, hosts)[host])
         hparams = _hyperparams(self, (rows[:, 1:] >= 0).sum())
         return self.backend.numpy(accumulate(self.state, None, mine, hparams)[1])
 
     def place(self, step: int | None = None) -> dict[str, Any]:
         "How far the run had come at one of its last few steps, by every measure. By default, at the newest."
-        progress, step = self.progress, self.progress.step if step is None else step
+        progress = self.progress
+        step = self.progress.step if step is None else step
         tokens = (progress.rows - (progress.step - step) * self.config.batch_size) * self.batches.context
         return {"step": step, "tokens": tokens, "flops": float(tokens * self._flops), "seconds": progress.seconds}
 
@@ -105,8 +114,11 @@ class Stepper:
 
 # %% ../../nbs/training/stepper.ipynb #3709731c
 def _hyperparams(run: Stepper, targets: int, micro: int = 0, live: bool = False) -> Array:
-    config, optimizer, step = run.config, run.optimizer, run.progress.step
-    rate, warmth = rate_at(run.schedule, step, run.horizon), momentum_progress(run.schedule, step, run.horizon)
+    config = run.config
+    optimizer = run.optimizer
+    step = run.progress.step
+    rate = rate_at(run.schedule, step, run.horizon)
+    warmth = momentum_progress(run.schedule, step, run.horizon)
     return Hyperparams(
         weight=1 / max(1, targets),
         seed=(config.seed * 1_000_003 + step * config.accumulation + micro) % 2**24,
@@ -119,7 +131,8 @@ def _hyperparams(run: Stepper, targets: int, micro: int = 0, live: bool = False)
 # %% ../../nbs/training/stepper.ipynb #644f94dc
 def change_stage(run: Stepper) -> bool:
     "Whether the model has entered a new stage, whose step must be compiled."
-    planned, changes = run._planned, run._planned.settings_at(run.spent)
+    planned = run._planned
+    changes = run._planned.settings_at(run.spent)
     config = replace(planned.config, **changes) if changes else planned.config
     if config == run.step_config.model.config:
         return False

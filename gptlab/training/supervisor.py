@@ -76,7 +76,8 @@ class Supervisor(Stepper):
 
     def begin(self) -> None:
         "Tell the callbacks, compile the step, and start the clock."
-        progress, config = self.progress, self.config
+        progress = self.progress
+        config = self.config
         if self.is_abstract and not progress.step:
             raise InputError(
                 "this model is abstract: it has shapes but no weights. Build it with build_model(..., seed=0)."
@@ -98,7 +99,8 @@ class Supervisor(Stepper):
 
     def read_metrics(self, lag: int) -> None:
         "Read the metrics of all but the newest `lag` steps. A run that is in trouble, or watched for it, has no lag."
-        progress, history = self.progress, self.history
+        progress = self.progress
+        history = self.history
         lag = 0 if self.config.anomaly == "active" or self.bad_steps else lag
         while len(self.queued) > lag:
             step, rate, packed = self.queued.popleft()
@@ -121,7 +123,8 @@ class Supervisor(Stepper):
 
     def is_over(self) -> bool:
         "Whether the budget is spent, or someone has asked to stop. Several hosts must agree on both."
-        progress, until = self.progress, self.config.until
+        progress = self.progress
+        until = self.config.until
         if until is not None and progress.step >= until and self.spent < 1:
             self.stop("until")
         progress.seconds, stop = self.backend.agree(np.array([progress.seconds, bool(self.stop_reason)])).tolist()

@@ -70,7 +70,8 @@ class RunCallback(Callback):
 # %% ../../nbs/training/trackers.ipynb #daacc637
 def read_metrics(folder: PathLike) -> list[dict[str, Any]]:
     "A run's records. A line that was cut short is left out."
-    path, records = Path(folder, "metrics.jsonl"), []
+    path = Path(folder, "metrics.jsonl")
+    records = []
     for line in path.read_bytes().splitlines() if path.is_file() else []:
         try:
             record = json.loads(line)
@@ -162,7 +163,9 @@ def _scalars(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, fl
 # %% ../../nbs/training/trackers.ipynb #2034ef3f
 class TensorBoard(Callback):
     def __init__(self, folder: Path, config: dict[str, Any]) -> None:
-        self.library, self.folder, self.config = require("tensorboardX", "track"), folder, config
+        self.library = require("tensorboardX", "track")
+        self.folder = folder
+        self.config = config
 
     def on_start(self, trainer: Trainer) -> None:
         folder = str(self.folder.resolve() / "tensorboard")
@@ -181,10 +184,14 @@ class TensorBoard(Callback):
 # %% ../../nbs/training/trackers.ipynb #827a77ab
 class WandB(Callback):
     def __init__(self, folder: Path, config: dict[str, Any], log: LogConfig) -> None:
-        self.library, self.folder, self.config, self.log = require("wandb", "track"), folder, config, log
+        self.library = require("wandb", "track")
+        self.folder = folder
+        self.config = config
+        self.log = log
 
     def on_start(self, trainer: Trainer) -> None:
-        log, self.id = self.log, read_json(self.folder / "run.json")["id"]
+        log = self.log
+        self.id = read_json(self.folder / "run.json")["id"]
         self.run = self.library.init(
             id=self.id,
             resume="allow",
@@ -216,7 +223,9 @@ class Guarded(RunCallback):
     "Passes events to a tracker, and never raises."
 
     def __init__(self, tracker: Any) -> None:
-        self.tracker, self.warned, self.started = tracker, False, False
+        self.tracker = tracker
+        self.warned = False
+        self.started = False
 
     def call(self, event: str, *details: Any) -> bool:
         try:

@@ -16,7 +16,7 @@ from ..commands.chat import ContextFull, Conversation, chat
 from ..core.files import InputError
 from ..core.reports import escape
 from ..data.chat_tokens import Turns
-from ..quant.artifact import SavedModel
+from ..saved_model import SavedModel
 from .forms import in_background, labelled, row
 from .session import Session, Stopped
 

@@ -139,7 +139,8 @@ class Upload(_Component):
 
     def __init__(self) -> None:
         super().__init__()
-        self._serial, self._partial = None, Path("runs", "texts", f".{secrets.token_hex(8)}.partial")
+        self._serial = None
+        self._partial = Path("runs", "texts", f".{secrets.token_hex(8)}.partial")
         self.on_msg(
             lambda _, message, buffers: self.send({"of": message["serial"], "next": self.receive(message, buffers)})
         )
@@ -155,7 +156,9 @@ class Upload(_Component):
             return None
 
     def _begin(self, message: dict[str, Any]) -> int | None:
-        self._serial, self._digest, self.path = message["serial"], hashlib.sha256(), ""
+        self._serial = message["serial"]
+        self._digest = hashlib.sha256()
+        self.path = ""
         if message["size"] > MAX_UPLOAD:
             self.problem = f"{message['name']} is over {MAX_UPLOAD / 1e9:g} GB, the limit for an upload. Give its path."
             return None
@@ -262,10 +265,8 @@ def _trace(points: tuple[list[float], list[float]], name: str, tint: str, **styl
 
 
 def _scores(run: RunView, name: str, key: str, tint: str, is_other: bool) -> list[dict[str, Any]]:
-    periodic, line = (
-        [x for x in run.records if "evaluation" in x],
-        {"color": tint, "dash": "dashdot" if is_other else "solid"},
-    )
+    periodic = [x for x in run.records if "evaluation" in x]
+    line = {"color": tint, "dash": "dashdot" if is_other else "solid"}
     star = {"symbol": "star-open" if is_other else "star", "size": 13, "color": tint}
     traces = [_trace(series(periodic, key), name, tint, mode="lines+markers", line=line)]
     if run.result:
@@ -279,10 +280,15 @@ def chart_of(
     runs: Mapping[str, RunView], shown: RunView | None = None, colors: Mapping[str, int] | None = None
 ) -> dict[str, Any]:
     "The training loss; and the score, with a star for each final one and the compressors on the text `shown`."
-    losses, scores, legend, labels, same = [], [], [], what_differs(runs), []
+    losses = []
+    scores = []
+    legend = []
+    labels = what_differs(runs)
+    same = []
     key = "val_loss" if any(run.result and not run.result["val_bpb"] for run in runs.values()) else "val_bpb"
     for i, (name, run) in enumerate(runs.items()):
-        tint, shown = _TINTS[(colors or {}).get(name, i) % len(_TINTS)], shown or run
+        tint = _TINTS[(colors or {}).get(name, i) % len(_TINTS)]
+        shown = shown or run
         is_other = run.settings.get("data.source") != shown.settings.get("data.source")
         same += [run] * (not is_other)
         losses.append(_trace(series(run.records, "train_loss"), name, tint))

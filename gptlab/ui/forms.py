@@ -173,7 +173,8 @@ def _preview(source: str, settings: Overrides) -> str:
     config = resolve(settings, {"data.source": source}).data
     if open_tokens(config):
         return escape(f"{source} is tokens already.")
-    files, start = find_files([source]), ""
+    files = find_files([source])
+    start = ""
     for _, pieces in itertools.islice(documents_in(files, reading_of(config)), 3):
         start += next(iter(pieces), "")[:400] + "\n"
     lines = "\n".join(line[:100] for line in [line for line in start.splitlines() if line.strip()][:3])
@@ -186,7 +187,9 @@ class DataChooser(w.VBox):
         self._typed: Overrides = {}
         self.pasted = w.Textarea(placeholder="Paste a few pages, or more.", rows=5, layout={"width": "98%"})
         self.path = w.Text(placeholder="a file, folder or glob", continuous_update=False, layout={"width": "98%"})
-        self.upload, self.about, self.column = Upload(), w.HTML(), labelled(w.Dropdown, "Column", 300)
+        self.upload = Upload()
+        self.about = w.HTML()
+        self.column = labelled(w.Dropdown, "Column", 300)
         self._inputs = {"paste text": self.pasted, "upload a file": self.upload, "a path on this machine": self.path}
         self.choice = labelled(w.Dropdown, "Text", 300, options=[*catalogue(), *self._inputs])
         if data is not None:
@@ -263,7 +266,8 @@ class SettingsChooser(w.VBox):
             for key, label in LABELLED.items()
         }
         self.others = labelled(w.Text, "Others", 700, placeholder="such as: model.dropout=0.1 train.seed=2")
-        self.amount, self.summary = labelled(w.BoundedIntText, "Budget", 190, min=1, max=10**9), w.HTML()
+        self.amount = labelled(w.BoundedIntText, "Budget", 190, min=1, max=10**9)
+        self.summary = w.HTML()
         self.unit = w.Dropdown(options=["seconds", "steps"], layout={"width": "104px"})
         more = w.Accordion(
             [w.VBox([row(self.preset, *self.controls.values()), self.others, self.summary])], selected_index=None

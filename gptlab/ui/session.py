@@ -19,9 +19,9 @@ from typing import Any, Literal
 from ..commands.train import train
 from ..core.files import InputError, listener
 from ..experiments.ablation import ablate
-from ..quant.artifact import SavedModel
 from ..run.config import Overrides
 from ..run.resume import Run
+from ..saved_model import SavedModel
 from ..training.checkpoints import Checkpoints
 from ..training.loop import Trainer
 from ..training.trackers import RunCallback

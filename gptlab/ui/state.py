@@ -72,7 +72,8 @@ class RunView:
     def progress(self) -> dict[str, float]:
         "Its `step`, its `seconds`, the fraction of its budget that is `spent`, and its `loss`."
         last: dict[str, Any] = next((each for each in reversed(self.records) if "train_loss" in each), {})
-        step, seconds = self.result.get("steps", last.get("step", 0)), last.get("seconds", 0)
+        step = self.result.get("steps", last.get("step", 0))
+        seconds = last.get("seconds", 0)
         limits = [(step, "steps"), (seconds, "seconds"), (last.get("tokens", 0), "tokens")]
         spent = max((x / limit for x, key in limits if (limit := self.settings.get(f"train.{key}"))), default=0)
         return {"step": step, "seconds": seconds, "spent": min(1, spent), "loss": last.get("train_loss", math.nan)}
@@ -116,7 +117,8 @@ def what_differs(runs: Mapping[str, RunView], most: int = 4) -> dict[str, str]:
     "For each run, a few of its settings: first those that tell it from the runs most like it."
     specs = {name: RunSpec.of(run.settings, None, None, run.result.get("code", {})) for name, run in runs.items()}
     specs = {name: spec.without("model.bos", "model.vocab_size") for name, spec in specs.items()}
-    labels, varied = {}, sorted(differing(specs.values()), key=lambda key: [*_FIRST, key].index(key))
+    labels = {}
+    varied = sorted(differing(specs.values()), key=lambda key: [*_FIRST, key].index(key))
     for name, spec in specs.items():
         telling: list[str] = []
         others = ([key for key in varied if other.parts.get(key) != spec.parts.get(key)] for other in specs.values())
@@ -146,7 +148,8 @@ def _stages(run: RunView) -> list[dict[str, Any]]:
     for start, following in itertools.pairwise(starts):
         if start["budget"] != following["budget"] and following["step"]:
             stages.append({"steps": start["budget"].get("steps", following["step"]), "until": following["step"]})
-    step, spent = run.progress["step"], 1 if run.state == "done" else run.progress["spent"]
+    step = run.progress["step"]
+    spent = 1 if run.state == "done" else run.progress["spent"]
     last = {"steps": run.settings["train.steps"]} if stages and run.settings["train.steps"] else {}
     if step and run.settings["train.seconds"] is not None:
         last["steps"] = round(step / max(spent, 1e-9))
@@ -162,7 +165,8 @@ def to_repeat(run: RunView) -> tuple[str, str]:
         *(out | {"resume": True} | x for x in later),
     ]
     plugins = {each["plugin"] for each in run.result.get("code", {}).values() if each.get("plugin")}
-    program, commands = Path(sys.executable).with_name("gptlab"), []
+    program = Path(sys.executable).with_name("gptlab")
+    commands = []
     for call in calls:
         pairs = [*call.items(), *(("plugin", name) for name in plugins)]
         flags = [word for key, x in pairs for word in [f"--{key}", str(x)][: 1 if x is True else 2]]
@@ -254,7 +258,8 @@ class LabState:
 # %% ../../nbs/ui/state.ipynb #25b7b438
 def enabled(lab_state: LabState) -> set[str]:
     "The buttons that would do something now."
-    session, run = lab_state.session, lab_state.run
+    session = lab_state.session
+    run = lab_state.run
     if session.state == "finishing":
         return {"Stop"} if session.comparison else set()
     if lab_state.is_busy:
@@ -318,7 +323,8 @@ _SAYINGS = {
 
 def comparison_status(lab_state: LabState, comparison: Comparison) -> tuple[str, float]:
     "A sentence, and the fraction of the comparison that is done."
-    session, change = lab_state.session, comparison.change
+    session = lab_state.session
+    change = comparison.change
     if comparison.state == "done":
         return f"Compared {change} over {comparison.seeds} seeds. The verdict is in the Compare tab.", 1
     if comparison.state == "failed":

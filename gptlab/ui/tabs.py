@@ -34,8 +34,8 @@ from ..interop.golf import script_settings
 from ..interop.hf import check_has_hf
 from ..layers import Flow
 from ..nn.losses import training_loss
-from ..quant.artifact import SavedModel
 from ..run.load import load
+from ..saved_model import SavedModel
 from ..tensors import state_dict, with_tensors
 from ..training.diagnostics import diagnose
 from .chat import ChatTab
@@ -62,7 +62,8 @@ def _download(path: Path) -> str:
 def _layers(saved: SavedModel, text: str) -> str:
     if saved.tokenizer is None:
         raise InputError("this run's tokens came without a tokenizer, so it cannot read text.")
-    rows, backend = np.array([[saved.tokenizer.start, *saved.tokenizer.encode(text or " ")]], np.int32), get_backend()
+    rows = np.array([[saved.tokenizer.start, *saved.tokenizer.encode(text or " ")]], np.int32)
+    backend = get_backend()
     rows = rows[:, : saved.model.config.context + 1]
     both = backend.value_and_grad(
         lambda params, rows: training_loss(with_tensors(saved.model, params), rows, Flow(), 1 / rows[:, 1:].size)
@@ -128,7 +129,8 @@ class InspectorTabs(w.Tab):
         self.passage = w.Textarea("The quick brown fox jumps over", rows=2, layout={"width": "98%"})
         self.bits = labelled(w.IntSlider, "Bits", 300, value=4, min=2, max=8)
         self.ngrams = w.Checkbox(True, description="Keep the n-gram counts", indent=False, layout={"display": "none"})
-        self.format, self.refused = labelled(w.Dropdown, "For", 300, options=list(_FORMATS.items())), w.HTML()
+        self.format = labelled(w.Dropdown, "For", 300, options=list(_FORMATS.items()))
+        self.refused = w.HTML()
         self.buttons: dict[str, Any] = {}
         self.answers: dict[str, Any] = {}  # by button; those of one tab share theirs
         self.title = w.HTML(_NO_RUN)
@@ -168,7 +170,8 @@ class InspectorTabs(w.Tab):
 
     def _opener(self) -> Callable[[], SavedModel]:
         "What opens the model that is shown now, whenever the worker comes to it."
-        run, session = self.run, self.session
+        run = self.run
+        session = self.session
 
         def opened() -> SavedModel:
             is_live = not run or (run.folder == session.folder and session.state in ("training", "paused"))
@@ -177,7 +180,10 @@ class InspectorTabs(w.Tab):
         return opened
 
     def _ask(self, job: Callable[[SavedModel, Path], str], answer: Any, button: Any) -> None:
-        run, about, session, opened = self.run, self._about, self.session, self._opener()
+        run = self.run
+        about = self._about
+        session = self.session
+        opened = self._opener()
 
         def work() -> str:
             return job(opened(), run.folder if run else session.folder)

@@ -167,7 +167,8 @@ class Lab(w.VBox):
         return options | {"data": self.data.source(), "set": options["set"] | self.data.settings()}
 
     def _buttons(self) -> dict[str, Any]:
-        lab_state, form = self.lab_state, self.settings
+        lab_state = self.lab_state
+        form = self.settings
         actions: dict[str, Callable[[], None]] = {
             "Start": lambda: start(lab_state, **self._options()),
             "Pause": lab_state.session.pause,
