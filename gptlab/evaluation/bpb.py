@@ -8,7 +8,7 @@ __all__ = ['Score', 'windows']
 # %% ../../nbs/14_eval_bpb.ipynb #a5b73638
 import math
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 # %% ../../nbs/14_eval_bpb.ipynb #b4f10b8d
@@ -22,7 +22,7 @@ class Score:
     correct: int = 0
 
     def __add__(self, other: "Score") -> "Score":
-        return Score(*(a + b for a, b in zip(asdict(self).values(), asdict(other).values())))
+        return Score(*(mine + theirs for mine, theirs in zip(astuple(self), astuple(other))))
 
     @property
     def loss(self) -> float:
@@ -32,9 +32,20 @@ class Score:
     def bpb(self) -> float | None:
         return self.nats / (math.log(2) * self.bytes) if self.bytes else None
 
+    @property
+    def accuracy(self) -> float:
+        return self.correct / self.tokens
+
     def report(self, prefix: str = "val_") -> dict[str, Any]:
-        figures = {"bpb": self.bpb, "loss": self.loss, "tokens": self.tokens, "bytes": self.bytes or None}
-        figures |= {"bits_per_token": self.loss / math.log(2), "accuracy": self.correct / self.tokens}
+        "The figures that a result holds, as JSON."
+        figures = {
+            "bpb": self.bpb,
+            "loss": self.loss,
+            "tokens": self.tokens,
+            "bytes": self.bytes or None,
+            "bits_per_token": self.loss / math.log(2),
+            "accuracy": self.accuracy,
+        }
         return {prefix + name: value for name, value in figures.items()}
 
 # %% ../../nbs/14_eval_bpb.ipynb #df88dff7
