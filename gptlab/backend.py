@@ -31,7 +31,7 @@ from .core.cpp_extension import kernel_threads, load_kernels
 from .core.devices import Device, host_memory, jax_device, memory_share, precision_for, usable_cores
 from .core.files import InputError, did_you_mean, require, say
 from .core.logging import note, warn
-from .core.runtime import one_device_a_core, tune_process
+from .core.runtime import one_device_a_core
 from .core.settings import coerce
 
 # %% ../nbs/backend.ipynb #a4954fe3
@@ -354,7 +354,6 @@ def get_backend(name: str = "auto", compile: str = "auto", kernels: str = "auto"
         is_apple_silicon = sys.platform == "darwin" and platform.machine() == "arm64"
         name = "mlx" if is_apple_silicon and importlib.util.find_spec("mlx") else "jax"
     if name == "jax":
-        tune_process()
         first = jax.local_devices()[0]
         return JaxBackend(
             "jax", "cpu" if first.platform == "cpu" else first.device_kind, (first,), wanted_kernels=kernels

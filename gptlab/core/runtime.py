@@ -6,11 +6,14 @@
 __all__ = ['tune']
 
 # %% ../../nbs/core/runtime.ipynb #ffa4a9a1
+import atexit
 import ctypes
 import functools
 import os
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import jax
@@ -28,30 +31,127 @@ def _count_was_chosen() -> bool:
     return jax.config.values["jax_num_cpu_devices"] >= 0 or "device_count" in os.environ.get("XLA_FLAGS", "")
 
 
+@contextmanager
+def _threads_within_quota() -> Iterator[None]:
+    "Tell a client that starts in this block how many threads can run at once."
+    if usable_cores() >= visible_cores() or "PJRT_NPROC" in os.environ:
+        yield
+        return
+    os.environ["PJRT_NPROC"] = str(usable_cores())  # the size of XLA's thread pools
+    try:
+        yield
+    finally:
+        os.environ.pop("PJRT_NPROC", None)
+
+
 @functools.cache
 def _own_devices() -> list[Any]:
-    client: Any = make_cpu_client(num_devices=min(usable_cores(), MAX_CPU_DEVICES))
+    with _threads_within_quota():
+        client: Any = make_cpu_client(num_devices=min(usable_cores(), MAX_CPU_DEVICES))
     return client.devices()
 
 
 def one_device_a_core(devices: Sequence[Any]) -> Sequence[Any]:
     "The CPU devices to train on, given JAX's own."
-    return devices if _count_was_chosen() or jax.process_count() > 1 or usable_cores() == 1 else _own_devices()
+    if _count_was_chosen() or jax.process_count() > 1 or usable_cores() == 1:
+        return devices
+    return _own_devices()
 
 # %% ../../nbs/core/runtime.ipynb #5912ca7b
+# The parameters of mallopt, from glibc's malloc.h. Their defaults are in the manual page mallopt(3).
+_M_TRIM_THRESHOLD = -1
+_M_TOP_PAD = -2
+_M_MMAP_THRESHOLD = -3
+_M_MMAP_MAX = -4
+
+_KB = 1024
+_MB = 1024 * _KB
+_MALLOC_FOR_TRAINING = {_M_TRIM_THRESHOLD: 1024 * _MB, _M_TOP_PAD: 64 * _MB, _M_MMAP_MAX: 0}
+_MALLOC_DEFAULTS = {_M_TRIM_THRESHOLD: 64 * _MB, _M_TOP_PAD: 128 * _KB, _M_MMAP_THRESHOLD: 32 * _MB, _M_MMAP_MAX: 65536}
+
+
+@contextmanager
+def _memory_kept() -> Iterator[None]:
+    "Have glibc keep the memory that is freed in this block, and hand it back at the end."
+    libc = ctypes.CDLL(None) if sys.platform == "linux" else None
+    if libc is None or not hasattr(libc, "malloc_trim"):  # not glibc
+        yield
+        return
+    for parameter, value in _MALLOC_FOR_TRAINING.items():
+        libc.mallopt(parameter, value)
+    try:
+        yield
+    finally:
+        for parameter, value in _MALLOC_DEFAULTS.items():
+            libc.mallopt(parameter, value)
+        libc.malloc_trim(ctypes.c_size_t(0))
+
+
+def _configure_cache(settings: dict[str, Any]) -> None:
+    for name, value in settings.items():
+        jax.config.update(name, value)
+    compilation_cache.reset_cache()  # JAX remembers which cache it found, even if that was none
+
+
+@contextmanager
+def _compiled_code_kept() -> Iterator[None]:
+    "Store what is compiled in this block in gptlab's cache, unless JAX has a cache already."
+    if jax.config.values["jax_compilation_cache_dir"]:
+        yield
+        return
+    settings = {
+        "jax_compilation_cache_dir": str(cache_dir() / "compiled"),
+        "jax_persistent_cache_min_compile_time_secs": 0.1,
+    }
+    before = {name: jax.config.values[name] for name in settings}
+    _configure_cache(settings)
+    try:
+        yield
+    finally:
+        _configure_cache(before)
+
+# %% ../../nbs/core/runtime.ipynb #78654a23
+class _Tuning:
+    "The tuned settings, which hold for as long as anything has acquired them."
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._holders = 0
+        self._undo = ExitStack()
+
+    def acquire(self) -> None:
+        with self._lock:
+            if self._holders == 0:
+                self._undo.enter_context(_compiled_code_kept())
+                self._undo.enter_context(_threads_within_quota())
+                self._undo.enter_context(_memory_kept())
+            self._holders += 1
+
+    def release(self) -> None:
+        with self._lock:
+            self._holders -= 1
+            if self._holders == 0:
+                self._undo.close()
+
+
+_TUNING = _Tuning()
+
+
+@contextmanager
+def training_tuned() -> Iterator[None]:
+    "Tune the process for the length of a run, and then put back what was changed."
+    _TUNING.acquire()
+    try:
+        yield
+    finally:
+        _TUNING.release()
+
+
 @functools.cache
 def tune_process() -> None:
-    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
-        trim_threshold, top_pad, mmap_max = -1, -2, -4  # from glibc's malloc.h
-        libc.mallopt(trim_threshold, 1 << 30)
-        libc.mallopt(top_pad, 64 << 20)
-        libc.mallopt(mmap_max, 0)
-    if usable_cores() < visible_cores():
-        os.environ.setdefault("PJRT_NPROC", str(usable_cores()))  # the size of XLA's thread pools
-    if not jax.config.values["jax_compilation_cache_dir"]:
-        jax.config.update("jax_compilation_cache_dir", str(cache_dir() / "compiled"))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
-        compilation_cache.reset_cache()  # JAX may have found already that it had none
+    "Tune the process until it ends."
+    _TUNING.acquire()
+    atexit.register(_TUNING.release)
 
 # %% ../../nbs/core/runtime.ipynb #e59b7381
 def tune(
@@ -59,12 +159,13 @@ def tune(
     *,
     small: bool = False,  # The model is so small that compiling takes longer than training, so one device will do
 ) -> None:
-    "Give JAX one CPU device for each of `cores`. It must not have been used yet. Training does not need this."
+    "Tune this process for good, and give JAX, which must not have been used yet, one CPU device for each of `cores`."
     tune_process()
     if _count_was_chosen():
         return
+    default_count = 1 if small else usable_cores()
     try:
-        jax.config.update("jax_num_cpu_devices", min(cores or (1 if small else usable_cores()), MAX_CPU_DEVICES))
+        jax.config.update("jax_num_cpu_devices", min(cores or default_count, MAX_CPU_DEVICES))
     except RuntimeError:
         if cores:
             say("JAX is already running, so its CPU devices stay as they are. Call gptlab.tune() sooner.")
