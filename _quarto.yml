@@ -169,13 +169,16 @@ website:
             contents:
               - run/presets.ipynb
               - run/auto_config.ipynb
+              - run/request.ipynb
               - run/config.ipynb
+              - run/paths.ipynb
               - run/spec.ipynb
               - run/memory.ipynb
               - run/folder.ipynb
               - run/origin.ipynb
               - run/load.ipynb
               - run/provenance.ipynb
+              - run/idle.ipynb
               - run/setup.ipynb
               - run/new_tokens.ipynb
               - run/resume.ipynb

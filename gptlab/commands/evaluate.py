@@ -36,9 +36,9 @@ from ..evaluation.bpb import Score
 from ..evaluation.dynamic import DynamicEvaluator
 from ..evaluation.evaluator import EvalConfig, Evaluator, summarize
 from ..layers import LanguageModel
-from ..run.config import Settings, as_overrides
 from ..run.load import Model, load
 from ..run.provenance import data_config, open_own, overlap_of, seen_by, training_text
+from ..run.request import Settings, as_overrides
 from ..saved_model import SavedModel
 
 # %% ../../nbs/commands/evaluate.ipynb #bac6b73e

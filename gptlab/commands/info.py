@@ -6,7 +6,7 @@
 __all__ = []
 
 # %% ../../nbs/commands/info.ipynb #9395b783
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,10 +20,11 @@ from ..core.settings import specified
 from ..data.catalogue import catalogue
 from ..layers import LanguageModel, roles
 from ..nn.ngrams import privacy_notice
-from ..run.config import Overrides, Settings, as_overrides, file_overrides, resolve
+from ..run.config import resolve
 from ..run.load import Model, load
 from ..run.memory import sizes
 from ..run.presets import PRESETS
+from ..run.request import Request, Settings, read_config
 from ..saved_model import PRIVATE, SavedModel
 from ..tensors import count_params, state_dict
 
@@ -58,8 +59,8 @@ def _of_saved(model: Model) -> tuple[LanguageModel, dict[str, Any]]:
     return network, result | {"ngrams": network.ngrams and network.ngrams.size} | _bits(saved)
 
 
-def _of_settings(layers: Sequence[Overrides], backend: str) -> tuple[LanguageModel, dict[str, Any]]:
-    config = resolve(*layers)
+def _of_settings(request: Request, backend: str) -> tuple[LanguageModel, dict[str, Any]]:
+    config = resolve(request)
     rows = config.model["vocab_size"] or config.data.vocab_size or PRESETS[config.preset].vocab_size
     config = replace(config, model=config.model | {"vocab_size": rows})
     result = {"preset": config.preset, **sizes(config, get_backend(backend)), "config": config.to_dict()}
@@ -68,7 +69,7 @@ def _of_settings(layers: Sequence[Overrides], backend: str) -> tuple[LanguageMod
 # %% ../../nbs/commands/info.ipynb #2077a8af
 def _everything(backend: str) -> Report:
     shaped = [name for name, preset in PRESETS.items() if "model" in preset.settings]
-    counts = {name: _of_settings([{"preset": name}], backend)[1]["n_params"] for name in shaped}
+    counts = {name: _of_settings(Request.of({"preset": name}), backend)[1]["n_params"] for name in shaped}
     presets = {name: {"n_params": counts.get(name), "about": each.about} for name, each in PRESETS.items()}
     rows = [("preset", "parameters", ""), *((name, *each.values()) for name, each in presets.items())]
     datasets = text_table([("dataset", ""), *((name, entry["about"]) for name, entry in catalogue().items())])
@@ -97,8 +98,8 @@ def info(
         return _everything(backend)
     if model is not None and has_settings:
         raise InputError("give either a model or settings such as --preset, not both.")
-    layers = [file_overrides(config), as_overrides(set), specified(preset=preset)]
-    network, result = _of_settings(layers, backend) if model is None else _of_saved(model)
+    request = Request.of(read_config(config), set, specified(preset=preset))
+    network, result = _of_settings(request, backend) if model is None else _of_saved(model)
     kinds = roles(network)
     shape = model_settings(network)
     listed = {name: {"role": kinds[name], "shape": list(w.shape)} for name, w in state_dict(network).items()}

@@ -23,15 +23,15 @@ from ..data.config import Sources
 from ..data.datasets import RunData
 from ..data.fingerprints import UNKNOWN, Fingerprint
 from ..evaluation.baselines import compressor_baselines
-from ..evaluation.evaluator import Evaluator, summarize
+from ..evaluation.evaluator import Evaluator, Scores
 from ..layers import LanguageModel
 from ..nn.ngrams import privacy_notice, with_ngrams
 from ..quant.artifact import load_artifact, parse_artifact, remember_source, with_score
 from ..quant.budget import ArtifactConfig, Compressor, write_artifact
-from ..run.config import Settings
 from ..run.load import Model, load
 from ..run.origin import origin_name, remember
 from ..run.provenance import data_config, overlap_of, seen_by, training_text
+from ..run.request import Settings
 from ..saved_model import SavedModel, is_private
 from ..tensors import count_params
 
@@ -71,25 +71,26 @@ class _Judge:
         self.data = data
         self.evaluator = Evaluator(saved.model, data.tokenizer, backend, protocol, max(map(len, data.val.values())))
 
-    def score(self, model: LanguageModel) -> dict[str, Any]:
-        return summarize({name: self.evaluator.score(model, tokens) for name, tokens in self.data.val.items()})
+    def score(self, model: LanguageModel) -> Scores:
+        return self.evaluator.score_sets(model, self.data.val)
 
     def before_and_after(self, model: LanguageModel, path: Path) -> dict[str, Any]:
-        before = self.score(model)
+        "The figures of `model`, and of the artifact at `path`, as a result has them."
+        before = self.score(model).to_json()
         after = self.score(load_artifact(path).model)
         figures = {key: before[key] for key in ("val_bpb", "val_loss", "val_tokens", "val_bytes")}
-        figures |= {f"artifact_{key}": after[key] for key in ("val_bpb", "val_loss")}
+        figures |= {"artifact_val_bpb": after.bpb, "artifact_val_loss": after.loss}
         return figures | {"protocol": self.evaluator.protocol(self.data.val, self.data.lossless)}
 
 # %% ../../nbs/commands/quantize.ipynb #e2960edc
-def _score_curve(compressor: Compressor, score: Callable[[LanguageModel], dict[str, Any]]) -> list[dict[str, Any]]:
+def _score_curve(compressor: Compressor, score: Callable[[LanguageModel], Scores]) -> list[dict[str, Any]]:
     "The size and score of the artifact at each precision."
     points = []
     for bits in range(2, 9):
         say(f"Scoring {bits} bits a weight for the plot ({bits - 1} of 7).")
         content = compressor.build(compressor.uniform(bits))
-        figures = score(parse_artifact(content, "the artifact").model)
-        points.append({"bits": bits, "bytes": len(content), "bpb": figures["val_bpb"], "loss": figures["val_loss"]})
+        scores = score(parse_artifact(content, "the artifact").model)
+        points.append({"bits": bits, "bytes": len(content), "bpb": scores.bpb, "loss": scores.loss})
     return points
 
 
@@ -152,7 +153,8 @@ def quantize(
             result["curve"] = _score_curve(
                 Compressor(saved, replace(config, bits=8), device, opened.train), judge.score
             )
-            save_plot(figure := _plot(result), plot)
+            figure = _plot(result)
+            save_plot(figure, plot)
     elif plot:
         note("There is no data to score on, so there is no plot. Give some with --data.")
     if not isinstance(model, SavedModel):

@@ -16,7 +16,8 @@ import numpy as np
 
 from ..core.files import to_json
 from ..core.plots import Records
-from .config import Config, as_overrides, resolve
+from .config import Config, resolve
+from .request import as_overrides
 
 # %% ../../nbs/run/advice.ipynb #357434bf
 class _Falls(NamedTuple):
@@ -84,14 +85,23 @@ def _own_flags(config: Config, folder: Path) -> list[str]:
     now = as_overrides(config.to_dict())
     usual = as_overrides(usual)
     changed = {key: x for key, x in now.items() if key not in skipped and x != usual.get(key)}
-    settings = (f"{key}={x if isinstance(x, str) else to_json(x)}" for key, x in changed.items())
-    return ["--data", config.data.source, "--preset", config.preset, *(word for x in settings for word in ("--set", x))]
+    flags = ["--data", config.data.source, "--preset", config.preset]
+    for key, value in changed.items():
+        flags += ["--set", f"{key}={value if isinstance(value, str) else to_json(value)}"]
+    return flags
 
 
 def _budget(config: Config, factor: int) -> list[str]:
-    limits = {name: getattr(config.train, name) for name in ("steps", "seconds", "tokens")}
-    flags = {"steps": "--steps {:d}", "seconds": "--seconds {:g}", "tokens": "--set train.tokens={:d}"}
-    return [word for name, x in limits.items() if x for word in flags[name].format(factor * x).split()]
+    "The flags for `factor` times the run's budget."
+    train = config.train
+    flags = []
+    if train.steps:
+        flags += ["--steps", str(factor * train.steps)]
+    if train.seconds:
+        flags += ["--seconds", f"{factor * train.seconds:g}"]
+    if train.tokens:
+        flags += ["--set", f"train.tokens={factor * train.tokens}"]
+    return flags
 
 
 def advise(config: Config, folder: Path, result: Mapping[str, Any], records: Records) -> dict[str, Any]:

@@ -14,7 +14,8 @@ from ..architectures import architecture
 from ..core.settings import coerce
 
 # %% ../../nbs/run/auto_config.ipynb #74d524e9
-UNIT = 4.8e12  # operations
+UNIT = 4.8e12  # operations, which is the work of about a minute on two laptop cores
+_MINUTE = 60
 
 
 class ComputeBudget(NamedTuple):
@@ -28,6 +29,17 @@ class ComputeBudget(NamedTuple):
     hosts: int = 1
 
 
+def usual_budget(seconds: float | None) -> ComputeBudget:
+    "So many seconds on a usual machine, for about a megabyte of text."
+    return ComputeBudget(operations=(seconds or _MINUTE) / _MINUTE * UNIT)
+
+
+def max_vocab_size(seconds: float | None) -> int:
+    "The vocabulary must be known before the text is read, so it follows the seconds alone."
+    minutes = max(1, (seconds or 0) / _MINUTE)
+    return 1024 * round(minutes**0.4)
+
+
 def _between(low: float, x: float, high: float) -> float:
     return min(high, max(low, x))
 
@@ -36,34 +48,64 @@ def _power_of_two(x: float) -> int:
     return 2 ** round(math.log2(x))
 
 # %% ../../nbs/run/auto_config.ipynb #ed107904
+# All the numbers in this rule were fitted together, as the opening says. These are the ones that have a meaning alone.
+_STEP_TOKENS = 2048  # in a batch, at a unit of work
+_UNIT_TOKENS = 2.2e6  # that are read in a unit of work
+_TEXT_PER_UNIT = 30_000  # tokens that a model needs for each unit of its size, or it would only memorise them
+_ENSEMBLE_TEXT_PER_UNIT = 200_000  # an ensemble spends spare work on more members, and not on larger ones
+_EPOCHS_PER_MEMBER = 32
+_MOST_MEMBERS = 4
+
+
+def _work(budget: ComputeBudget) -> float:
+    "The budget in units of work, whichever of its limits comes first."
+    tokens = min(budget.tokens, _STEP_TOKENS * budget.steps)
+    return max(1e-3, min(budget.operations / UNIT, (tokens / _UNIT_TOKENS) ** 1.6))
+
+
+def _operations_per_token(dim: int, layers: int, context: int, vocab_size: int) -> int:
+    "Six for each weight of a matrix, and those of causal attention."
+    return 6 * dim * (8 * layers * dim + vocab_size) + 9 * layers * dim * context
+
+
 def auto_config(budget: ComputeBudget, given: Mapping[str, Any]) -> dict[str, Any]:
     "Settings for `budget`. Each follows from those before it, of which `given` has the user's own."
     chosen: dict[str, Any] = {}
 
-    def choose(key: str, value: Any) -> Any:
+    def choose(key: str, value: int) -> int:
+        "Record the rule's value, and return the one that the run will have."
         chosen[key] = value
         return max(1, coerce(given.get(key, value), int, key))
 
     kind = architecture(given.get("model.arch") or "golf").Config
     has_members = "members" in kind.__dataclass_fields__ and budget.operations < math.inf
-    work = max(1e-3, min(budget.operations / UNIT, (min(budget.tokens, 2048 * budget.steps) / 2.2e6) ** 1.6))
-    size = min(work, budget.text / (200_000 if has_members else 30_000))  # a larger one would only memorise the text
+    work = _work(budget)
+    size = min(work, budget.text / (_ENSEMBLE_TEXT_PER_UNIT if has_members else _TEXT_PER_UNIT))
+
     dim = choose("model.dim", 32 * round(_between(2, 3 * size**0.2, 24)))
-    layers = choose("model.num_layers", round(_between(2, dim / (32 if budget.text < 100_000 * work else 48), 12)))
+    is_short_text = budget.text < 100_000 * work
+    width_per_layer = 32 if is_short_text else 48
+    layers = choose("model.num_layers", round(_between(2, dim / width_per_layer, 12)))
     kv_heads = coerce(given.get("model.num_kv_heads", 0), int, "model.num_kv_heads")
     choose("model.num_heads", _num_heads(dim, kv_heads))
+
     reach = min(512 * work**0.2, 0.8 * budget.text**0.5)
     context = choose("model.context", _power_of_two(_between(16, reach, 1024)))
-    tokens = 1024 if has_members and size < min(0.3, work) else 2048 * max(1, size) ** 0.3
-    batch = context * choose("train.batch_size", _power_of_two(max(4, tokens / context)))
-    per_token = 6 * dim * (8 * layers * dim + budget.vocab_size) + 9 * layers * dim * context
-    affordable = budget.operations / per_token
-    allowed = min(budget.steps * batch, budget.tokens)
-    wanted = round(_between(1, min(affordable, allowed) / budget.text / 32, 4))  # of about 32 epochs each
-    members = choose("model.members", wanted) if has_members else 1
+    batch_tokens = _STEP_TOKENS * max(1, size) ** 0.3
+    if has_members and size < min(0.3, work):
+        batch_tokens = _STEP_TOKENS / 2
+    batch_size = choose("train.batch_size", _power_of_two(max(4, batch_tokens / context)))
+
+    affordable = budget.operations / _operations_per_token(dim, layers, context, budget.vocab_size)
+    allowed = min(budget.steps * batch_size * context, budget.tokens)
+    members = 1
+    if has_members:
+        epochs_in_all = min(affordable, allowed) / budget.text
+        members = choose("model.members", round(_between(1, epochs_in_all / _EPOCHS_PER_MEMBER, _MOST_MEMBERS)))
     epochs = max(0.01, min(affordable / members, allowed) / budget.text)
-    own = kind.auto_config(dim, epochs)
-    return chosen | {f"model.{key}": value for key, value in own.items()} | _regularisation(epochs)
+
+    own = {f"model.{key}": value for key, value in kind.auto_config(dim, epochs).items()}
+    return chosen | own | _regularisation(epochs)
 
 
 _WIDE = 384  # from this width, heads are of about 64 and not 32

@@ -25,6 +25,7 @@ from ..backend import is_first_host
 from ..core.devices import is_out_of_memory
 from ..core.files import in_a_cell
 from ..core.logging import warn
+from ..core.settings import specified
 from ..layers import LanguageModel
 from ..quant.budget import ArtifactConfig, bit_options
 from .config import Config
@@ -42,26 +43,41 @@ from ..training.supervisor import Diverged
 from ..training.trackers import Guarded, ProgressBar, RunCallback, RunFiles, TensorBoard, WandB
 
 # %% ../../nbs/run/callbacks.ipynb #910315d2
+_ROUNDING = 1e-9  # so that a third of the budget counts as one of three evaluations
+
+
 class _Evaluate(Callback):
+    "Scores the model and logs a sample, every `train.eval_every` steps or `train.evaluations` times in all."
+
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
+        self.passed = 0  # how many of the evenly spread evaluations have fallen due
 
     def on_start(self, trainer: Trainer) -> None:
-        self.done = int(trainer.spent * trainer.config.evaluations)
+        self.passed = int(trainer.spent * trainer.config.evaluations)
 
     def on_step(self, trainer: Trainer) -> None:
         config = trainer.config
-        spent = float(trainer.backend.agree(np.array(trainer.spent)))
-        done = self.done
-        self.done = int(spent * config.evaluations + 1e-9)
-        if spent < 1 and (trainer.progress.step % config.eval_every == 0 if config.eval_every else self.done > done):
-            with trainer.paused():
-                model = trainer.model()
-                figures = self.setup.score(model, limit=self.setup.periodic_limit) | self.setup.dev_loss(model)
-                number = trainer.progress.step // config.eval_every if config.eval_every else self.done
-                trainer.log(figures | trainer.place() | {"evaluation": number} | self.setup.sample(model))
-            if config.stop_accuracy is not None and figures["val_accuracy"] >= config.stop_accuracy:
-                trainer.stop("accuracy")
+        spent = float(trainer.backend.agree(np.array(trainer.spent)))  # several hosts must evaluate together
+        passed_before = self.passed
+        self.passed = int(spent * config.evaluations + _ROUNDING)
+        if spent >= 1:  # the final evaluation is the run's own
+            return
+        if config.eval_every:
+            if trainer.progress.step % config.eval_every == 0:
+                self._evaluate(trainer, trainer.progress.step // config.eval_every)
+        elif self.passed > passed_before:
+            self._evaluate(trainer, self.passed)
+
+    def _evaluate(self, trainer: Trainer, number: int) -> None:
+        with trainer.paused():
+            model = trainer.model()
+            scores = self.setup.score(model, limit=self.setup.periodic_limit)
+            figures = scores.to_json() | specified(dev_loss=self.setup.dev_loss(model))
+            trainer.log({**figures, **trainer.place(), "evaluation": number, **self.setup.sample(model)})
+        wanted = trainer.config.stop_accuracy
+        if wanted is not None and scores.accuracy >= wanted:
+            trainer.stop("accuracy")
 
 # %% ../../nbs/run/callbacks.ipynb #31475ccc
 def _misfits(schedule: ScheduleConfig, steps: int) -> Iterator[str]:
@@ -76,6 +92,8 @@ def _misfits(schedule: ScheduleConfig, steps: int) -> Iterator[str]:
 
 
 class _WatchSchedule(Callback):
+    "Warns once of a schedule that does not fit, as soon as the number of steps is known."
+
     done = False
 
     def on_step(self, trainer: Trainer) -> None:
@@ -87,13 +105,17 @@ class _WatchSchedule(Callback):
 # %% ../../nbs/run/callbacks.ipynb #ca55e4f6
 def _trackers(config: Config, folder: Path) -> list[Callback]:
     trackers: list[Callback] = [RunFiles(folder), ProgressBar()]
-    trackers += [TensorBoard(folder, config.to_dict())] if "tensorboard" in config.log.trackers else []
-    trackers += [WandB(folder, config.to_dict(), config.log)] if "wandb" in config.log.trackers else []
-    trackers += [Mirror(folder, config.log.mirror)] if config.log.mirror else []
+    if "tensorboard" in config.log.trackers:
+        trackers.append(TensorBoard(folder, config.to_dict()))
+    if "wandb" in config.log.trackers:
+        trackers.append(WandB(folder, config.to_dict(), config.log))
+    if config.log.mirror:
+        trackers.append(Mirror(folder, config.log.mirror))
     return [Guarded(tracker) for tracker in trackers]
 
 
 def _rounding(model: LanguageModel, config: ArtifactConfig) -> Rounding:
+    "How the artifact will round each tensor that it rounds at all."
     options = bit_options(model, config).items()
     return tuple((name, (bits[0], config.group_size, config.clip_search)) for name, bits in options if bits[0] < 16)
 
@@ -136,10 +158,18 @@ def trainer_for(run: Run, callbacks: Sequence[Callback]) -> Iterator[Trainer]:
         yield trainer
 
 # %% ../../nbs/run/callbacks.ipynb #b4a2c896
+def _stop_signals() -> list[signal.Signals]:
+    if threading.current_thread() is not threading.main_thread():  # only that one can handle signals
+        return []
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+        return [signal.SIGINT, signal.SIGTERM]
+    return [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
+
+
 @contextmanager
 def stopping_on_signals(trainer: Trainer) -> Iterator[None]:
-    numbers = [signal.SIGINT, signal.SIGTERM] + [signal.SIGHUP] * (signal.getsignal(signal.SIGHUP) != signal.SIG_IGN)
-    numbers = numbers if threading.current_thread() is threading.main_thread() else []
+    "Within the block, a signal asks the trainer to stop. It takes its usual effect afterwards."
+    numbers = _stop_signals()
     before = {number: signal.getsignal(number) for number in numbers}
     heard = []
 
@@ -158,8 +188,10 @@ def stopping_on_signals(trainer: Trainer) -> Iterator[None]:
             signal.signal(number, handler or signal.SIG_DFL)
     if trainer.stop_reason == "asked":
         raise KeyboardInterrupt
+    if heard and heard[0] == signal.SIGINT:
+        raise KeyboardInterrupt
     if heard:
-        raise KeyboardInterrupt if heard[0] == signal.SIGINT else SystemExit(128 + heard[0])
+        raise SystemExit(128 + heard[0])  # as a shell reports a signal
 
 # %% ../../nbs/run/callbacks.ipynb #9cf7838d
 class _StopOnRequest(Callback):
@@ -183,6 +215,7 @@ class _Interrupted(KeyboardInterrupt):
 
 @contextmanager
 def explaining_the_end(run: Run, trainer: Trainer) -> Iterator[None]:
+    "If the block is interrupted, say how to continue. If it fails, put back any result that the run had before."
     try:
         yield
     except (KeyboardInterrupt, SystemExit) as error:
@@ -193,20 +226,26 @@ def explaining_the_end(run: Run, trainer: Trainer) -> Iterator[None]:
             raise _Interrupted from None
         raise
     except Exception as error:
-        if (earlier := run.folder / PREVIOUS_RESULT).exists() and is_first_host():
+        earlier = run.folder / PREVIOUS_RESULT
+        if earlier.exists() and is_first_host():
             earlier.replace(run.folder / "result.json")  # it still describes the artifact
         if isinstance(error, Diverged):
             run.log(str(error))
         raise
 
 # %% ../../nbs/run/callbacks.ipynb #7bc696cc
+_FIRST_STEPS = 10  # in which a run that is out of memory can start again at little cost
+
+
 class _UnderWay(Callback):
+    "Marks the run as past the point at which it would start again."
+
     def __init__(self, run: Run) -> None:
         self.run = run
         self.steps = itertools.count(1)
 
     def on_step(self, trainer: Trainer) -> None:
-        self.run.is_under_way = next(self.steps) > 10
+        self.run.is_under_way = next(self.steps) > _FIRST_STEPS
 
     def on_end(self, trainer: Trainer) -> None:
         self.run.is_under_way = True
@@ -238,6 +277,8 @@ def making_room(run: Run) -> Iterator[None]:
 # %% ../../nbs/run/callbacks.ipynb #9f14edcd
 @contextmanager
 def preparing_to_score(run: Run) -> Iterator[None]:
+    "While the block runs, compile the scorer and import Matplotlib on another thread."
+
     def get_ready() -> None:
         with suppress(Exception):  # whatever is wrong will be met again, and reported, on the main thread
             run.setup.evaluator.precompile(run.model)

@@ -9,7 +9,7 @@ __all__ = ['RENAMED', 'GolfEnv', 'read_golf_env']
 import re
 import uuid
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +19,8 @@ from ..core.logging import note, noted, warn
 from ..core.settings import coerce, read_settings
 from ..interop.golf import load_ptz, ptz_bytes
 from ..model import Golf
-from .config import Defaults, Overrides
 from .load import load
+from .request import Overrides
 from .results import artifact_figures
 from .resume import Run
 from ..training.loop import Callback
@@ -83,45 +83,53 @@ _WORKED_OUT: dict[str, Any] = {
 }
 
 # %% ../../nbs/run/golf_compat.ipynb #a3c62bd6
-def _batch(v: Mapping[str, Any], context: int) -> Overrides:
+_THEIR_ACCUMULATION = 8  # the script's own default
+
+
+def _batch(variables: Mapping[str, Any], context: int) -> Overrides:
     "Its batches are counted in tokens, and ours in sequences."
-    if context < 1 or v["TRAIN_BATCH_TOKENS"] < context:
+    if context < 1 or variables["TRAIN_BATCH_TOKENS"] < context:
         raise InputError(
-            f"TRAIN_BATCH_TOKENS ({v['TRAIN_BATCH_TOKENS']}) must hold a sequence of TRAIN_SEQ_LEN ({context})."
+            f"TRAIN_BATCH_TOKENS ({variables['TRAIN_BATCH_TOKENS']}) must hold a sequence of TRAIN_SEQ_LEN ({context})."
         )
-    rows = v["TRAIN_BATCH_TOKENS"] // context
-    fewest = v["GRAD_ACCUM_STEPS"]
-    if v["MLX_MAX_MICROBATCH_TOKENS"]:
-        fewest = max(fewest, -(-rows * context // v["MLX_MAX_MICROBATCH_TOKENS"]))
-    return {
-        "train.batch_size": rows,
-        "train.accumulation": fewest and next((n for n in range(max(1, fewest), rows) if rows % n == 0), rows),
-        "eval.batch_size": v["VAL_BATCH_SIZE"] and max(1, v["VAL_BATCH_SIZE"] // context // (fewest or 8)),
-    }
+    rows = variables["TRAIN_BATCH_TOKENS"] // context
+    fewest = variables["GRAD_ACCUM_STEPS"]
+    if variables["MLX_MAX_MICROBATCH_TOKENS"]:
+        fewest = max(fewest, -(-rows * context // variables["MLX_MAX_MICROBATCH_TOKENS"]))
+    settings = {"train.batch_size": rows, "train.accumulation": 0, "eval.batch_size": 0}  # 0 lets gptlab choose
+    if fewest:
+        settings["train.accumulation"] = next((n for n in range(max(1, fewest), rows) if rows % n == 0), rows)
+    if variables["VAL_BATCH_SIZE"]:
+        settings["eval.batch_size"] = max(1, variables["VAL_BATCH_SIZE"] // context // (fewest or _THEIR_ACCUMULATION))
+    return settings
 
 # %% ../../nbs/run/golf_compat.ipynb #76595fd7
-def _layer(given: Mapping[str, Any]) -> Overrides:
-    v = {name: coerce(given.get(name, default), type(default), name) for name, default in _WORKED_OUT.items()}
-    context = v["TRAIN_SEQ_LEN"] or v["TRAIN_MAX_SEQ_LEN"]
+def _length(steps: int) -> int:
+    "To us a length of 1 is the whole run, so one step is written as none."
+    return steps if steps > 1 else 0
+
+
+def _settings(given: Mapping[str, Any]) -> Overrides:
+    variables = {name: coerce(given.get(name, default), type(default), name) for name, default in _WORKED_OUT.items()}
+    context = variables["TRAIN_SEQ_LEN"] or variables["TRAIN_MAX_SEQ_LEN"]
     tied = coerce(given.get("TIE_EMBEDDINGS", 1), bool, "TIE_EMBEDDINGS")
     layer = {
         "preset": "golf",
-        "data.source": v["DATA_PATH"],
+        "data.source": variables["DATA_PATH"],
         "model.context": context,
-        "train.steps": v["ITERATIONS"],
-        "train.seconds": v["MAX_WALLCLOCK_SECONDS"] if v["MAX_WALLCLOCK_SECONDS"] > 0 else None,
-        **_batch(v, context),
-        "optimizer.embed_lr": v["TIED_EMBED_LR"] if tied else v["EMBED_LR"],
-        "optimizer.head_lr": v["HEAD_LR"],
-        # To us a length of 1 is the whole run, so one step is written as none.
-        "schedule.warmdown": v["WARMDOWN_ITERS"] * (v["WARMDOWN_ITERS"] > 1),
-        "schedule.momentum_warmup": v["MUON_MOMENTUM_WARMUP_STEPS"] * (v["MUON_MOMENTUM_WARMUP_STEPS"] > 1),
+        "train.steps": variables["ITERATIONS"],
+        "train.seconds": variables["MAX_WALLCLOCK_SECONDS"] if variables["MAX_WALLCLOCK_SECONDS"] > 0 else None,
+        **_batch(variables, context),
+        "optimizer.embed_lr": variables["TIED_EMBED_LR"] if tied else variables["EMBED_LR"],
+        "optimizer.head_lr": variables["HEAD_LR"],
+        "schedule.warmdown": _length(variables["WARMDOWN_ITERS"]),
+        "schedule.momentum_warmup": _length(variables["MUON_MOMENTUM_WARMUP_STEPS"]),
     }
-    if "TOKENIZER_PATH" in given or Path(v["TOKENIZER_PATH"]).exists():
-        layer["data.tokenizer"] = v["TOKENIZER_PATH"]
+    if "TOKENIZER_PATH" in given or Path(variables["TOKENIZER_PATH"]).exists():
+        layer["data.tokenizer"] = variables["TOKENIZER_PATH"]
     if "MUON_WD" in given:
         layer["optimizer.decay"] = ("matrix",)
-    return Defaults(layer | {setting: given[name] for name, setting in RENAMED.items() if name in given})
+    return layer | {setting: given[name] for name, setting in RENAMED.items() if name in given}
 
 # %% ../../nbs/run/golf_compat.ipynb #8cd0f1bc
 _THEIRS = re.compile(
@@ -133,7 +141,7 @@ _THEIRS = re.compile(
 # %% ../../nbs/run/golf_compat.ipynb #ec8ae0e9
 @dataclass(frozen=True)
 class GolfEnv:
-    layer: Overrides
+    settings: Overrides
     folder: Path  # gets train.log, result.json and artifact.int8.ptz; the run folder is `run` inside it
     config: dict[str, Any] | None
     ignored: tuple[str, ...] = ()  # variables of the records that mean nothing here
@@ -149,7 +157,7 @@ def read_golf_env(environment: Mapping[str, str]) -> GolfEnv:
     if str(dict(pairs).get("EMA_ENABLED")).lower() in ("0", "false"):
         given.pop("EMA_DECAY", None)
     ignored = {name for name, _ in pairs if _THEIRS.fullmatch(name)} - {*RENAMED, *_WORKED_OUT}
-    return GolfEnv(_layer(given), Path(folder or default), config, tuple(sorted(ignored)))
+    return GolfEnv(_settings(given), Path(folder or default), config, tuple(sorted(ignored)))
 
 # %% ../../nbs/run/golf_compat.ipynb #815583f5
 class GolfOutputs(RunCallback):
@@ -168,7 +176,7 @@ class GolfOutputs(RunCallback):
         config = run.setup.config.artifact
         path = self.env.folder / "artifact.int8.ptz"
         write_bytes(path, ptz_bytes(load(run.folder).model, config.bits))
-        result |= artifact_figures(run.setup, load_ptz(path), path)
+        result |= asdict(artifact_figures(run.setup, load_ptz(path), path))
         if result["artifact_fits"] is False:
             warn(f"{path} is over the budget of {config.max_bytes:,} bytes. Lower QUANT_BITS.")
         if self.env.config is not None:

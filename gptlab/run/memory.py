@@ -34,19 +34,37 @@ from ..tensors import count_params, state_dict
 from ..training.param_groups import assign_groups
 
 # %% ../../nbs/run/memory.ipynb #c568dca2
+_HALF_PRECISION_BYTES = 2.5  # for each number, since some stay in float32
+_LOGIT_COPIES = 3  # the logits, their softmax and their gradient
+
+
+def _scores_kept(kernel: str, context: int, has_dropout: bool) -> float:
+    "How many numbers the backward pass keeps for each of attention's scores."
+    by_kernel = {"native": 0, "cudnn": 0, "blocks": min(1, 0.55 + 64 / context), "plain": 1}
+    if has_dropout:  # it also keeps its mask, and the weights that are left
+        return 3 * by_kernel[kernel]
+    return by_kernel[kernel]
+
+
 def _activations(config: Config, model: LanguageModel, device: Device, rows: int) -> float:
+    "The bytes that the backward pass keeps for a micro-batch of so many rows."
     train = config.train
     shape = model.config
     precision = precision_for(device) if train.precision == "auto" else train.precision
     head_dim = getattr(shape, "head_dim", 0) or shape.dim // getattr(shape, "num_heads", 1)
-    kernel = attention_kernel(device, precision, head_dim, bool(getattr(shape, "attn_dropout", 0)))
-    fused, plain = (activations_per_token(model, is_fused) for is_fused in (True, False))
-    stored = {"native": 0, "cudnn": 0, "blocks": min(1, 0.55 + 64 / shape.context), "plain": 1}[kernel]
-    stored *= 3 if getattr(shape, "attn_dropout", 0) else 1  # its mask, and the weights that are left
-    kept = (4 if precision == "float32" else 2.5) * fused + 4 * stored * (plain - fused)  # scores are float32
-    logits = 3 * 4 * shape.vocab_size / count_chunks(rows, shape.context, shape.vocab_size, train.logit_chunk)
-    logits *= kernel != "native"  # its loss holds only a few tokens' at a time
-    return rows * shape.context * (kept * (min(1, 1.5 / shape.num_layers) if train.remat else 1) + logits)
+    has_dropout = bool(getattr(shape, "attn_dropout", 0))
+    kernel = attention_kernel(device, precision, head_dim, has_dropout)
+
+    numbers = activations_per_token(model, True)
+    scores = activations_per_token(model, False) - numbers
+    per_token = (4 if precision == "float32" else _HALF_PRECISION_BYTES) * numbers
+    per_token += 4 * _scores_kept(kernel, shape.context, has_dropout) * scores  # scores are float32
+    if train.remat:  # it keeps about a block and a half
+        per_token *= min(1, 1.5 / shape.num_layers)
+    if kernel != "native":  # the native loss holds only a few tokens' logits at a time
+        chunks = count_chunks(rows, shape.context, shape.vocab_size, train.logit_chunk)
+        per_token += _LOGIT_COPIES * 4 * shape.vocab_size / chunks
+    return rows * shape.context * per_token
 
 
 def _arrays(config: Config, device: Device, rows: int) -> float:
@@ -110,7 +128,9 @@ def memory_bytes(config: Config, backend: Backend, rows: int) -> int:
 
 # %% ../../nbs/run/memory.ipynb #41253b09
 def micro_batch_counts(batch: int, device: Device) -> list[int]:
-    return [n for n in range(1, batch + 1) if batch % (n * (1 if device.kind == "cpu" else device.count)) == 0] or [1]
+    "The numbers of equal parts into which a batch can be divided. On accelerators, each part must divide among them."
+    devices = 1 if device.kind == "cpu" else device.count
+    return [n for n in range(1, batch + 1) if batch % (n * devices) == 0] or [1]
 
 
 _USABLE = 0.75  # of the memory, which leaves room for the estimate to be wrong

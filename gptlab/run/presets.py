@@ -44,7 +44,6 @@ _SIZED = Preset(
     "Sized to the text, the budget and the machine",
     1024,
     {
-        "data": {"max_vocab_size": 1024},
         "model": {"arch": "golf", "embed_std": 0.05, "rope_base": 1e6},
         "optimizer": {"adam_lr": 0.02, "beta2": 0.99, "lazy_rows": True},
         "schedule": {"warmdown": 0.7},
@@ -191,11 +190,7 @@ PRESETS = {
 }
 
 
-def get_preset(name: str, seconds: float | None = None) -> Preset:
-    "The preset called `name`, for a run of so many seconds if that is known."
+def get_preset(name: str) -> Preset:
     if name not in PRESETS:
         raise InputError(f"unknown preset '{name}'. {did_you_mean(name, PRESETS)}")
-    if (preset := PRESETS[name]).auto and seconds is not None and seconds > 60:
-        most = max(preset.vocab_size, 1024 * round((seconds / 60) ** 0.4))
-        return preset.but(preset.about, data={"max_vocab_size": most})
-    return preset
+    return PRESETS[name]

@@ -7,7 +7,7 @@ __all__ = []
 
 # %% ../../nbs/run/results.ipynb #83207430
 import re
-from dataclasses import replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from ..core.reports import Report
 from ..data.contamination import LARGE_OVERLAP
 from ..data.datasets import RunData
 from ..evaluation.baselines import compressor_baselines, in_words
+from ..evaluation.evaluator import Scores
 from ..layers import LanguageModel, has_own_call
 from ..nn.ngrams import MAX_TOKENS, fit_ngrams, privacy_notice, to_tensors, with_ngrams
 from ..quant.artifact import load_artifact, with_score
@@ -35,6 +36,11 @@ from ..training.loop import Trainer
 from ..training.trackers import read_metrics
 
 # %% ../../nbs/run/results.ipynb #c518d605
+def _headline(scores: Scores, which: str) -> dict[str, float | None]:
+    "The two figures by which another version of the model is set beside it in a result."
+    return {f"{which}_val_bpb": scores.bpb, f"{which}_val_loss": scores.loss}
+
+
 def score_the_start(run: Run) -> None:
     "Score a model before it is fine-tuned, with any n-gram counts that it had. A resumed run has that score on file."
     if not (run.setup.config.init and is_first_host()):
@@ -44,21 +50,25 @@ def score_the_start(run: Run) -> None:
     protocol = run.setup.evaluator.protocol(sets)
     if not run.checkpoint:
         scores = run.setup.score(with_ngrams(run.model, run.ngrams_before))
-        figures = {f"before_{key}": scores[key] for key in ("val_bpb", "val_loss")}
-        write_json(path, {"format_version": 1, "scores": figures, "protocol": protocol})
-    if path.exists() and (stored := read_json(path))["protocol"] == protocol:
-        run.before = stored["scores"]
+        write_json(path, {"format_version": 1, "scores": _headline(scores, "before"), "protocol": protocol})
+    if path.exists():
+        stored = read_json(path)
+        if stored["protocol"] == protocol:
+            run.before = stored["scores"]
+
+
+_OVERFITTED = 1.005  # times the best loss; less than that is noise
 
 
 def weights_to_keep(run: Run, trainer: Trainer) -> tuple[LanguageModel, int | None]:
     "The run's model; and its step, if the run overfitted and those are not the last weights."
     model = trainer.model()
     setup = run.setup
-    then = trainer.progress.best
-    if trainer.spent < 1 or then is None or not is_first_host():
+    best = trainer.progress.best
+    if trainer.spent < 1 or best is None or not is_first_host():
         return model, None
-    last = setup.dev_loss(model).get("dev_loss") or setup.score(model, limit=setup.periodic_limit)["val_loss"]
-    if last < 1.005 * then:  # less than that is noise
+    last = setup.dev_loss(model) or setup.score(model, limit=setup.periodic_limit).loss
+    if last < _OVERFITTED * best:
         return model, None
     try:
         earlier = load_checkpoint(run.folder / "checkpoints/best.safetensors")
@@ -67,7 +77,7 @@ def weights_to_keep(run: Run, trainer: Trainer) -> tuple[LanguageModel, int | No
         return model, None
     step = earlier.notes["progress"]["step"]
     text = "dev" if setup.dev else "validation"
-    said = f"This run overfitted: its {text} loss was {then:.3f} at step {step:,}, and {last:.3f} at the end."
+    said = f"This run overfitted: its {text} loss was {best:.3f} at step {step:,}, and {last:.3f} at the end."
     if setup.dev:
         warn(f"{said} The earlier weights are kept. The dev text is the start of the training text, set aside.")
         return earlier.saved_model().model, step
@@ -88,7 +98,8 @@ def add_ngrams(run: Run, model: LanguageModel) -> LanguageModel:
             "No n-gram counts are mixed in: they need running text with a dev split, and a model with no own __call__."
         )
         return model
-    share = MAX_TOKENS // len(sources := setup.batches.sources)
+    sources = setup.batches.sources
+    share = MAX_TOKENS // len(sources)
     train = np.concatenate([tokens.read(max(0, len(tokens) - share), len(tokens)) for tokens in sources])
     dev = np.concatenate([tokens.read(0, len(tokens)) for tokens in setup.dev.values()])
     ngrams = fit_ngrams(model, train, dev, order, setup.backend)
@@ -97,37 +108,45 @@ def add_ngrams(run: Run, model: LanguageModel) -> LanguageModel:
     return with_ngrams(model, ngrams)
 
 
+_PROMPT_TOKENS = 32
+_SEARCHED_TOKENS = 160  # in which the start of a line is looked for
+
+
 def _held_out_prompt(data: RunData, context: int) -> str:
     "A few words from the middle of the validation text, from the start of a line if one is near."
     tokens = next(iter(data.val.values()))
-    if data.tokenizer is None or tokens.answers is not None:
+    tokenizer = data.tokenizer
+    if tokenizer is None or tokens.answers is not None:
         return ""
-    ids = tokens.read(len(tokens) // 2, min(len(tokens), len(tokens) // 2 + 200))
-    ids = ids[ids < data.tokenizer.vocab_size]
-    ends = (i + 1 for i, token in enumerate(ids[:-40]) if data.tokenizer.pieces[token].endswith(b"\n"))
-    start = next(ends, 0)
-    words = data.tokenizer.spell(ids[start : start + min(32, context // 2)], data.tokenizer.start)
-    return re.sub(r"\s+\S*$", "", words.decode(errors="ignore")).lstrip("\r\n")
+    middle = len(tokens) // 2
+    room = _PROMPT_TOKENS + 8  # for a prompt that begins at the last place searched
+    ids = tokens.read(middle, middle + _SEARCHED_TOKENS + room)
+    ids = ids[ids < tokenizer.vocab_size]
+    line_starts = [i + 1 for i, token in enumerate(ids[:-room]) if tokenizer.pieces[token].endswith(b"\n")]
+    start = line_starts[0] if line_starts else 0
+    words = tokenizer.spell(ids[start : start + min(_PROMPT_TOKENS, context // 2)], tokenizer.start)
+    without_last_word = re.sub(r"\s+\S*$", "", words.decode(errors="ignore"))  # which may be cut short
+    return without_last_word.lstrip("\r\n")
 
 
 def score_run(run: Run, trainer: Trainer, model: LanguageModel, raw: LanguageModel | None) -> dict[str, Any]:
-    "The final scores and a sample, which are also logged."
+    "The final scores and a sample, as `result.json` has them. `raw` is the model without its weight average."
     setup = run.setup
-    data = run.setup.data
-    figures = setup.score(model) | compressor_baselines(
-        None if setup.config.init else data.train, data.val, setup.evaluator
-    )
+    data = setup.data
+    training_text = None if setup.config.init else data.train  # a fine-tuned model has read more than that
+    figures = setup.score(model).to_json()
+    figures |= compressor_baselines(training_text, data.val, setup.evaluator)
     figures |= setup.sample(model, _held_out_prompt(data, model.config.context), is_final=True)
     if model.ngrams:
-        alone = setup.score(with_ngrams(model, None))
-        figures |= {f"network_{key}": alone[key] for key in ("val_bpb", "val_loss")}
+        figures |= _headline(setup.score(with_ngrams(model, None)), "network")
         figures |= {"ngrams": model.ngrams.size, "ngrams_sha256": model.ngrams.digest}
-    trainer.log(figures | trainer.place() | {"final": True})
+    trainer.log({**figures, **trainer.place(), "final": True})
+
     if raw:
-        figures |= {f"raw_{key}": value for key, value in setup.score(raw).items() if key in ("val_bpb", "val_loss")}
+        figures |= _headline(setup.score(raw), "raw")
     if data.test:
-        tested = setup.score(model, data.test).items()
-        figures |= {key.replace("val_", "test_"): value for key, value in tested if key.startswith("val_")}
+        tested = setup.evaluator.score_sets(model, data.test).to_json()
+        figures |= {key.replace("val_", "test_"): value for key, value in tested.items() if key.startswith("val_")}
     return figures | run.before | run.overlaps | {"protocol": setup.evaluator.protocol(data.val, data.lossless)}
 
 # %% ../../nbs/run/results.ipynb #2cc666b3
@@ -145,36 +164,69 @@ def _why_it_stopped(trainer: Trainer) -> str:
     return ""
 
 # %% ../../nbs/run/results.ipynb #c0c75eb5
-def account_for(run: Run, trainer: Trainer) -> dict[str, Any]:
+@dataclass(frozen=True)
+class TrainingFigures:
+    "What the training took, under the names that `result.json` uses."
+
+    train_loss: float | None
+    steps: int
+    train_tokens: int
+    train_flops: float
+    train_time_ms: int
+    stop_reason: str
+    resumed_from_step: int | None
+    n_params: int
+    precision: str
+    kernels: str
+    platform: str
+    peak_memory_bytes: int | None
+
+
+def account_for(run: Run, trainer: Trainer) -> TrainingFigures:
     progress = trainer.progress
-    if reason := _why_it_stopped(trainer):
+    reason = _why_it_stopped(trainer)
+    if reason:
         note(reason)
-    return {
-        "train_loss": float(np.mean(progress.recent)) if progress.recent else None,
-        "steps": progress.step,
-        "train_tokens": progress.rows * trainer.batches.context,
-        "train_flops": trainer.place()["flops"],
-        "train_time_ms": round(1000 * progress.seconds),
-        "stop_reason": trainer.stop_reason or "budget",
-        "resumed_from_step": run.checkpoint.notes["progress"]["step"] if run.checkpoint else None,
-        "n_params": count_params(run.model),
-        "precision": trainer.step_config.precision,
-        "kernels": trainer.backend.kernels,
-        "platform": describe_platform(trainer.backend),
-        "peak_memory_bytes": trainer.backend.peak_memory(),
-    }
+    return TrainingFigures(
+        train_loss=float(np.mean(progress.recent)) if progress.recent else None,
+        steps=progress.step,
+        train_tokens=progress.rows * trainer.batches.context,
+        train_flops=trainer.place()["flops"],
+        train_time_ms=round(1000 * progress.seconds),
+        stop_reason=trainer.stop_reason or "budget",
+        resumed_from_step=run.checkpoint.notes["progress"]["step"] if run.checkpoint else None,
+        n_params=count_params(run.model),
+        precision=trainer.step_config.precision,
+        kernels=trainer.backend.kernels,
+        platform=describe_platform(trainer.backend),
+        peak_memory_bytes=trainer.backend.peak_memory(),
+    )
 
 # %% ../../nbs/run/results.ipynb #3ebdb6e6
-def artifact_figures(setup: Setup, reloaded: LanguageModel, path: Path) -> dict[str, Any]:
+@dataclass(frozen=True)
+class ArtifactFigures:
+    "An artifact's size and score, under the names that `result.json` uses."
+
+    artifact_path: str
+    artifact_bytes: int
+    artifact_val_bpb: float | None
+    artifact_val_loss: float
+    artifact_fits: bool | None  # None if there is no byte budget
+
+
+def artifact_figures(setup: Setup, reloaded: LanguageModel, path: Path) -> ArtifactFigures:
+    "The figures of the file at `path`, from which `reloaded` was read."
     config = setup.config.artifact
-    figures = setup.score(reloaded)
+    scores = setup.score(reloaded)
     size = path.stat().st_size
-    fits = size + config.extra_bytes() <= config.max_bytes if config.max_bytes else None
-    scores = {f"artifact_{key}": figures[key] for key in ("val_bpb", "val_loss")}
-    return {"artifact_path": str(path), "artifact_bytes": size, **scores, "artifact_fits": fits}
+    fits = None
+    if config.max_bytes:
+        fits = size + config.extra_bytes() <= config.max_bytes
+    return ArtifactFigures(str(path), size, scores.bpb, scores.loss, fits)
 
 # %% ../../nbs/run/results.ipynb #15ac99ee
-def pack(run: Run, model: LanguageModel, steps: int = 0) -> dict[str, Any]:
+def pack(run: Run, model: LanguageModel, steps: int = 0) -> ArtifactFigures:
+    "Write the artifact of `model`, which has had so many steps, and score the file."
     setup = run.setup
     path = run.folder / ARTIFACT
     config = setup.config.artifact
@@ -190,7 +242,7 @@ def pack(run: Run, model: LanguageModel, steps: int = 0) -> dict[str, Any]:
         content = compressor.build(compressor.uniform(config.bits))
     write_artifact(path, content, saved, config)
     figures = artifact_figures(setup, load_artifact(path).model, path)
-    write_bytes(path, with_score(content, figures["artifact_val_bpb"]))
+    write_bytes(path, with_score(content, figures.artifact_val_bpb))
     return figures
 
 # %% ../../nbs/run/results.ipynb #ccacbdc2
@@ -237,16 +289,19 @@ def publish(run: Run, figures: dict[str, Any]) -> Report:
     "Save the plot and the result, and tell the run's listeners."
     plot = run.folder / "loss.png"
     records = read_metrics(run.folder)
-    save_plot(figure := plot_loss(records, run.folder.name), plot)
+    figure = plot_loss(records, run.folder.name)
+    save_plot(figure, plot)
     epochs = figures["train_tokens"] / sum(map(len, run.setup.data.train))
     figures = figures | advise(run.setup.config, run.folder, figures | {"epochs": epochs}, records)
     places = {"run_dir": str(run.folder), "plot_path": str(plot)}
     result = {"format_version": 1, **figures, **places, "config": run.setup.config.to_dict(), "warnings": noted()}
-    result |= {"code": run.setup.code} if run.setup.code else {}
+    if run.setup.code:
+        result["code"] = run.setup.code
     result["hashes"] = {"data": run.setup.data_hashes, "weights": run.setup.weights}
     write_json(run.folder / "result.json", result)
     (run.folder / PREVIOUS_RESULT).unlink(missing_ok=True)
     for each in run.listeners:
         each.on_result(run, result)
-    run.log(str(report := _report(result, figure)))
+    report = _report(result, figure)
+    run.log(str(report))
     return report

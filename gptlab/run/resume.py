@@ -7,11 +7,11 @@ __all__ = []
 
 # %% ../../nbs/run/resume.ipynb #81a9da23
 import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..architectures import build_model
 from ..backend import is_first_host
@@ -21,7 +21,7 @@ from ..core.plugins import has_changed, needing
 from ..layers import LanguageModel
 from ..nn.induction_init import can_init_induction, init_induction
 from ..nn.ngrams import NGrams
-from .config import BEFORE_THEY_EXISTED, Defaults, Overrides, as_overrides, strongest
+from .config import Config
 from gptlab.run.folder import (
     ARTIFACT,
     check_claimable,
@@ -29,11 +29,14 @@ from gptlab.run.folder import (
     newest_folder,
     next_folder,
     set_aside,
+    stored_config,
     stored_settings,
 )
 from .load import load
 from .origin import recall
+from .request import Request, as_overrides
 from .setup import Setup, set_up, starting_point
+from ..saved_model import SavedModel
 from ..tensors import load_tensors, state_dict
 from ..training.checkpoints import Checkpoint, latest_checkpoint
 from ..training.mirror import Mirror, ids_of
@@ -66,27 +69,34 @@ class Run:
             self.log(message)
 
 # %% ../../nbs/run/resume.ipynb #7c8a4457
-def _folder_to_resume(layers: Sequence[Overrides]) -> Path | None:
-    preset = strongest(layers, "preset")
-    url = strongest(layers, "log.mirror")
-    if url and is_first_host() and (owner := Mirror(Path(), url).owner()):
-        here = [folder for folder in sorted(Path("runs").glob("*")) if ids_of(folder)[:1] == [owner]]
-        return here[-1] if here else next_folder(str(preset or "run").lower())
-    return newest_folder(preset)
+def _folder_to_resume(request: Request) -> Path | None:
+    preset = request.get("preset")
+    url = request.get("log.mirror")
+    run_id = Mirror(Path(), url).owner() if url and is_first_host() else None
+    if not run_id:
+        return newest_folder(preset)
+    here = [folder for folder in sorted(Path("runs").glob("*")) if ids_of(folder)[:1] == [run_id]]
+    return here[-1] if here else next_folder(str(preset or "run").lower())
 
 # %% ../../nbs/run/resume.ipynb #e68406d4
 def _fetch(folder: Path, url: str | None) -> None:
-    stored = stored_settings(folder)
-    if (url := url or (stored or {}).get("log.mirror")) and is_first_host():
-        mirror = Mirror(folder, url)
-        with suppress(StorageError) if stored else nullcontext():  # a run that is here can do without
-            if not stored or [mirror.owner()] == ids_of(folder)[:1]:
-                mirror.pull(skip=("result.json",) if stored else ())
+    "Fetch what `folder` lacks from the mirror at `url`, or from the run's own mirror."
+    stored = stored_settings(folder) or {}
+    url = url or stored.get("log.mirror")
+    if not url or not is_first_host():
+        return
+    mirror = Mirror(folder, url)
+    if not stored:
+        mirror.pull(skip=())
+        return
+    with suppress(StorageError):  # a run that is here can do without its mirror
+        if [mirror.owner()] == ids_of(folder)[:1]:
+            mirror.pull(skip=("result.json",))
 
 # %% ../../nbs/run/resume.ipynb #a918d204
 def _from_artifact(folder: Path) -> Checkpoint:
     saved = load(folder / ARTIFACT)
-    config = read_json(folder / "config.json")
+    config = stored_config(folder) or {}
     ended = read_json(folder / "result.json") if (folder / "result.json").exists() else {}
     step = ended.get("steps", 0)
     rows = ended.get("train_tokens", 0) // saved.model.config.context
@@ -99,66 +109,99 @@ def _from_artifact(folder: Path) -> Checkpoint:
     )
 
 # %% ../../nbs/run/resume.ipynb #831bb4f3
+def _former_folder(folder: Path) -> Path:
+    "Where the run was when it was last started."
+    with suppress(InputError, IndexError):
+        return Path(read_json(folder / "run.json")["starts"][-1].get("folder", folder))
+    return folder
+
+
 def _latest(folder: Path) -> Checkpoint | None:
-    "If the folder was renamed while the run trained, its later checkpoints went to the old place."
+    "The newest checkpoint. If the folder was renamed while the run trained, the later ones went to the old place."
     found = latest_checkpoint(folder / "checkpoints")
-    starts = []
-    with suppress(InputError):
-        starts = read_json(folder / "run.json")["starts"]
-    old = Path(starts[-1].get("folder", folder)) if starts else folder
-    if old.is_dir() and not (old / "run.json").exists() and (later := latest_checkpoint(old / "checkpoints")):
-        if not found or later.notes["progress"]["step"] > found.notes["progress"]["step"]:
-            note(f"This run was moved while it trained. It goes on from {later.path}, which can be deleted afterwards.")
-            return later
+    former = _former_folder(folder)
+    if not former.is_dir() or (former / "run.json").exists():
+        return found
+    later = latest_checkpoint(former / "checkpoints")
+    if later and (not found or later.notes["progress"]["step"] > found.notes["progress"]["step"]):
+        note(f"This run was moved while it trained. It goes on from {later.path}, which can be deleted afterwards.")
+        return later
     return found
 
 
-def _continued(folder: Path | None, layers: Sequence[Overrides]) -> tuple[Sequence[Overrides], Checkpoint | None]:
-    checkpoint = None
-    if folder and (stored := stored_settings(folder)):
-        if str(strongest(layers, "preset") or stored["preset"]).lower() == stored["preset"]:
-            layers = [stored, *layers]
-        checkpoint = _latest(folder)
-        checkpoint = checkpoint or (_from_artifact(folder) if (folder / ARTIFACT).exists() else None)
-    elif folder and any(folder.glob("checkpoints/*.safetensors")):  # it has lost its config.json
-        checkpoint = latest_checkpoint(folder / "checkpoints")
-        layers = [as_overrides(checkpoint.notes["config"]), *layers] if checkpoint else layers
-    if checkpoint:  # the text that it trains on stays what it was
-        then = as_overrides(checkpoint.notes["config"])
-        layers = [Defaults({key: x for key, x in BEFORE_THEY_EXISTED.items() if key not in then}), *layers]
-    else:
-        note(f"There is no checkpoint to resume{f' in {folder}' if folder else ''}, so the run starts from step 0.")
-    return layers, checkpoint
+def _checkpoint_in(folder: Path) -> Checkpoint | None:
+    if not (folder / "config.json").exists():
+        return latest_checkpoint(folder / "checkpoints")
+    checkpoint = _latest(folder)
+    if checkpoint is None and (folder / ARTIFACT).exists():
+        return _from_artifact(folder)
+    return checkpoint
+
+
+def _continued(folder: Path | None, request: Request) -> tuple[Request, Checkpoint | None]:
+    "The request with the run's own config under it, and the checkpoint to go on from."
+    config = stored_config(folder) if folder else None
+    checkpoint = _checkpoint_in(folder) if folder else None
+    if checkpoint is None:
+        place = f" in {folder}" if folder else ""
+        note(f"There is no checkpoint to resume{place}, so the run starts from step 0.")
+    elif config is None:  # the folder has lost its config.json
+        config = checkpoint.notes["config"]
+    if config is None:
+        return request, checkpoint
+    stored = as_overrides(config)
+    if str(request.get("preset") or stored["preset"]).lower() != stored["preset"]:
+        return request, checkpoint  # another preset replaces all of the run's settings
+    return replace(request, stored=stored | request.stored), checkpoint
 
 # %% ../../nbs/run/resume.ipynb #4e18d79e
-def _get_ready(
-    layers: Sequence[Overrides], checkpoint: Checkpoint | None
-) -> tuple[Setup, LanguageModel, NGrams | None]:
-    weights = checkpoint.saved_model() if checkpoint else starting_point(layers)
-    if weights and checkpoint and checkpoint.path:
-        weights = recall(weights, checkpoint.path)
-    start = weights if strongest(layers, "init") else None
-    then = checkpoint.notes.get("code", {}) if checkpoint else {}
-    with needing(then, "this run"):
-        setup = set_up(layers, start, resuming=checkpoint is not None)
-    for kind in sorted(then.keys() & setup.code.keys()):
-        if has_changed(then[kind], setup.code[kind]):
-            if kind == "optimizer" and setup.config.optimizer.name == "given":
-                raise InputError("cannot resume with another optimizer than the one that this run was given.")
-            warn(f"The code of the {kind} has changed since this run was saved. It goes on with the new code.")
+class _Start(NamedTuple):
+    setup: Setup
+    model: LanguageModel
+    ngrams: NGrams | None = None
+
+
+def _check_code(before: dict[str, dict[str, str]], setup: Setup) -> None:
+    "Warn of the user's code that has changed since a checkpoint was saved with the records `before`."
+    for kind in sorted(before.keys() & setup.code.keys()):
+        if not has_changed(before[kind], setup.code[kind]):
+            continue
+        if kind == "optimizer" and setup.config.optimizer.name == "given":
+            raise InputError("cannot resume with another optimizer than the one that this run was given.")
+        warn(f"The code of the {kind} has changed since this run was saved. It goes on with the new code.")
+
+
+def _with_weights_of(saved: SavedModel, config: Config) -> LanguageModel:
+    return load_tensors(build_model(config.model), state_dict(saved.model), config.init)
+
+
+def _start_from_checkpoint(request: Request, checkpoint: Checkpoint) -> _Start:
+    saved = checkpoint.saved_model()
+    if checkpoint.path:
+        saved = recall(saved, checkpoint.path)
+    code = checkpoint.notes.get("code", {})
+    with needing(code, "this run"):
+        setup = set_up(request, saved if request.get("init") else None, resuming=True)
+    _check_code(code, setup)
+    check_resumable(checkpoint, setup.config, setup.data_hashes)
+    setup = replace(setup, weights=checkpoint.notes.get("weights", ""))
+    return _Start(setup, _with_weights_of(saved, setup.config))
+
+
+def _start_anew(request: Request) -> _Start:
+    saved = starting_point(request)
+    setup = set_up(request, saved)
     config = setup.config
-    if checkpoint:
-        setup = replace(setup, weights=checkpoint.notes.get("weights", ""))
-        check_resumable(checkpoint, config, setup.data_hashes)
-    if weights:
-        if weights.model.ngrams:
+    if saved:
+        if saved.model.ngrams:
             note(f"The n-gram counts in {config.init} are of its own text, so this run starts from its network alone.")
-        network = load_tensors(build_model(config.model), state_dict(weights.model), config.init)
-        return setup, network, weights.model.ngrams
+        return _Start(setup, _with_weights_of(saved, config), saved.model.ngrams)
     model = build_model(config.model, config.train.seed)
-    if config.train.head_start and not can_init_induction(model):
+    if not config.train.head_start:
+        return _Start(setup, model)
+    if not can_init_induction(model):
         note("This model starts without train.head_start, which needs two layers of golf, echo or llama.")
-    return setup, init_induction(model) if config.train.head_start else model, None
+    return _Start(setup, init_induction(model))
 
 # %% ../../nbs/run/resume.ipynb #ac0a63bb
 def _check_mirror(folder: Path | None, url: str) -> None:
@@ -171,8 +214,10 @@ def _with_piped_text(setup: Setup, folder: Path) -> Setup:
     "Text that came through a pipe is only in the cache, which may be deleted. The run keeps a copy."
     kept: dict[str, Any] = {}
     for key in ("source", "val", "test"):
-        if (path := Path(getattr(setup.config.data, key))).parent == (cache_dir() / "piped").resolve():
-            with atomic(copy := folder.resolve() / "piped" / path.name) as partial:
+        path = Path(getattr(setup.config.data, key))
+        if path.parent == (cache_dir() / "piped").resolve():
+            copy = folder.resolve() / "piped" / path.name
+            with atomic(copy) as partial:
                 shutil.copyfile(path, partial)
             kept[key] = str(copy)
     return replace(setup, config=replace(setup.config, data=replace(setup.config.data, **kept)))
@@ -186,25 +231,34 @@ def _claimed(folder: Path, unused: bool) -> Iterator[None]:
 
 # %% ../../nbs/run/resume.ipynb #4413edb1
 @contextmanager
-def open_run(folder: Path | None, layers: Sequence[Overrides], resume: bool, overwrite: bool) -> Iterator[Run]:
-    "The run that `layers` describe, in `folder` or else in one under `runs/`."
+def open_run(folder: Path | None, request: Request, resume: bool, overwrite: bool) -> Iterator[Run]:
+    "The run that `request` describes, in `folder` or else in one under `runs/`. The folder is locked for the block."
     if resume and overwrite:
         raise InputError("--resume continues a run and --overwrite discards it. Give only one.")
-    folder = folder or (_folder_to_resume(layers) if resume else None)
+    if resume and folder is None:
+        folder = _folder_to_resume(request)
+    if resume and folder and not folder.exists():
+        _fetch(folder, request.get("log.mirror"))
+
     with ExitStack() as lock:
-        if folder and resume and not folder.exists():
-            _fetch(folder, strongest(layers, "log.mirror"))
-        is_held = bool(folder and folder.exists() and is_first_host())
-        if folder and is_held:
+        is_locked = False
+        if folder and folder.exists() and is_first_host():
             lock.enter_context(_claimed(folder, unused=not (resume or overwrite)))
-        if folder and resume and is_held:
-            _fetch(folder, strongest(layers, "log.mirror"))
-        layers, checkpoint = _continued(folder, layers) if resume else (layers, None)
-        setup, model, ngrams = _get_ready(layers, checkpoint)
+            is_locked = True
+            if resume:
+                _fetch(folder, request.get("log.mirror"))
+
+        checkpoint = None
+        if resume:
+            request, checkpoint = _continued(folder, request)
+        setup, model, ngrams = _start_from_checkpoint(request, checkpoint) if checkpoint else _start_anew(request)
         _check_mirror(folder, setup.config.log.mirror)
-        folder = folder or (next_folder(setup.config.preset) if is_first_host() else Path("runs"))
-        if is_first_host() and not is_held:
-            lock.enter_context(_claimed(folder, unused=True))
-        if is_first_host() and overwrite:
-            set_aside(folder)
-        yield Run(folder, _with_piped_text(setup, folder) if is_first_host() else setup, model, checkpoint, ngrams)
+
+        if is_first_host():
+            folder = folder or next_folder(setup.config.preset)
+            if not is_locked:
+                lock.enter_context(_claimed(folder, unused=True))
+            if overwrite:
+                set_aside(folder)
+            setup = _with_piped_text(setup, folder)
+        yield Run(folder or Path("runs"), setup, model, checkpoint, ngrams)

@@ -7,7 +7,6 @@ __all__ = []
 
 # %% ../../nbs/run/setup.ipynb #d93939f4
 import math
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -15,109 +14,59 @@ from typing import Any
 import jax
 import numpy as np
 
-from ..architectures import build_model, model_settings
+from ..architectures import build_model
 from ..backend import Backend, JaxBackend, choose_precision, get_backend
 from ..core.cpp_extension import load_kernels
 from ..core.devices import unused_gpu
 from ..core.files import InputError
-from ..core.logging import note, note_idle, warn
+from ..core.logging import note, warn
 from ..core.plugins import record_of
 from ..core.settings import coerce, specified
-from ..data.chat_tokens import base_of
-from ..data.config import note_idle_data
 from ..data.datasets import DataHashes, RunData, has_conversations, hashes_of, open_run_data, seen_in
 from ..data.fingerprints import UNKNOWN, Fingerprint
 from ..data.loader import Batches
 from ..data.shards import Tokens
 from ..evaluation.bpb import Score
-from ..evaluation.evaluator import Evaluator, summarize
+from ..evaluation.evaluator import Evaluator, Scores
 from ..evaluation.generation import write_text
-from ..layers import LanguageModel, roles
+from ..layers import LanguageModel
 from ..nn.ensemble import networks
-from ..nn.optimizer_registry import USUAL_RATES, traits
+from ..nn.optimizer_registry import traits
 from .auto_config import ComputeBudget
-from .config import Config, Defaults, Overrides, as_overrides, resolve, strongest, with_absolute_paths
+from .config import Config, resolve
 from .folder import users_code
+from .idle import note_idle_settings
 from .load import load
 from .memory import check_fits, machine_speed, with_accumulation
 from .new_tokens import with_chat_tokens
 from .origin import origin_name
+from .paths import with_absolute_paths
 from .provenance import seen_by
+from .request import Overrides, Request, as_overrides
 from .spec import RunSpec
 from ..saved_model import SavedModel, SavedSettings
 from ..tensors import state_dict
 from ..training.checkpoints import checksum
-from ..training.param_groups import assign_groups
-
-# %% ../../nbs/run/setup.ipynb #ce295b93
-def _idle(config: Config, model: LanguageModel, backend: Backend) -> list[tuple[Any, str, str, str]]:
-    train = config.train
-    shape = config.schedule.shape
-    used = {g.optimizer for g in assign_groups(model, config.optimizer)}
-    is_optax = all(traits(name).is_optax for name in used)
-    no_muon = is_optax or used <= {"adamw", "adamh"}
-    evaluates = train.eval_every or train.evaluations > 1
-    return [
-        (no_muon, "optimizer", "momentum momentum_start newton_schulz_steps", "nothing is trained by Muon"),
-        (is_optax, "optimizer", "beta1 beta2 eps", "Optax's optimizers take theirs from optimizer.options"),
-        (used <= set(USUAL_RATES), "optimizer", "options", "that is for Optax's optimizers"),
-        (no_muon, "schedule", "momentum_warmup", "nothing is trained by Muon"),
-        (config.optimizer.name == "adamw" or "adamw" not in used, "optimizer", "adam_lr", "no tensor is left to Adam"),
-        (
-            not model.rows_used(np.zeros((1, 1), np.int32)),
-            "optimizer",
-            "lazy_rows",
-            "the model has no table of n-grams",
-        ),
-        (config.init, "train", "head_start", "the weights come from --init"),
-        (not evaluates, "train", "keep_best", "there is no evaluation before the end. Set train.evaluations"),
-        ("head" not in roles(model).values(), "optimizer", "head_lr", "the model has no head of its own"),
-        (shape in ("linear", "cosine", "constant"), "schedule", "warmdown", f"schedule.shape is {shape}"),
-        (shape == "constant", "schedule", "floor", "schedule.shape is constant"),
-        (train.eval_every, "train", "evaluations", "train.eval_every is set"),
-        (not evaluates, "train", "stop_accuracy", "there is no evaluation before the end. Set train.eval_every"),
-        (backend.description().kind != "cuda", "train", "deterministic", "this is not an NVIDIA GPU"),
-        (backend.name != "jax", "train", "shard", "MLX uses one device"),
-        (backend.name == "jax" and train.compile == "off", "train", "compile", "JAX always compiles"),
-        (not config.artifact.max_bytes, "artifact", "extra_files", "there is no artifact.max_bytes"),
-        ("wandb" not in config.log.trackers, "log", "project upload_checkpoints", "wandb is not in log.trackers"),
-    ]
-
-# %% ../../nbs/run/setup.ipynb #eba0dba5
-def note_idle_settings(config: Config, model: LanguageModel, backend: Backend, data: RunData, inherited: bool) -> None:
-    "`inherited` is whether the tokenizer came with a model."
-    usual = resolve({"preset": config.preset, "train.seconds": config.train.seconds, "train.steps": config.train.steps})
-    for is_idle, section, names, reason in _idle(config, model, backend):
-        if is_idle:
-            note_idle(section, names, getattr(config, section), getattr(usual, section), reason)
-    note_idle_data(config.data, usual.data, data.was_tokens)
-    if inherited:
-        note_idle("data", "vocab_size max_vocab_size", config.data, usual.data, "the model has its tokenizer")
-    wanted = {"byte": "byte", "char": "char", "gpt2": "hf"}.get(config.data.tokenizer)
-    if wanted and not (data.tokenizer and base_of(data.tokenizer).kind == wanted):
-        note_idle("data", "tokenizer", config.data, usual.data, f"the {'model' if inherited else 'data'} has its own")
 
 # %% ../../nbs/run/setup.ipynb #0cc53194
-def starting_point(layers: Sequence[Overrides]) -> SavedModel | None:
+def configure(request: Request, start: SavedModel | None, budget: ComputeBudget | None = None) -> Config:
+    "The config of a run that begins with the model `start`, if any. Its paths are absolute."
+    return with_absolute_paths(resolve(request, start=start.model if start else None, budget=budget))
+
+
+def starting_point(request: Request) -> SavedModel | None:
     "The model that `init` names, if any, with chat tokens if it needs them for this data."
-    init = strongest(layers, "init")
-    tokenizer = strongest(layers, "data.tokenizer")
+    init = request.get("init")
     if not init:
         return None
-    start = load(coerce(init, str, "init"), tokenizer if Path(str(tokenizer)).suffix else None)
+    tokenizer = request.get("data.tokenizer")
+    is_a_file = bool(Path(str(tokenizer)).suffix)
+    start = load(coerce(init, str, "init"), tokenizer if is_a_file else None)
     if not start.tokenizer or start.tokenizer.chat or start.settings.published.get("template"):
         return start
-    return with_chat_tokens(start, start.tokenizer) if has_conversations(configure(layers, start).data) else start
-
-
-def configure(layers: Sequence[Overrides], start: SavedModel | None, budget: ComputeBudget | None = None) -> Config:
-    shape = model_settings(start.model) if start else None
-    config = resolve(*layers, start_model=shape, budget=budget)
-    if start and shape and config.model["context"] != shape["context"]:
-        config = resolve(
-            *layers, as_overrides({"model": start.model.lasting_settings()}), start_model=shape, budget=budget
-        )
-    return with_absolute_paths(config)
+    if has_conversations(configure(request, start).data):
+        return with_chat_tokens(start, start.tokenizer)
+    return start
 
 # %% ../../nbs/run/setup.ipynb #278f566f
 @dataclass(frozen=True)
@@ -160,29 +109,29 @@ class Setup:
         settings = replace(settings, origin=origin_name(settings, self.seen))
         return SavedModel(model, self.data.tokenizer, settings, self.seen)
 
-    def score(
-        self, model: LanguageModel, sets: Mapping[str, Tokens] | None = None, limit: int | None = None
-    ) -> dict[str, Any]:
-        return summarize(
-            {name: self.evaluator.score(model, tokens, limit) for name, tokens in (sets or self.data.val).items()}
-        )
+    def score(self, model: LanguageModel, limit: int | None = None) -> Scores:
+        "The scores on the validation text, or on the first `limit` targets of each of its sets."
+        return self.evaluator.score_sets(model, self.data.val, limit)
 
-    def dev_loss(self, model: LanguageModel) -> dict[str, float]:
+    def dev_loss(self, model: LanguageModel) -> float | None:
+        "The loss on the dev split, if there is one."
         if not self.dev:
-            return {}
+            return None
         scores = (self.evaluator.totals(model, tokens, len(tokens) - 1) for tokens in self.dev.values())
-        return {"dev_loss": sum(scores, Score()).loss}
+        return sum(scores, Score()).loss
 
     def sample(self, model: LanguageModel, prompt: str = "", is_final: bool = False) -> dict[str, str]:
-        "An ensemble is slower to sample, so its samples during the run are shorter."
+        "A sample and its prompt, as they are logged. Without a tokenizer there is none."
         log = self.config.log
         tokenizer = self.data.tokenizer
         if not (tokenizer and log.sample_tokens):
             return {}
+        count = log.sample_tokens
+        if not is_final:  # an ensemble is slower to sample, so its samples during the run are shorter
+            count = math.ceil(count / len(networks(model)))
         backend = self.evaluator.backend.spread(1, local=True)
         prompt = log.prompt or prompt
         options = {"temperature": None, "seed": self.config.train.seed}
-        count = log.sample_tokens if is_final else -(-log.sample_tokens // len(networks(model)))
         pieces = write_text(model, tokenizer, backend, prompt, count, **options)
         return {"sample": prompt + "".join(pieces), "sample_prompt": prompt}
 
@@ -199,33 +148,34 @@ def _fitted_to(config: Config, data: RunData, resuming: bool) -> Config:
     return replace(config, model=config.model | {"vocab_size": rows, "bos": bos})
 
 
+_SHORTEST_STEP = 0.004  # seconds, however small the model is
+
+
 def _compute_budget(config: Config, data: RunData, backend: Backend) -> ComputeBudget:
     train = config.train
     limits = specified(steps=train.steps, tokens=train.tokens, hosts=jax.process_count())
-    if train.seconds is not None:  # and no step takes less than a few milliseconds
-        limits |= {"operations": train.seconds * machine_speed(backend)}
-        limits["steps"] = min(limits.get("steps", math.inf), train.seconds / 0.004)
+    if train.seconds is not None:
+        limits["operations"] = train.seconds * machine_speed(backend)
+        limits["steps"] = min(limits.get("steps", math.inf), train.seconds / _SHORTEST_STEP)
     return ComputeBudget(sum(map(len, data.train)), config.model["vocab_size"] or data.vocab_size, **limits)
 
 
 def _backend_for(config: Config) -> Backend:
+    "The back end, with the native kernels if this run can use them."
     train = config.train
-    needs_jax = train.kernels != "auto" or traits(config.optimizer.name).is_optax
-    backend = get_backend(
-        "jax" if needs_jax and train.backend == "auto" else train.backend, train.compile, train.kernels
-    )
-    if (
-        not isinstance(backend, JaxBackend)
-        or backend.device != "cpu"
-        or train.shard
-        or choose_precision(train.precision, backend) != "float32"
-    ):
-        if train.kernels == "native":
-            raise InputError("train.kernels=native is for JAX on a CPU, in float32 and without train.shard.")
-        return replace(backend, wanted_kernels="xla") if isinstance(backend, JaxBackend) else backend
-    if train.kernels != "xla" and backend.kernels == "xla":
-        note(f"The native kernels cannot be built ({load_kernels()}), so this run uses XLA, which is slower.")
-    return backend
+    name = train.backend
+    if name == "auto" and (train.kernels != "auto" or traits(config.optimizer.name).is_optax):
+        name = "jax"
+    backend = get_backend(name, train.compile, train.kernels)
+
+    is_jax_on_a_cpu = isinstance(backend, JaxBackend) and backend.device == "cpu"
+    if is_jax_on_a_cpu and not train.shard and choose_precision(train.precision, backend) == "float32":
+        if train.kernels != "xla" and backend.kernels == "xla":
+            note(f"The native kernels cannot be built ({load_kernels()}), so this run uses XLA, which is slower.")
+        return backend
+    if train.kernels == "native":
+        raise InputError("train.kernels=native is for JAX on a CPU, in float32 and without train.shard.")
+    return replace(backend, wanted_kernels="xla") if isinstance(backend, JaxBackend) else backend
 
 
 def _evaluator(config: Config, data: RunData, backend: Backend) -> Evaluator:
@@ -239,71 +189,105 @@ def _evaluator(config: Config, data: RunData, backend: Backend) -> Evaluator:
     return evaluator
 
 # %% ../../nbs/run/setup.ipynb #433dbbcb
+_MOST_DEV_TOKENS = 16384
+_FEWEST_DEV_TOKENS = 32
+
+
 def _dev_split(config: Config, data: RunData) -> tuple[list[Tokens], dict[str, Tokens]]:
-    "The start of each training text is set aside, if it can be spared. Its end is often most like the validation text."
+    """What is trained on, and the dev split, by the number of its source.
+
+    The dev split is the start of each training text, because the end is often most like the validation text.
+    """
     train = config.train
-    trained_on = []
+    evaluates_on_the_way = train.eval_every > 0 or train.evaluations > 1
+    if not (train.ngram_order or (train.keep_best and evaluates_on_the_way)):
+        return data.train, {}
+    trained_on = list(data.train)
     dev = {}
-    chooses = train.ngram_order or train.keep_best and (train.eval_every > 0 or train.evaluations > 1)
     for number, tokens in enumerate(data.train):
-        size = min(round(train.dev_fraction * len(tokens)), 16384 // len(data.train)) if chooses else 0
-        start, rest = tokens.cut(size) if size >= 32 else (None, tokens)
-        if start and len(rest) > config.model["context"]:
-            tokens, dev[str(number)] = rest, start
-        trained_on.append(tokens)
+        size = min(round(train.dev_fraction * len(tokens)), _MOST_DEV_TOKENS // len(data.train))
+        if size < _FEWEST_DEV_TOKENS:
+            continue
+        start, rest = tokens.cut(size)
+        if len(start) and len(rest) > config.model["context"]:
+            dev[str(number)] = start
+            trained_on[number] = rest
     return trained_on, dev
 
 
 def _note_long_conversations(data: RunData, context: int) -> None:
     lengths = [np.diff(tokens.starts, append=len(tokens)) for tokens in data.train if tokens.starts is not None]
-    if count := sum(int((each > context + 1).sum()) for each in lengths):
+    count = sum(int((each > context + 1).sum()) for each in lengths)
+    if count:
         note(f"{count:,} conversation(s) exceed the context of {context:,} tokens, so they are read in parts.")
 
-
-def set_up(layers: Sequence[Overrides], start: SavedModel | None = None, resuming: bool = False) -> Setup:
-    "Open the data and make every check. Nothing is compiled, and nothing is written outside the cache."
-    config = configure(layers, start)  # to find mistakes before the text is read
-    train = config.train
-    context = config.model["context"]
-    backend = _backend_for(config)
-    train.budget(context)
-    if backend.name == "jax" and (advice := unused_gpu(backend.description())):
-        warn(advice)
-    if train.lora_rank and not config.init:
+# %% ../../nbs/run/setup.ipynb #994a8523
+def _check_early(draft: Config, backend: Backend) -> None:
+    "Make the checks that need no text."
+    draft.train.budget(draft.model["context"])  # which refuses a run with no budget
+    if draft.train.lora_rank and not draft.init:
         raise InputError("adapters change a model that is trained already. Name it with --init.")
-    data = open_run_data(config.data, start.tokenizer if start else None)
+    advice = unused_gpu(backend.description()) if backend.name == "jax" else ""
+    if advice:
+        warn(advice)
+
+
+def _in_micro_batches(config: Config, backend: Backend) -> Config:
+    "`config` with as few micro-batches as fit in memory. A run that cannot fit is refused."
+    divided = with_accumulation(config, backend)
+    check_fits(divided, backend)
+    parts = divided.train.accumulation
+    if parts > 1 and not config.train.accumulation:
+        note(f"To fit in memory, each batch is taken in {parts} parts. train.accumulation sets that.")
+    return divided
+
+
+def set_up(request: Request, start: SavedModel | None = None, resuming: bool = False) -> Setup:
+    "Open the data and make every check. Nothing is compiled, and nothing is written outside the cache."
+    config = configure(request, start)
+    backend = _backend_for(config)
+    _check_early(config, backend)
+    inherited = start.tokenizer if start else None
+    data = open_run_data(config.data, inherited)
+
     if config.auto:
-        config = configure(layers, start, budget := _compute_budget(config, data, backend))
-        listed = ", ".join(f"{key}={x}" for key, x in config.auto.items())
+        budget = _compute_budget(config, data, backend)
+        config = configure(request, start, budget)
+        listed = ", ".join(f"{key}={value}" for key, value in config.auto.items())
         note(f"For {budget.text:,} tokens of text and this budget, the {config.preset} preset chose {listed}.")
-    config = with_accumulation(_fitted_to(config, data, resuming), backend)
-    train = replace(config.train, accumulation=train.accumulation)
+    config = _in_micro_batches(_fitted_to(config, data, resuming), backend)
+
     context = config.model["context"]
-    check_fits(config, backend)
     _note_long_conversations(data, context)
     trained_on, dev = _dev_split(config, data)
-    batches = Batches(trained_on, context, config.data.order, train.seed, data.weights, train.batch_size)
+    batches = Batches(trained_on, context, config.data.order, config.train.seed, data.weights, config.train.batch_size)
     if data.tokenizer:
-        data.tokenizer.encode(config.log.prompt)
+        data.tokenizer.encode(config.log.prompt)  # which refuses a prompt that it cannot spell
     else:
         note("These tokens have no tokenizer, so the score is in bits per token, not per byte. --tokenizer gives one.")
-    if not train.accumulation and config.train.accumulation > 1:
-        note(
-            f"To fit in memory, each batch is taken in {config.train.accumulation} parts. train.accumulation sets that."
-        )
-    note_idle_settings(config, build_model(config.model), backend, data, inherited=bool(start and start.tokenizer))
-    seen = seen_in(data) | seen_by(start) if start else seen_in(data)
-    code = {kind: record_of(*roots) for kind, roots in users_code(config).items()}
-    weights = checksum(state_dict(start.model)) if start and not resuming else ""
-    published = start.settings.published if start else {}
-    return Setup(config, backend, data, batches, _evaluator(config, data, backend), seen, code, dev, published, weights)
+    note_idle_settings(config, build_model(config.model), backend, data, inherited=inherited is not None)
+
+    return Setup(
+        config=config,
+        backend=backend,
+        data=data,
+        batches=batches,
+        evaluator=_evaluator(config, data, backend),
+        seen=seen_in(data) | seen_by(start) if start else seen_in(data),
+        code={kind: record_of(*roots) for kind, roots in users_code(config).items()},
+        dev=dev,
+        published=start.settings.published if start else {},
+        weights=checksum(state_dict(start.model)) if start and not resuming else "",
+    )
 
 # %% ../../nbs/run/setup.ipynb #dd07705b
-def vary(baseline: Config, layers: Sequence[Overrides], changes: Overrides) -> list[Overrides]:
-    "The layers of a variant of `baseline`, which `layers` gave."
-    if not baseline.auto or changes.keys() & {"preset", "init"}:
-        return [*layers, changes]
-    kept = Defaults(baseline.auto, **{"data.max_vocab_size": baseline.data.max_vocab_size})
-    if "model.dim" in changes and coerce(changes["model.dim"], int, "model.dim") % (4 * kept.get("model.num_heads", 1)):
-        kept.pop("model.num_heads", None)
-    return [kept, *layers, changes]
+def vary(baseline: Config, request: Request, changes: Overrides) -> Request:
+    "The request for a variant of `baseline`, which `request` gave."
+    if "preset" in changes or "init" in changes:
+        return request.then(changes)
+    kept = dict(baseline.auto)
+    if "model.dim" in changes and "model.num_heads" in kept:
+        dim = coerce(changes["model.dim"], int, "model.dim")
+        if dim % (4 * kept["model.num_heads"]):  # the rule keeps each head a multiple of 4 wide
+            del kept["model.num_heads"]
+    return request.with_defaults(kept).then(changes)

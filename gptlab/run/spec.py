@@ -12,11 +12,10 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..core.settings import specified
-from .config import Overrides, as_overrides
+from .request import Overrides, as_overrides
 
 # %% ../../nbs/run/spec.ipynb #1563ccb2
-_INCIDENTAL = ("log.", "note", "init", "data.source", "data.also", "data.val", "data.test", "data.val_sets")
+_INCIDENTAL = ("note", "init", "data.source", "data.also", "data.val", "data.test", "data.val_sets")
 
 
 @dataclass(frozen=True)
@@ -29,10 +28,21 @@ class RunSpec:
     def of(
         cls, settings: Overrides, data: Any, weights: str | None, code: Mapping[str, Mapping[str, str]]
     ) -> "RunSpec":
+        "The identity of a run with these settings, hashes of its data and initial weights, and records of its code."
         parts = {key: x for key, x in settings.items() if key not in _INCIDENTAL and not key.startswith("log.")}
-        parts["data.mixture"] = list(parts.get("data.mixture", {}).values())
-        parts |= specified(**{"the data's hashes": data, "the initial weights": weights})
-        return cls(json.loads(json.dumps(parts | {f"{kind} code": x["sha256"][:12] for kind, x in code.items()})))
+        parts["data.mixture"] = list(parts.get("data.mixture", {}).values())  # its weights, and not its paths
+        if data is not None:
+            parts["the data's hashes"] = data
+        if weights is not None:
+            parts["the initial weights"] = weights
+        for kind, record in code.items():
+            parts[f"{kind} code"] = record["sha256"][:12]
+        return cls(json.loads(json.dumps(parts)))  # as a stored one would be read, with lists for tuples
+
+    @classmethod
+    def of_settings(cls, settings: Overrides) -> "RunSpec":
+        "The part of a run's identity that is in its settings."
+        return cls.of(settings, None, None, {})
 
     @classmethod
     def stored(cls, config: Mapping[str, Any], result: Mapping[str, Any]) -> "RunSpec":
@@ -49,7 +59,7 @@ class RunSpec:
         return hashlib.sha256(json.dumps(self.parts, sort_keys=True).encode()).hexdigest()
 
     def changes_since(self, older: "RunSpec") -> list[str]:
-        "In words, among the parts that both have."
+        "A phrase for each part that both have, and that has changed."
         changed = [key for key, x in self.parts.items() if older.parts.get(key, x) != x]
         return [f"{key} was {older.parts[key]!r} and is now {self.parts[key]!r}" for key in changed]
 

@@ -19,7 +19,7 @@ from typing import Any, Literal
 from ..commands.train import train
 from ..core.files import InputError, listener
 from ..experiments.ablation import ablate
-from ..run.config import Overrides
+from ..run.request import Overrides
 from ..run.resume import Run
 from ..saved_model import SavedModel
 from ..training.checkpoints import Checkpoints

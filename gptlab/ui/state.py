@@ -21,8 +21,8 @@ from typing import Any
 
 from ..core.files import InputError, is_locked, read_json
 from ..experiments.compare import comparability_warnings
-from ..run.config import Overrides, as_overrides
 from ..run.folder import STOP, was_changed
+from ..run.request import Overrides, as_overrides
 from ..run.spec import RunSpec, differing
 from ..training.mirror import REPLACED
 from ..training.trackers import read_metrics
