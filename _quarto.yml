@@ -96,6 +96,7 @@ website:
               - data/tables.ipynb
               - data/documents.ipynb
               - data/catalogue.ipynb
+              - data/split_rules.ipynb
               - data/splits.ipynb
               - data/tokenizers.ipynb
               - data/tokenizer_rules.ipynb

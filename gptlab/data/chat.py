@@ -24,11 +24,12 @@ from ..core.logging import gathering, note
 from . import older_leaks
 from .chat_tokens import ChatTokenizer, TemplateKwargs, Turns
 from .config import DataConfig, reading_of
-from .decontamination import Span, find_copies, shared_documents
+from .decontamination import Span
 from .documents import find_files, rows_in
 from .fingerprints import Piece, count_letters
 from .rows import Conversation
 from .shards import Dataset, Tokens
+from .split_rules import held_out_splits, remove_leaks
 from .tokenizer_rules import hf_encoder
 from .tokenizers import ByteLevelTokenizer, Tokenizer
 
@@ -198,7 +199,10 @@ def encode_conversation(
     return np.array(encoded.ids, np.int32), answers
 
 # %% ../../nbs/data/chat.ipynb #e40a4b7e
-def _read(files: Sequence[Path], config: DataConfig, tokenizer: Tokenizer) -> list[tuple[np.ndarray, np.ndarray]]:
+Encoded: TypeAlias = tuple[np.ndarray, np.ndarray]  # a conversation's tokens, and which of them are answers
+
+
+def _read(files: Sequence[Path], config: DataConfig, tokenizer: Tokenizer) -> list[Encoded]:
     "The tokens of each conversation that has an answer, and which of them are answers."
     how = reading_of(config)
     chat = template_of(tokenizer)
@@ -217,64 +221,60 @@ def _read(files: Sequence[Path], config: DataConfig, tokenizer: Tokenizer) -> li
         how.note(where, "skipped, since there is no answer in it.")
     for line in how.notes():
         note(line)
-    return list({ids.tobytes(): (ids, answers) for ids, answers in found}.values()) if config.deduplicate else found
+    if config.deduplicate:
+        by_tokens = {ids.tobytes(): (ids, answers) for ids, answers in found}
+        return list(by_tokens.values())
+    return found
 
 # %% ../../nbs/data/chat.ipynb #3386cfc8
-Encoded: TypeAlias = tuple[np.ndarray, np.ndarray]  # a conversation's tokens, and which of them are answers
+class _ConversationSplits:
+    "Conversations in splits, as `remove_leaks` reads and edits them."
 
+    def __init__(self, splits: dict[str, list[Encoded]], tokenizer: Tokenizer) -> None:
+        self.splits = splits
+        self.tokenizer = tokenizer
 
-def _as_documents(conversations: Sequence[Encoded], tokenizer: Tokenizer) -> Iterator[Piece]:
-    "Each conversation as two pieces: all that was asked, and then all that was answered."
-    for ids, answers in conversations:
-        yield True, tokenizer.decode(ids[~answers].tolist()) + "\n"
-        yield False, tokenizer.decode(ids[answers].tolist())
+    def pieces(self, split: str) -> Iterator[Piece]:
+        "Each conversation as a document of two pieces: all that was asked, and then all that was answered."
+        for ids, answers in self.splits[split]:
+            yield True, self.tokenizer.decode(ids[~answers].tolist()) + "\n"
+            yield False, self.tokenizer.decode(ids[answers].tolist())
 
+    def held_out_pieces(self) -> Iterator[Piece]:
+        yield from self.pieces("val")
+        yield from self.pieces("test")
 
-def _without(spans: Sequence[Span], conversations: list[Encoded], tokenizer: Tokenizer) -> list[Encoded]:
-    "The conversations of whose answers at most half is in `spans`."
-    sizes = [begins + count_letters(text) for begins, text in _as_documents(conversations, tokenizer)]
-    is_copied = np.zeros(sum(sizes), bool)
-    for start, stop in spans:
-        is_copied[start:stop] = True
-    answers = np.split(is_copied, np.cumsum(sizes))[1::2]
-    return [each for each, copied in zip(conversations, answers) if 2 * copied.sum() <= len(copied)]
+    def drop(self, split: str, spans: Sequence[Span]) -> None:
+        "Keep the conversations of whose answers at most half is in `spans`."
+        sizes = [int(begins) + count_letters(text) for begins, text in self.pieces(split)]
+        is_copied = np.zeros(sum(sizes), bool)
+        for start, stop in spans:
+            is_copied[start:stop] = True
+        by_piece = np.split(is_copied, np.cumsum(sizes))
+        pairs = zip(self.splits[split], by_piece[1::2])  # every second piece is answers
+        self.splits[split] = [conversation for conversation, copied in pairs if 2 * copied.sum() <= len(copied)]
 
-
-def _without_leaks(
-    splits: dict[str, list[Encoded]], config: DataConfig, tokenizer: Tokenizer
-) -> dict[str, list[Encoded]]:
-    kept = dict(splits)
-    training = list(_as_documents(splits["train"], tokenizer))
-    for name in [] if config.overlap == "drop-train" else ["val", "test"]:
-        shared = shared_documents(_as_documents(splits[name], tokenizer), training)
-        if shared and config.overlap == "refuse":
-            raise InputError(
-                f"{len(shared):,} held-back conversation(s) are also in the training text. Add --deduplicate."
-            )
-        kept[name] = _without(shared, splits[name], tokenizer)
-    held_out = _as_documents(kept["val"] + kept["test"], tokenizer)
-    copies = find_copies(training, held_out, documents_only=not config.decontaminate)
-    kept["train"] = _without(copies, splits["train"], tokenizer)
-    return kept
+    def refusal(self, split: str, spans: Sequence[Span]) -> InputError:
+        return InputError(f"{len(spans):,} held-back conversation(s) are also in the training text. Add --deduplicate.")
 
 
 def _split(found: list[Encoded], config: DataConfig, tokenizer: Tokenizer) -> dict[str, list[Encoded]]:
+    "The conversations of each split that has any, without leaks."
     if config.held_out == "spread":
         found = random.Random(0).sample(found, len(found))
     splits = {}
-    wanted = [("test", config.test, config.test_fraction), ("val", config.val, config.val_fraction)]
-    for name, source, share in reversed(wanted) if config.test_before_val else wanted:
-        if source:
-            splits[name] = _read(find_files([source]), config, tokenizer)
+    for split in held_out_splits(config):
+        if split.source:
+            splits[split.name] = _read(find_files([split.source]), config, tokenizer)
         else:
-            cut = max(0, len(found) - math.ceil(share * len(found)))
-            splits[name] = found[cut:]
+            cut = max(0, len(found) - math.ceil(split.share * len(found)))
+            splits[split.name] = found[cut:]
             found = found[:cut]
     splits["train"] = found
     if config.leak_rule == 1:
         splits = older_leaks.conversations_kept(splits, config, tokenizer)
     elif found and (splits["val"] or splits["test"]):
-        splits = _without_leaks(splits, config, tokenizer)
+        remove_leaks(_ConversationSplits(splits, tokenizer), ["val", "test"], config)
     if len(splits["train"]) < len(found):
         note(f"Left out of training: {len(found) - len(splits['train']):,} conversation(s) also held out.")
     lacks_validation = not splits["val"] and (config.val or config.val_fraction)
@@ -286,7 +286,8 @@ def _split(found: list[Encoded], config: DataConfig, tokenizer: Tokenizer) -> di
     return {name: each for name, each in splits.items() if each}
 
 
-def _joined(conversations: list[tuple[np.ndarray, np.ndarray]], vocab_size: int) -> Tokens:
+def _joined(conversations: list[Encoded], vocab_size: int) -> Tokens:
+    "The conversations end to end, with where each starts and which tokens are answers."
     ids, answers = zip(*conversations)
     tokens = Tokens([np.concatenate(ids)], vocab_size)
     tokens.answers = np.concatenate(answers)
@@ -295,8 +296,11 @@ def _joined(conversations: list[tuple[np.ndarray, np.ndarray]], vocab_size: int)
 
 
 def are_conversations(files: Sequence[Path], config: DataConfig) -> bool:
+    "Whether the first row with any text is a conversation."
     with gathering(quiet=True), suppress(InputError):
-        return isinstance(next((row for _, row in rows_in(files, reading_of(config)) if row), None), Conversation)
+        for _, row in rows_in(files, reading_of(config)):
+            if row:
+                return isinstance(row, Conversation)
     return False
 
 

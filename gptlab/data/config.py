@@ -8,15 +8,22 @@ __all__ = []
 # %% ../../nbs/data/config.ipynb #101f836e
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from ..core.files import InputError, PathLike
 from ..core.logging import note_idle
 from ..core.settings import coerce, setting
 from .catalogue import catalogue
 from .sources import ReadOptions, from_pipe
+from .tables import TABLE_FORMATS
 
 # %% ../../nbs/data/config.ipynb #bbf0d786
+if TYPE_CHECKING:  # a type checker cannot read a Literal that is computed
+    FileFormat: TypeAlias = str
+else:
+    FileFormat = Literal["auto", "text", *TABLE_FORMATS]
+
+
 @dataclass(frozen=True)
 class DataConfig:
     "Where the text comes from, and how it becomes tokens."
@@ -42,9 +49,7 @@ class DataConfig:
     quotes: Literal["auto", "on", "off"] = setting(
         "auto", "Whether quotes enclose the fields of a CSV file, or are text"
     )
-    format: Literal["auto", "text", "jsonl", "json", "csv", "tsv", "parquet"] = setting(
-        "auto", "What the files are; `auto` goes by their names"
-    )
+    format: FileFormat = setting("auto", "What the files are; `auto` goes by their names")
     separator: str = setting("", "What divides a file into documents, such as a marker; `\\n` is a line end")
     line_ends: Literal["keep", "lf"] = setting("keep", "Keep line ends as they are, or make them all `\\n`")
     deduplicate: bool = setting(False, "Drop every copy of a document but the first, before the split")

@@ -30,11 +30,16 @@ from gptlab.data.sources import (
     open_text,
     without_our_folders,
 )
-from .tables import Tails, table_texts, with_tails
+from .tables import TABLE_FORMATS, Tails, table_texts, with_tails
 
 # %% ../../nbs/data/documents.ipynb #c153cfcc
 def _holds_text(path: Path) -> bool:
-    return any(file.suffix == ".parquet" or is_text(file) for file in files_in(path))
+    "Whether a file, or any member of it, is text or a table."
+    for file in files_in(path):
+        table = TABLE_FORMATS.get(file.suffix.removeprefix("."))
+        if (table and table.is_binary) or is_text(file):
+            return True
+    return False
 
 
 def _files_under(source: str) -> list[Path]:
@@ -152,21 +157,31 @@ def _documents(where: str, parts: Iterable[str], how: ReadOptions) -> Documents:
             yield f"{where} document {number + 1}", itertools.chain([first], pieces)
 
 # %% ../../nbs/data/documents.ipynb #86465ee7
-_KINDS = {"jsonl": "json", "ndjson": "json", "json": "json", "csv": "csv", "tsv": "csv", "parquet": "parquet"}
-_FIRST_LINES = {
+_FIRST_LINES = {  # how a table begins, for a pipe, which has no suffix
     "parquet": r"PAR1\x15",
     "json": r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:',
     "csv": r'(?i)([\w" ]*[,;\t])+"?text"?\s*[,;\t\n]|"?text"?[,;\t]\w',
 }
 
 
-def _kind(file: File, how: ReadOptions) -> str:
-    if how.format != "auto" or file.suffix or not is_piped(file):
-        return _KINDS.get(file.suffix[1:] if how.format == "auto" else how.format, "text")
-    start = (head := file.head(4096)).decode(how.encoding or guess_encoding(head)[0] or "latin-1", "ignore")
-    kind = next((kind for kind, line in _FIRST_LINES.items() if re.match(line, start.lstrip("\ufeff"))), "text")
+def _kind_of_pipe(file: File, how: ReadOptions) -> str:
+    head = file.head(4096)
+    encoding = how.encoding or guess_encoding(head)[0] or "latin-1"
+    start = head.decode(encoding, "ignore").lstrip("\ufeff")
+    kind = next((kind for kind, line in _FIRST_LINES.items() if re.match(line, start)), "text")
     how.note("The pipe", f"read as {kind}. To read it as something else: --set data.format=KIND")
     return kind
+
+
+def _kind(file: File, how: ReadOptions) -> str:
+    "How to read `file`: as `text`, or as one of `TABLE_FORMATS`."
+    if how.format != "auto":
+        name = how.format
+    elif is_piped(file) and not file.suffix:
+        name = _kind_of_pipe(file, how)
+    else:
+        name = file.suffix.removeprefix(".")
+    return name if name in TABLE_FORMATS else "text"
 
 # %% ../../nbs/data/documents.ipynb #488a3958
 def _chunks(file: File, how: ReadOptions) -> Iterator[str]:

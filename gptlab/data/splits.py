@@ -19,41 +19,64 @@ import numpy as np
 from ..core.files import InputError
 from . import older_leaks
 from .config import DataConfig, reading_of
-from .decontamination import document_starts, find_copies, shared_documents, without
+from .decontamination import Span, document_starts, without
 from .documents import documents_in, find_files
 from .fingerprints import Piece
 from .sources import ReadOptions
+from .split_rules import held_out_splits, remove_leaks
 
 # %% ../../nbs/data/splits.ipynb #8eb601fc
 def _nearest_end(ends: np.ndarray, wanted: int, within: float) -> int:
+    "The end of a document that is less than `within` characters from `wanted`, or else `wanted` itself."
     nearest = int(ends[np.abs(ends - wanted).argmin()])
-    return nearest if wanted and abs(nearest - wanted) < within else wanted
+    if wanted > 0 and abs(nearest - wanted) < within:
+        return nearest
+    return wanted
 
 
 def _cut(ends: np.ndarray, stop: int, share: float) -> int:
     "Where the last `share` of all characters begins, counting back from `stop`."
-    wanted = max(0, stop - int(np.ceil(round(share * int(ends[-1]), 6))))
-    return _nearest_end(ends, wanted, (stop - wanted) / 2)
+    total = int(ends[-1])
+    size = int(np.ceil(round(share * total, 6)))  # rounded first, since 0.07 * 100 is a little over 7
+    wanted = max(0, stop - size)
+    return _nearest_end(ends, wanted, within=(stop - wanted) / 2)
 
 # %% ../../nbs/data/splits.ipynb #05967f11
-Spans = list[tuple[range, str]]  # runs of characters in order, each with its split
+Layout = list[tuple[range, str]]  # runs of characters in order, each with its split
+
+_FEWEST_STRETCHES = 10
+_MOST_STRETCHES = 100
+_HELD_OUT_PER_STRETCH = 2000  # characters
 
 
-def _place(ends: np.ndarray, shares: dict[str, float], spread: bool) -> Spans:
+def _place(ends: np.ndarray, shares: dict[str, float], spread: bool) -> Layout:
+    "Divide documents that end at `ends` into splits. Each of `shares` in turn is cut from the end."
     total = int(ends[-1])
     held = sum(shares.values())
-    count = int(np.clip(total * held // 2000, 10, 100)) if spread and 0 < held < 1 else 1
-    edges = [_nearest_end(ends, total * i // count, total * held / count / 2) for i in range(count + 1)]
-    spans: Spans = []
+    count = 1
+    if spread and 0 < held < 1:
+        count = int(np.clip(total * held // _HELD_OUT_PER_STRETCH, _FEWEST_STRETCHES, _MOST_STRETCHES))
+    edges = [_nearest_end(ends, total * i // count, within=total * held / count / 2) for i in range(count + 1)]
+    layout: Layout = []
     for start, stop in itertools.pairwise(edges):
         for split, share in shares.items():
-            cut = max(start, _cut(ends, stop, share / count)) if share else stop
-            spans = [*spans, (range(cut, stop), split)]
-            stop = cut
-        spans.append((range(start, stop), "train"))
-    return sorted((pair for pair in spans if pair[0]), key=lambda pair: pair[0].start)
+            if share:
+                cut = max(start, _cut(ends, stop, share / count))
+                layout.append((range(cut, stop), split))
+                stop = cut
+        layout.append((range(start, stop), "train"))
+    filled = [(span, split) for span, split in layout if span]
+    return sorted(filled, key=lambda pair: pair[0].start)
 
 # %% ../../nbs/data/splits.ipynb #e2743356
+def _no_text(files: Sequence[Path]) -> InputError:
+    if len(files) > 1:
+        return InputError(f"{files[0]} and the other files hold no text.")
+    if files[0].stat().st_size:
+        return InputError(f"{files[0]} is empty of text. If it is a table, it has no rows, or its text field is blank.")
+    return InputError(f"{files[0]} is empty.")
+
+
 def _measure(files: Sequence[Path], how: ReadOptions, deduplicate: bool) -> tuple[np.ndarray, np.ndarray]:
     "The characters and a hash of each document."
     lengths = array.array("q")
@@ -66,15 +89,12 @@ def _measure(files: Sequence[Path], how: ReadOptions, deduplicate: bool) -> tupl
             length += len(piece)
         lengths.append(length)
         hashes.append(int.from_bytes(digest.digest()[:8], "little"))
-    if not any(lengths) and len(files) == 1 and files[0].stat().st_size:
-        raise InputError(f"{files[0]} is empty of text. If it is a table, it has no rows, or its text field is blank.")
     if not any(lengths):
-        raise InputError(
-            f"{files[0]} is empty." if len(files) == 1 else f"{files[0]} and the other files hold no text."
-        )
+        raise _no_text(files)
     is_kept = np.full(len(lengths), not deduplicate)
     if deduplicate:
-        is_kept[np.unique(hashes, return_index=True)[1]] = True
+        _, first_copies = np.unique(hashes, return_index=True)
+        is_kept[first_copies] = True
     if not is_kept.all():
         how.note(f"{(~is_kept).sum():,} of {len(lengths):,} documents", "dropped as copies, before the split.")
     return np.where(is_kept, lengths, 0), np.asarray(hashes)
@@ -93,8 +113,11 @@ class SplitText:
     def __init__(self, files: Sequence[Path], config: DataConfig) -> None:
         self.config = config
         how = reading_of(config)
-        named = {"val": config.val, "test": config.test}
-        own_files = {split: find_files([source]) for split, source in named.items() if source}
+        held_out = {split.name: split for split in held_out_splits(config)}
+        shares = {name: split.share for name, split in held_out.items() if not split.source}
+        own_files = {name: find_files([held_out[name].source]) for name in ("val", "test") if name not in shares}
+
+        # The documents are numbered through the source, and then through the files of each split that has its own.
         self.groups = [files, *own_files.values()]
         lengths, hashes = zip(*(_measure(group, how, config.deduplicate) for group in self.groups))
         self.lengths = np.concatenate(lengths)
@@ -102,17 +125,18 @@ class SplitText:
         self.size = int(self.lengths.sum())
         self._ends = np.cumsum(self.lengths)
 
-        fractions = {"test": config.test_fraction, "val": config.val_fraction}
-        from_the_end = ["val", "test"] if config.test_before_val else ["test", "val"]
-        shares = {split: fractions[split] for split in from_the_end if split not in own_files}
-        self._spans = _place(np.cumsum(lengths[0]), shares, config.held_out == "spread")
-        edges = itertools.pairwise(itertools.accumulate(int(each.sum()) for each in lengths))
-        self._spans += [(range(*edge), split) for edge, split in zip(edges, own_files)]
+        source_size = int(lengths[0].sum())
+        self._spans = _place(np.cumsum(lengths[0]), shares, spread=config.held_out == "spread")
+        start = source_size
+        for split, its_lengths in zip(own_files, lengths[1:]):
+            stop = start + int(its_lengths.sum())
+            self._spans.append((range(start, stop), split))
+            start = stop
         self.splits = [split for split in ("train", "val", "test") if self._spans_of(split)]
 
         self.notes = list(how.notes())
         if "train" in self.splits:
-            self.notes += [self._describe(split, int(lengths[0].sum())) for split in self.splits if split in shares]
+            self.notes += [self._describe(split, source_size) for split in self.splits if split in shares]
 
     def characters(self, split: str) -> int:
         return sum(map(len, self._spans_of(split)))
@@ -121,7 +145,9 @@ class SplitText:
         "Whether each document has text in `split`."
         inside = np.zeros(len(self._ends), bool)
         for span in self._spans_of(split):
-            inside[self._ends.searchsorted(span.start, "right") : self._ends.searchsorted(span.stop) + 1] = True
+            first = self._ends.searchsorted(span.start, "right")
+            last = self._ends.searchsorted(span.stop)
+            inside[first : last + 1] = True
         return inside & (self.lengths > 0)
 
     def places(self, numbers: Sequence[int]) -> list[str]:
@@ -190,33 +216,41 @@ class Corpus:
         self.files = list(itertools.chain(*self.text.groups))
         self.notes = list(self.text.notes)
         self._edited: dict[str, Callable[[], Iterator[Piece]]] = {}  # the splits that have lost some text
-        held_out = [partial(each.pieces, x) for each in (self, *others) for x in each.text.splits if x != "train"]
-        if "train" not in self.text.splits or not held_out:
+        self._held_out: list[Callable[[], Iterator[Piece]]] = []  # what reads each split that is not trained on
+        for corpus in (self, *others):
+            self._held_out += [partial(corpus.pieces, split) for split in corpus.text.splits if split != "train"]
+        if "train" not in self.text.splits or not self._held_out:
             return
         if config.leak_rule == 1:
-            self._rebuild_older_text(held_out)
+            self._rebuild_older_text(self._held_out)
             return
-        if config.overlap != "drop-train":
-            self._check_held_out_documents()
-        if config.decontaminate or (config.overlap == "drop-train" and len(self.text.lengths) > 1):
-            self._drop_copies(itertools.chain.from_iterable(pieces() for pieces in held_out))
+        may_share_documents = config.overlap == "drop-train" and len(self.text.lengths) > 1
+        remove_leaks(self, self.text.splits[1:], config, seek_copies=config.decontaminate or may_share_documents)
 
     def pieces(self, split: str) -> Iterator[Piece]:
-        return self._edited[split]() if split in self._edited else self.text.pieces(split)
+        if split in self._edited:
+            return self._edited[split]()
+        return self.text.pieces(split)
+
+    def held_out_pieces(self) -> Iterator[Piece]:
+        for read in self._held_out:
+            yield from read()
 
     def stream(self) -> Iterator[tuple[str, bool, str]]:
         "All the text, as (split, whether a document begins here, piece)."
         for split in self._edited:
-            yield from ((split, begins, text) for begins, text in self.pieces(split))
-        yield from (
-            (part.split, part.begins, part.text) for part in self.text.parts() if part.split not in self._edited
-        )
+            for begins, text in self.pieces(split):
+                yield split, begins, text
+        for part in self.text.parts():
+            if part.split not in self._edited:
+                yield part.split, part.begins, part.text
 
-    def _drop_copies(self, held_out: Iterable[Piece]) -> None:
-        copies = find_copies(self.text.pieces("train"), held_out, documents_only=not self.config.decontaminate)
-        if not copies:
+    def drop(self, split: str, spans: Sequence[Span]) -> None:
+        "Leave out of `split` the lines that hold any of `spans`, and say so."
+        self._edited[split] = lambda: without(spans, self.text.pieces(split))
+        if split != "train":
+            self.notes.append(f"{len(spans):,} document(s): dropped by --overlap drop-val: they are on both sides.")
             return
-        self._edited["train"] = lambda: without(copies, self.text.pieces("train"))
         total = self.text.characters("train")
         left = sum(len(text) for _, text in self.pieces("train"))
         if left < min(_TOO_LITTLE_TEXT, total / 2):
@@ -227,18 +261,9 @@ class Corpus:
         amount = f"{total - left:,} characters ({100 * (total - left) / total:.3g}% of the training text)"
         self.notes.append(f"Left out of training: {amount}, which are copies of held-out text.")
 
-    def _check_held_out_documents(self) -> None:
-        "Refuse the held-out documents that are also training documents, or drop them."
-        for split in self.text.splits[1:]:
-            shared = shared_documents(self.text.pieces(split), self.text.pieces("train"))
-            if not shared:
-                continue
-            if self.config.overlap == "refuse":
-                raise self._refusal(split, [start for start, _ in shared])
-            self._edited[split] = partial(lambda spans, name: without(spans, self.text.pieces(name)), shared, split)
-            self.notes.append(f"{len(shared):,} document(s): dropped by --overlap drop-val: they are on both sides.")
-
-    def _refusal(self, split: str, starts: list[int]) -> InputError:
+    def refusal(self, split: str, spans: Sequence[Span]) -> InputError:
+        "The error for held-out documents that are also training documents, with the places of the first three."
+        starts = [start for start, _ in spans]
         numbers = np.array([part.document for part in self.text.parts() if part.split == split and part.begins])
         first_three = numbers[document_starts(self.text.pieces(split)).searchsorted(starts[:3])]
         places = "; ".join(self.text.places(first_three.tolist()))

@@ -150,6 +150,8 @@ class Shortener:
 MAX_LINE = 1 << 27  # characters in one row, without the tails of its long fields
 _FIRST_ROWS = 100  # that are read before the text's fields are chosen
 Rows = Iterator[tuple[str, Any]]  # each row's place, for messages, and the row
+Records = Iterator[tuple[str, dict[str, Any] | str, Tails]]  # the same, with the tails that were cut from the row
+Texts = Iterator[tuple[str, str, Tails]]  # each row's place, its text, and its tails
 
 
 def _lines(parts: Iterable[str], name: str) -> Iterator[str]:
@@ -307,22 +309,25 @@ def _csv_rows(file: File, how: ReadOptions, short: Shortener) -> Rows:
             )
 
 # %% ../../nbs/data/tables.ipynb #fe72814f
-def _parquet_texts(file: File, how: ReadOptions) -> Iterator[tuple[str, str]]:
+def _parquet_texts(file: File, how: ReadOptions) -> Texts:
     with reading(file.name, "a valid Parquet file"), file.open() as stream:
         table = require("pyarrow.parquet", "hf").ParquetFile(stream)
         blank = {column.name: "" if str(column.type).endswith("string") else None for column in table.schema_arrow}
         # Python has no nanoseconds, so a column of them cannot be read.
-        plain = [column.name for column in table.schema_arrow if "[ns" not in str(column.type)]
-        first = blank
+        readable = [column.name for column in table.schema_arrow if "[ns" not in str(column.type)]
+        typical = blank
         if not named_text(blank, how.text_field):
-            for batch in itertools.islice(table.iter_batches(_FIRST_ROWS, columns=plain), 1):
-                first = merged([blank, *batch.to_pylist()])
-        fields = choose_fields(first, how, file.name)
-        columns = {name if name in first else name.partition(".")[0] for name in fields}
-        columns |= {name for name in CONVERSATION_EXTRAS if name in plain}
-        batches = table.iter_batches(256, columns=list(columns))
-        for number, row in enumerate((row for batch in batches for row in batch.to_pylist()), 1):
-            yield (where := f"{file.name} row {number}"), text_of(row, fields, where)
+            first_batch = next(table.iter_batches(_FIRST_ROWS, columns=readable), None)
+            if first_batch is not None:
+                typical = merged([blank, *first_batch.to_pylist()])
+        fields = choose_fields(typical, how, file.name)
+        columns = {name if name in typical else name.partition(".")[0] for name in fields}
+        columns |= {name for name in CONVERSATION_EXTRAS if name in readable}
+        batches = table.iter_batches(batch_size=256, columns=list(columns))
+        rows = itertools.chain.from_iterable(batch.to_pylist() for batch in batches)
+        for number, row in enumerate(rows, 1):
+            where = f"{file.name} row {number}"
+            yield where, text_of(row, fields, where), {}
 
 # %% ../../nbs/data/tables.ipynb #caffbc9a
 def _csv_fields(header: dict[str, None], file: File, how: ReadOptions) -> list[str]:
@@ -334,9 +339,6 @@ def _csv_fields(header: dict[str, None], file: File, how: ReadOptions) -> list[s
         raise
 
 # %% ../../nbs/data/tables.ipynb #5b4c7d00
-Texts = Iterator[tuple[str, str, Tails]]  # each row's place, its text, and the tails that were cut from it
-
-
 def _csv_texts(file: File, how: ReadOptions) -> Texts:
     short = Shortener()
     rows = _csv_rows(file, how, short)
@@ -349,7 +351,7 @@ def _csv_texts(file: File, how: ReadOptions) -> Texts:
         yield where, text_of(row, fields, where), short.take()
 
 
-def _json_records(file: File, how: ReadOptions) -> Iterator[tuple[str, dict[str, Any] | str, Tails]]:
+def _json_records(file: File, how: ReadOptions) -> Records:
     "Each row's place, its object or its bare text, and its tails."
     short = Shortener()
     for where, row in _json_rows(file, how, short):
@@ -360,8 +362,8 @@ def _json_records(file: File, how: ReadOptions) -> Iterator[tuple[str, dict[str,
         yield where, row, short.take()
 
 
-def _json_texts(file: File, how: ReadOptions) -> Texts:
-    records = _json_records(file, how)
+def _texts_of(records: Records, file: File, how: ReadOptions) -> Texts:
+    "The text of each record. The fields that hold it are chosen from the first rows."
     ahead = []
     for where, row, tails in itertools.islice(records, _FIRST_ROWS):
         ahead.append((where, row, tails))
@@ -369,7 +371,7 @@ def _json_texts(file: File, how: ReadOptions) -> Texts:
         if len(ahead) > 1 and (is_plain or tails):  # there is no more to learn, or the rows are too long to hold
             break
     objects = [row for _, row, _ in ahead if isinstance(row, dict)]
-    may_guess = len(ahead) > 1 or file.suffix != ".json"
+    may_guess = len(ahead) > 1 or file.suffix != ".json"  # a lone JSON object is likely to be settings
     choice = None
     for where, row, tails in itertools.chain(ahead, records):
         if isinstance(row, str):
@@ -381,10 +383,38 @@ def _json_texts(file: File, how: ReadOptions) -> Texts:
         yield where, text_of(row, choice.fields, where), tails
 
 
+def _json_texts(file: File, how: ReadOptions) -> Texts:
+    return _texts_of(_json_records(file, how), file, how)
+
+# %% ../../nbs/data/tables.ipynb #4f8eac52
+@dataclass(frozen=True)
+class TableFormat:
+    "A kind of file in which each row is a document."
+
+    texts: Callable[[File, ReadOptions], Texts]
+    is_binary: bool = False  # other binary files in a folder are skipped
+
+
+def from_rows(read_rows: Callable[[File, ReadOptions], Rows]) -> Callable[[File, ReadOptions], Texts]:
+    "Make a reader of rows into a reader of their texts, which finds the text's field or the conversation."
+
+    def texts(file: File, how: ReadOptions) -> Texts:
+        records: Records = ((where, row, {}) for where, row in read_rows(file, how))
+        return _texts_of(records, file, how)
+
+    return texts
+
+
+TABLE_FORMATS = {
+    "jsonl": TableFormat(_json_texts),
+    "ndjson": TableFormat(_json_texts),
+    "json": TableFormat(_json_texts),
+    "csv": TableFormat(_csv_texts),
+    "tsv": TableFormat(_csv_texts),
+    "parquet": TableFormat(_parquet_texts, is_binary=True),
+}
+
+
 def table_texts(file: File, kind: str, how: ReadOptions) -> Texts:
-    "The place and the text of each row, and the tails that were cut from it. `kind` is json, csv or parquet."
-    if kind == "parquet":
-        return ((where, text, {}) for where, text in _parquet_texts(file, how))
-    if kind == "csv":
-        return _csv_texts(file, how)
-    return _json_texts(file, how)
+    "The place and the text of each row, and the tails that were cut from it. `kind` is one of `TABLE_FORMATS`."
+    return TABLE_FORMATS[kind].texts(file, how)
