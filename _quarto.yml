@@ -137,11 +137,13 @@ website:
             contents:
               - training/config.ipynb
               - training/param_groups.ipynb
+              - training/clipping.ipynb
               - training/adamh.ipynb
               - training/step.ipynb
               - training/stepper.ipynb
               - training/supervisor.ipynb
               - training/clock.ipynb
+              - training/loop.ipynb
               - training/checkpoints.ipynb
               - training/trackers.ipynb
               - training/mirror.ipynb

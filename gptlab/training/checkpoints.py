@@ -28,8 +28,8 @@ from ..layers import matrix_layouts
 from ..nn.lora import merged
 from ..saved_model import SavedModel, SavedSettings
 from ..tensors import Tensors, load_tensors, state_dict
+from .clock import Progress
 from .loop import Callback, Trainer
-from .stepper import Progress
 
 # %% ../../nbs/training/checkpoints.ipynb #bc73aa60
 def read_safetensors(path: PathLike) -> tuple[Tensors, dict[str, str]]:
