@@ -112,6 +112,7 @@ website:
               - data/chat_tokens.ipynb
               - data/tasks.ipynb
               - data/datasets.ipynb
+              - data/preparation.ipynb
           - section: nn
             contents:
               - nn/gpt2.ipynb

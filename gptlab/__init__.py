@@ -12,7 +12,7 @@ from typing import Any as _Any
 
 _HOMES = {
     "commands.train": ["train"],
-    "data.datasets": ["prepare"],
+    "data.preparation": ["prepare"],
     "commands.evaluate": ["evaluate"],
     "commands.sample": ["sample"],
     "commands.chat": ["chat"],

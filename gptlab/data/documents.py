@@ -42,24 +42,35 @@ def _holds_text(path: Path) -> bool:
     return False
 
 
+def _note_skipped(paths: set[Path], kind: str, source: str, top: Path) -> None:
+    if paths:
+        note(f"Skipping {len(paths):,} {kind} file(s) in {source}, such as {os.path.relpath(min(paths), top)}.")
+
+
 def _files_under(source: str) -> list[Path]:
+    "The files of text in a folder or a glob, without those that gptlab wrote."
+    if not source:
+        raise InputError(f"no such file: {source}")
     path = Path(os.path.expanduser(source))
-    cache = cache_dir().resolve()
-    found = matching(f"{glob.escape(str(path))}/**" if path.is_dir() else str(path)) if source else []
-    top = path if path.is_dir() else Path(re.split(r"[*?[]", str(path))[0] + "x").parent
+    if path.is_dir():
+        top = path
+        found = matching(f"{glob.escape(str(path))}/**")
+    else:
+        before_wildcard = re.split(r"[*?[]", str(path))[0]
+        top = Path(before_wildcard + "x").parent  # with the x, the parent of `books/` is `books`
+        found = matching(str(path))
     theirs = without_our_folders(found, top)
-    theirs = (
-        theirs if top.resolve().is_relative_to(cache) else [p for p in theirs if not p.resolve().is_relative_to(cache)]
-    )
+    cache = cache_dir().resolve()
+    if not top.resolve().is_relative_to(cache):
+        theirs = [file for file in theirs if not file.resolve().is_relative_to(cache)]
     text = [file for file in theirs if _holds_text(file)]
-    for kind, skipped in [("of gptlab's own", {*found} - {*theirs}), ("binary", {*theirs} - {*text})]:
-        if skipped:
-            note(f"Skipping {len(skipped):,} {kind} file(s) in {source}, such as {os.path.relpath(min(skipped), top)}.")
-    if not text:
-        raise InputError(
-            f"{source} holds no text files." if source and (found or path.is_dir()) else f"no such file: {source}"
-        )
-    return text
+    _note_skipped(set(found) - set(theirs), "of gptlab's own", source, top)
+    _note_skipped(set(theirs) - set(text), "binary", source, top)
+    if text:
+        return text
+    if found or path.is_dir():
+        raise InputError(f"{source} holds no text files.")
+    raise InputError(f"no such file: {source}")
 
 # %% ../../nbs/data/documents.ipynb #28298d35
 def find_files(sources: Sequence[str]) -> list[Path]:
@@ -67,7 +78,8 @@ def find_files(sources: Sequence[str]) -> list[Path]:
     files: dict[Path, Path] = {}
     for source in map(from_pipe, sources):
         path = Path(os.path.expanduser(source))
-        for file in [path] if path.is_file() else _files_under(source):
+        found = [path] if path.is_file() else _files_under(source)
+        for file in found:
             files.setdefault(file.resolve(), file)
     return list(files.values())
 
@@ -76,6 +88,7 @@ _CHUNK = 1 << 18
 
 
 def _even(parts: Iterable[str]) -> Iterator[str]:
+    "The same text in chunks of `_CHUNK` characters, and then the rest, which may be empty."
     held = ""
     for part in parts:
         taken = _CHUNK - len(held)
@@ -88,6 +101,7 @@ def _even(parts: Iterable[str]) -> Iterator[str]:
 
 
 def _pieces(parts: Iterable[str]) -> Iterator[str]:
+    "The same text in pieces of about `_CHUNK` characters, cut between two words, or else between two lines."
     chunks = _even(parts)
     piece = next(chunks)
     for more in filter(None, chunks):
@@ -114,8 +128,11 @@ def _with_lf(parts: Iterable[str]) -> Iterator[str]:
 
 
 def _examined(parts: Iterable[str], where: str, how: ReadOptions) -> Iterator[str]:
+    "The text with the line ends that were asked for. Each of `_TELLTALES` that it holds gets a note."
+    if how.line_ends == "lf":
+        parts = _with_lf(parts)
     unseen = [sign for sign in _TELLTALES if sign not in how.separator]
-    for part in _with_lf(parts) if how.line_ends == "lf" else parts:
+    for part in parts:
         for sign in [sign for sign in unseen if sign in part]:
             how.note(where, _TELLTALES[sign])
             unseen.remove(sign)
@@ -132,7 +149,9 @@ def _numbered(parts: Iterable[str], separator: str) -> Iterator[tuple[int, str]]
     for part in itertools.chain(_even(parts), [None]):
         text = held + (part or "")
         done = 0
-        safe = len(text) - (0 if part is None else longest)  # a separator that begins later may not be whole yet
+        safe = len(text)
+        if part is not None:  # more text may follow, so a separator near the end may not be whole yet
+            safe -= longest
         for match in pattern.finditer(text):
             if match.start() >= safe:
                 break
@@ -153,7 +172,8 @@ def _documents(where: str, parts: Iterable[str], how: ReadOptions) -> Documents:
         return
     for number, group in itertools.groupby(_numbered(parts, how.separator), lambda pair: pair[0]):
         pieces = _pieces(part for _, part in group)
-        if (first := next(pieces)).strip() or len(first) >= _CHUNK:
+        first = next(pieces)
+        if first.strip() or len(first) >= _CHUNK:
             yield f"{where} document {number + 1}", itertools.chain([first], pieces)
 
 # %% ../../nbs/data/documents.ipynb #86465ee7
@@ -194,36 +214,57 @@ def _documents_in(file: File, kind: str, how: ReadOptions) -> Documents:
         yield from _documents(file.name, _chunks(file, how), how)
         return
     for where, text, tails in table_texts(file, kind, how):
+        is_short = len(text) < _CHUNK and not tails
         if not text:
             how.note(where, "skipped, since there is no text in the row.")
-        elif len(text) < _CHUNK and not (tails or how.separator or "\r" in text or "<|" in text):
+        elif is_short and not how.separator and "\r" not in text and "<|" not in text:
             yield where, [text]  # the usual case, quickly
         else:
             yield from _documents(where, _even(with_tails(text, tails)), how)
 
 # %% ../../nbs/data/documents.ipynb #4d68edaf
+_SMALL_TABLE = 1 << 20  # bytes
+
+
+def _unpacked(paths: Iterable[Path]) -> Iterator[File]:
+    for path in paths:
+        yield from files_in(path)
+
+
+def _reason_to_skip(file: File, kind: str, error: InputError) -> str | None:
+    "A small table that cannot be read is likely to be metadata beside the text. Any other error stands."
+    if kind == "text" or file.size > _SMALL_TABLE:
+        return None
+    if isinstance(error, NoText):
+        return "no field of text was found in it. --text-field names one."
+    if file.suffix == ".json":
+        return "it cannot be read as a table. Give it alone to see why."
+    return None
+
+
 def documents_in(paths: Iterable[Path], how: ReadOptions) -> Documents:
     "Each document's place, for messages, and its text in pieces."
     skipped = []
-    kinds = set()
-    for file in (file for path in paths for file in files_in(path)):
-        if (kind := _kind(file, how)) == "text" and file.is_member and not (how.encoding or is_text(file)):
+    kinds = set()  # of the files that had a document
+    for file in _unpacked(paths):
+        kind = _kind(file, how)
+        if kind == "text" and file.is_member and not how.encoding and not is_text(file):
             how.note(file.name, "skipped, since it is binary.")
             continue
         documents = _documents_in(file, kind, how)
         try:
-            first = list(itertools.islice(documents, 1))
+            first = next(documents, None)
         except InputError as error:
-            if kind == "text" or file.size > 1 << 20 or not (isinstance(error, NoText) or file.suffix == ".json"):
+            reason = _reason_to_skip(file, kind, error)
+            if reason is None:
                 raise
-            if isinstance(error, NoText):
-                how.note(file.name, "skipped, since no field of text was found in it. --text-field names one.")
-            else:
-                how.note(file.name, "skipped, since it cannot be read as a table. Give it alone to see why.")
+            how.note(file.name, f"skipped, since {reason}")
             skipped.append(error)
             continue
-        kinds |= {kind} if first else set()
-        yield from itertools.chain(first, documents)
+        if first is not None:
+            kinds.add(kind)
+            yield first
+            yield from documents
     if skipped and not kinds:
         raise skipped[0]
     if how.text_field and kinds == {"text"}:
@@ -231,6 +272,7 @@ def documents_in(paths: Iterable[Path], how: ReadOptions) -> Documents:
 
 # %% ../../nbs/data/documents.ipynb #c1fe64bb
 def _whole(value: Any, tails: Tails) -> Any:
+    "`value`, with the tails put back into every string in it."
     if isinstance(value, dict):
         return {key: _whole(each, tails) for key, each in value.items()}
     if isinstance(value, list):
@@ -240,9 +282,13 @@ def _whole(value: Any, tails: Tails) -> Any:
 
 def rows_in(paths: Iterable[Path], how: ReadOptions) -> Iterator[tuple[str, str]]:
     "The rows of the tables among `paths`. Only a conversation's turns are whole. Any other file is a row of no text."
-    for file in (file for path in paths for file in files_in(path)):
-        rows = [(file.name, "", Tails())] if (kind := _kind(file, how)) == "text" else table_texts(file, kind, how)
-        for where, row, tails in rows:
+    for file in _unpacked(paths):
+        kind = _kind(file, how)
+        if kind == "text":
+            yield file.name, ""
+            continue
+        for where, row, tails in table_texts(file, kind, how):
             if isinstance(row, Conversation) and tails:
-                row.turns, row.tools = _whole([row.turns, row.tools], tails)
+                row.turns = _whole(row.turns, tails)
+                row.tools = _whole(row.tools, tails)
             yield where, row

@@ -37,27 +37,36 @@ from ..core.outputs import RUN_FILES
 
 # %% ../../nbs/data/sources.ipynb #0ceb05ca
 def _folders(top: str) -> Iterator[str]:
+    "`top` and the folders below it that are not hidden. Links are followed, but no folder is entered twice."
     entered = set()
     for folder, inside, _ in os.walk(top, followlinks=True):
-        is_new = (real := os.path.realpath(folder)) not in entered
+        real = os.path.realpath(folder)
+        if real in entered:
+            inside.clear()
+            continue
         entered.add(real)
-        inside[:] = sorted(name for name in inside if is_new and not name.startswith("."))
-        if is_new:
-            yield folder
+        inside[:] = sorted(name for name in inside if not name.startswith("."))
+        yield folder
 
 
 def matching(pattern: str) -> list[Path]:
     "The files that a glob matches, in sorted order."
-    if not (deep := re.search(r"(^|/)\*\*(/|$)", pattern)):
+    any_depth = re.search(r"(^|/)\*\*(/|$)", pattern)
+    if not any_depth:
         return sorted(path for path in map(Path, glob.glob(pattern)) if path.is_file())
-    tops = glob.glob(pattern[: deep.end(1)] or ".")
-    rest = pattern[deep.end() :] or "*"
-    return sorted({path for top in tops for each in _folders(top) for path in matching(f"{glob.escape(each)}/{rest}")})
+    before = pattern[: any_depth.end(1)] or "."
+    after = pattern[any_depth.end() :] or "*"
+    found = set()
+    for top in glob.glob(before):
+        for folder in _folders(top):
+            found.update(matching(f"{glob.escape(folder)}/{after}"))
+    return sorted(found)
 
 # %% ../../nbs/data/sources.ipynb #9d806dfb
 P = TypeVar("P", bound=PurePath)
-_OURS = [
-    {"config.json", "run.json"},
+_MARKS_OF_A_RUN = {"config.json", "run.json"}
+_OURS = [  # the files by which a run, a sweep, a dataset and a model are known
+    _MARKS_OF_A_RUN,
     {"study.db", "trials.csv"},
     {"manifest.json", "train_000000.bin"},
     {"manifest.json", "val_000000.bin"},
@@ -73,10 +82,9 @@ def without_our_folders(paths: Sequence[P], top: PurePath) -> list[P]:
     ours = {folder for folder, found in names.items() if any(marks <= found for marks in _OURS)}
     ours |= {folder for folder in names if folder.parts[-2:] == ("runs", "texts")}  # the widget's uploads
     ours -= {top, *top.parents}
-    if _OURS[0] <= names[top]:  # the run is in its text's own folder
-        paths = [
-            path for path in paths if not any(path.match(f"{glob.escape(top.name)}/{x}".lstrip("/")) for x in RUN_FILES)
-        ]
+    if _MARKS_OF_A_RUN <= names[top]:  # the run is in its text's own folder
+        run_files = [f"{glob.escape(top.name)}/{name}".lstrip("/") for name in RUN_FILES]
+        paths = [path for path in paths if not any(map(path.match, run_files))]
     return [path for path in paths if ours.isdisjoint(path.parents)]
 
 # %% ../../nbs/data/sources.ipynb #3bcdb731
@@ -85,6 +93,8 @@ _PACKED = r"(\.(gz|xz|bz2|zst|zstd|lzma))+$"
 
 @dataclass(frozen=True)
 class File:
+    "A file on the disk or in an archive, which can be opened any number of times."
+
     name: str  # for messages: `books.zip/one.txt`
     size: int  # as it is stored
     open: Callable[[], AbstractContextManager[IO[bytes]]]
@@ -101,7 +111,8 @@ class File:
 
 # %% ../../nbs/data/sources.ipynb #77bb2539
 MAX_NESTING = 6  # layers of archives and compression; a .tar.gz is two
-MAX_EXPANSION, FREE_EXPANSION = 200, 256 << 20  # a file may unpack to so many times its size, and so many bytes more
+MAX_EXPANSION = 200  # a file may unpack to so many times its size,
+FREE_EXPANSION = 256 << 20  # and so many bytes more
 MAX_MEMBERS = 500_000
 
 
@@ -123,6 +134,8 @@ class _Allowance:
 
 # %% ../../nbs/data/sources.ipynb #2775b733
 class _Metered(io.RawIOBase):
+    "A stream that tells `reach` each position that it gets to, so that unpacking can be stopped at a limit."
+
     def __init__(self, stream: IO[bytes], reach: Callable[[int], None]) -> None:
         self.stream = stream
         self.reach = reach
@@ -134,16 +147,18 @@ class _Metered(io.RawIOBase):
         return len(content)
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        while whence == os.SEEK_END and self.read(1 << 20):
-            pass
-        if whence == os.SEEK_SET:
+        if whence == os.SEEK_END:
+            while self.read(1 << 20):  # the way to the end is metered too
+                pass
+        elif whence == os.SEEK_SET:
             self.reach(offset)
         return self.stream.seek(offset, whence)
 
     def seekable(self) -> bool:
         return True
 
-    readable = seekable
+    def readable(self) -> bool:
+        return True
 
 # %% ../../nbs/data/sources.ipynb #7d7a6f08
 zstd = importlib.import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
@@ -178,49 +193,70 @@ def _decompressed(file: File, opener: Callable[[IO[bytes]], Any], spend: Callabl
     return replace(file, open=open_inside)
 
 # %% ../../nbs/data/sources.ipynb #44baca38
+def _is_hidden(path: PurePosixPath) -> bool:
+    return any(part == "__MACOSX" or (part.startswith(".") and part != "..") for part in path.parts)
+
+
 def _in_order(members: Iterable[tuple[str, int, Any]], spend: Callable[[int, int], None]) -> list[tuple[str, Any]]:
-    "From each member's name, size and handle: the names and handles of those to read."
+    "The names and handles of the members to read, given each one's name, size and handle. Only a file has a handle."
     found = {}
     for name, size, handle in members:
         spend(size, 1)
         path = PurePosixPath(name)
-        if handle and not any(part == "__MACOSX" or (part[0] == "." and part != "..") for part in path.parts):
+        if handle and not _is_hidden(path):
             found[path] = handle
     return [(str(path), found[path]) for path in without_our_folders(sorted(found), PurePosixPath())]
 
 
 def _zip_members(file: File, spend: Callable[[int, int], None]) -> Iterator[File]:
     with file.open() as stream, zipfile.ZipFile(stream) as archive:
-        plain = [each for each in archive.infolist() if not (each.is_dir() or stat.S_ISLNK(each.external_attr >> 16))]
-        for name, each in _in_order(((each.filename, each.file_size, each) for each in plain), spend):
-            yield File(f"{file.name}/{name}", each.file_size, functools.partial(archive.open, each), True)
+        listed = []
+        for member in archive.infolist():
+            is_link = stat.S_ISLNK(member.external_attr >> 16)  # the upper half is the Unix mode
+            if not member.is_dir() and not is_link:
+                listed.append((member.filename, member.file_size, member))
+        for name, member in _in_order(listed, spend):
+            yield File(f"{file.name}/{name}", member.file_size, functools.partial(archive.open, member), is_member=True)
 
 # %% ../../nbs/data/sources.ipynb #d3f49ff3
 _BATCH = 32 << 20
 
 
+def _batches(members: list[tuple[str, tarfile.TarInfo]]) -> Iterator[list[tuple[str, tarfile.TarInfo]]]:
+    "The members in order, in lists of about `_BATCH` bytes."
+    totals = itertools.accumulate(min(member.size, _BATCH) for _, member in members)
+    for _, group in itertools.groupby(zip(members, totals), key=lambda pair: pair[1] // _BATCH):
+        yield [named for named, _ in group]
+
+
 def _tar_members(file: File, spend: Callable[[int, int], None]) -> Iterator[File]:
+    "The members by name. Seeking back in a compressed file is slow, so small ones are read ahead as they are stored."
     with file.open() as stream, tarfile.open(fileobj=stream, mode="r:") as archive:
         extract: Any = archive.extractfile
-        members = _in_order(((each.name, each.size, each.isreg() and each) for each in archive), spend)
+        listed = ((member.name, member.size, member if member.isreg() else None) for member in archive)
+        members = _in_order(listed, spend)
         while stream.read(1 << 20):  # to the end, where the compression has its checksum
             pass
-        totals = itertools.accumulate(min(each.size, _BATCH) for _, each in members)
-        for _, group in itertools.groupby(zip(members, totals), lambda pair: pair[1] // _BATCH):
-            batch = [member for member, _ in group]
-            small = sorted((each for _, each in batch if each.size < _BATCH), key=lambda each: each.offset)
-            held = {each: extract(each).read() for each in small}
-            for name, each in batch:
-                opener = (
-                    functools.partial(io.BytesIO, held.pop(each)) if each in held else functools.partial(extract, each)
-                )
-                yield File(f"{file.name}/{name}", each.size, opener, True)
+        for batch in _batches(members):
+            small = [member for _, member in batch if member.size < _BATCH]
+            small.sort(key=lambda member: member.offset)
+            held = {member: extract(member).read() for member in small}
+            for name, member in batch:
+                if member in held:
+                    opener = functools.partial(io.BytesIO, held.pop(member))
+                else:
+                    opener = functools.partial(extract, member)
+                yield File(f"{file.name}/{name}", member.size, opener, is_member=True)
 
 # %% ../../nbs/data/sources.ipynb #108705ad
 def _lister(file: File, head: bytes) -> Callable[..., Iterator[File]] | None:
-    if head[257:265] in (b"ustar\x0000", b"ustar  \x00") or file.suffix in (".tar", ".tgz", ".txz", ".tbz2"):
+    "What lists the members of `file`, if it is an archive."
+    has_tar_magic = head[257:265] in (b"ustar\x0000", b"ustar  \x00")  # as POSIX and GNU write it
+    if has_tar_magic or file.suffix in (".tar", ".tgz", ".txz", ".tbz2"):
         return _tar_members
-    return _zip_members if file.suffix == ".zip" or (not file.suffix and head.startswith(b"PK\x03\x04")) else None
+    if file.suffix == ".zip" or (not file.suffix and head.startswith(b"PK\x03\x04")):
+        return _zip_members
+    return None
 
 
 def _unpacked(file: File, allowance: _Allowance, depth: int, was_compressed: bool = False) -> Iterator[File]:
@@ -249,19 +285,30 @@ def files_in(path: Path) -> Iterator[File]:
     return _unpacked(file, _Allowance(file), 0)
 
 # %% ../../nbs/data/sources.ipynb #5595d7f4
+def _is_pipe(source: str) -> bool:
+    if source == "-":
+        return True
+    return os.path.exists(source) and (Path(source).is_fifo() or Path(source).is_socket())
+
+
+def _open_pipe(source: str) -> AbstractContextManager[IO[bytes]]:
+    if source in ("-", "/dev/stdin"):
+        return nullcontext(sys.stdin.buffer)
+    return open(source, "rb")
+
+
 def from_pipe(source: str) -> str:
     "`source`, or if it is `-` or a pipe, the path of a copy of it."
-    if source != "-" and not (
-        source and os.path.exists(source) and (Path(source).is_fifo() or Path(source).is_socket())
-    ):
-        return os.path.realpath(source) if source.startswith(("/dev/stdin", "/dev/fd/")) else source  # `< file`
-    coming = cache_dir() / "piped" / f".{secrets.token_hex(8)}"
-    with nullcontext(sys.stdin.buffer) if source in ("-", "/dev/stdin") else open(source, "rb") as pipe:
-        with atomic(coming) as partial, open(partial, "wb") as copy:
-            shutil.copyfileobj(pipe, copy)
-    with open(coming, "rb") as file:
+    if not _is_pipe(source):
+        if source.startswith(("/dev/stdin", "/dev/fd/")):  # the shell has redirected a file to it
+            return os.path.realpath(source)
+        return source
+    unnamed = cache_dir() / "piped" / f".{secrets.token_hex(8)}"
+    with _open_pipe(source) as pipe, atomic(unnamed) as partial, open(partial, "wb") as copy:
+        shutil.copyfileobj(pipe, copy)
+    with open(unnamed, "rb") as file:
         name = hashlib.file_digest(file, "sha256").hexdigest()[:16]
-    path = coming.replace(coming.with_name(name)).resolve()
+    path = unnamed.replace(unnamed.with_name(name)).resolve()
     note(f"What came through the pipe is kept in {path}.")
     return str(path)
 
@@ -289,17 +336,30 @@ class ReadOptions:
 
     def notes(self) -> list[str]:
         "A line for each kind of decision, however many files or rows it was taken for."
-        return [f"{first}{f' and {n - 1:,} more' * (n > 1)}: {what}" for what, (first, n) in self.decided.items()]
+        lines = []
+        for what, (first, count) in self.decided.items():
+            where = first if count == 1 else f"{first} and {count - 1:,} more"
+            lines.append(f"{where}: {what}")
+        return lines
+
+    def without_notes(self) -> "ReadOptions":
+        "The same options, for a first look at a file whose decisions are not to be counted twice."
+        return replace(self, decided={})
 
 # %% ../../nbs/data/sources.ipynb #61503bbf
 _BLOCK = 1 << 16
 
 
 def _telling_part(file: File) -> bytes:
+    "The first block that is not all ASCII, with the next, since only that tells encodings apart. Else the first block."
     with reading(file.name, "a readable file"), file.open() as stream:
         head = stream.read(_BLOCK)
-        blocks = itertools.chain([head], iter(lambda: stream.read(_BLOCK), b""))
-        return next((block + stream.read(_BLOCK) for block in blocks if not block.isascii()), head)
+        block = head
+        while block:
+            if not block.isascii():
+                return block + stream.read(_BLOCK)
+            block = stream.read(_BLOCK)
+        return head
 
 # %% ../../nbs/data/sources.ipynb #cebe3540
 _CANDIDATES = [
@@ -328,35 +388,53 @@ _MARKUP = {b"{\\rtf": "an RTF document", b"%PDF-": "a PDF document", b"%!PS": "a
 
 
 def is_text(file: File) -> bool:
-    encoding, _ = guess_encoding(head := file.head(8192))
-    return encoding is not None and "\0" not in head.decode(encoding, "replace") and not head.startswith(tuple(_MARKUP))
+    "Whether the start of a file is plain text, in any encoding."
+    head = file.head(8192)
+    encoding, _ = guess_encoding(head)
+    if encoding is None or head.startswith(tuple(_MARKUP)):
+        return False
+    return "\0" not in head.decode(encoding, "replace")
 
 # %% ../../nbs/data/sources.ipynb #5244892f
+_LEAST_CONFIDENCE = 0.03  # of chardet's, for a guess of Windows-1252 to be taken
+
+
+def _is_utf8_with_stray_controls(sample: bytes) -> bool:
+    "Whether this is UTF-8 with a few bytes such as NUL, which chardet takes for a sign of UTF-16."
+    controls = len(re.findall(rb"[\x00-\x08]", sample))
+    is_utf8 = "\ufffd" not in sample.decode(errors="replace")[:-1]  # the sample may end inside a character
+    return is_utf8 and 0 < controls < len(sample) / 16
+
+
+def _is_partly_utf8(sample: bytes) -> bool:
+    "Whether at least half of the characters beyond ASCII are valid UTF-8."
+    text = sample.decode(errors="replace")
+    return 2 * text.count("\ufffd") <= sum(not char.isascii() for char in text)
+
+
 def _encoding(file: File, how: ReadOptions) -> str:
+    "The encoding of a file. One that is not certain is refused."
     sample = _telling_part(file)
-    path = file.name
-    for kind in (kind for magic, kind in _MARKUP.items() if file.head(8).startswith(magic)):
-        raise InputError(f"{path} is {kind}, whose markup would be trained on. Save it as plain text.")
+    head = file.head(8)
+    for magic, kind in _MARKUP.items():
+        if head.startswith(magic):
+            raise InputError(f"{file.name} is {kind}, whose markup would be trained on. Save it as plain text.")
     found, confidence = guess_encoding(sample)
     if found is None:
-        raise InputError(f"{path} is a binary file, not text. If it is text, name its --encoding.")
-    if (
-        0 < 16 * len(re.findall(rb"[\x00-\x08]", sample)) < len(sample)
-        and "\ufffd" not in sample.decode(errors="replace")[:-1]
-    ):
-        return "utf-8"  # a stray NUL, which chardet takes for a sign of UTF-16
+        raise InputError(f"{file.name} is a binary file, not text. If it is text, name its --encoding.")
+    if _is_utf8_with_stray_controls(sample):
+        return "utf-8"
     if found.lower().startswith("utf"):
         return found
     if sample.isascii():
         return "utf-8"
-    as_utf8 = sample.decode(errors="replace")
-    is_partly_utf8 = 2 * as_utf8.count("\ufffd") <= sum(not char.isascii() for char in as_utf8)
-    if is_partly_utf8 or confidence < 0.03 or sample.decode(found, "replace") != sample.decode("cp1252", "replace"):
+    reads_as_cp1252 = sample.decode(found, "replace") == sample.decode("cp1252", "replace")
+    if _is_partly_utf8(sample) or confidence < _LEAST_CONFIDENCE or not reads_as_cp1252:
         raise InputError(
-            f"{path} is not valid UTF-8, and its encoding cannot be told for certain. "
+            f"{file.name} is not valid UTF-8, and its encoding cannot be told for certain. "
             "Save it as UTF-8, or name its encoding, such as --encoding cp1251 for Russian or cp1250 for Polish."
         )
-    how.note(path, "not UTF-8, so read as Windows-1252. If that is wrong, name its --encoding.")
+    how.note(file.name, "not UTF-8, so read as Windows-1252. If that is wrong, name its --encoding.")
     return "cp1252"
 
 # %% ../../nbs/data/sources.ipynb #ec4f94f4

@@ -15,7 +15,7 @@ import re
 import tempfile
 import uuid
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import IO, Any
 
@@ -36,6 +36,8 @@ from .sources import File, ReadOptions, open_text
 # %% ../../nbs/data/tables.ipynb #e38dd966
 @dataclass(frozen=True)
 class Syntax:
+    "The regular expressions with which `Shortener` finds the fields of a format."
+
     finished: str  # a pattern for any number of whole fields
     opening: str  # for what begins a field
     inside: str  # for a stretch of its text
@@ -56,20 +58,30 @@ JSON = Syntax(
 
 # %% ../../nbs/data/tables.ipynb #3a5fab6c
 def csv_syntax(delimiter: str, skipinitialspace: bool, quotes: bool) -> Syntax:
+    "The syntax of one dialect of CSV. Without `quotes`, a quotation mark is only text."
     ends = rf"{re.escape(delimiter)}\r\n"
-    opening = " *" * skipinitialspace + '"'
-    inside = '[^"]*(?:""[^"]*)*'
     bare = f"[^{ends}]*"
-    unquoted = Syntax(f"(?:{bare}[{ends}])*", "", bare)
+    unquoted = Syntax(finished=f"(?:{bare}[{ends}])*", opening="", inside=bare)
+    if not quotes:
+        return unquoted
+    opening = ' *"' if skipinitialspace else '"'
+    inside = '[^"]*(?:""[^"]*)*'
     finished = f'(?:(?:{opening}{inside}"(?!")|(?!{opening})){bare}[{ends}])*'
-    return Syntax(finished, opening, inside, lambda text: text.replace('""', '"'), unquoted) if quotes else unquoted
+    return Syntax(finished, opening, inside, decode=lambda text: text.replace('""', '"'), otherwise=unquoted)
 
 
 def _reach(pattern: str, text: str, start: int = 0) -> int:
-    return found.end() if (found := re.compile(pattern).match(text, start)) else -1
+    "Where a match of `pattern` at `start` ends, or -1 if there is none."
+    found = re.compile(pattern).match(text, start)
+    return found.end() if found else -1
 
 # %% ../../nbs/data/tables.ipynb #070a63f2
+_FULL_SPOOL = 1 << 26  # bytes, after which the next row gets a new file
+
+
 class _Spool:
+    "A temporary file that holds the tails of long fields."
+
     def __init__(self) -> None:
         self.file = tempfile.TemporaryFile(buffering=0)
         self.size = 0
@@ -98,8 +110,15 @@ Tails = dict[str, list[Callable[[], str]]]  # for each mark, what reads each par
 
 def with_tails(text: str, tails: Tails) -> Iterator[str]:
     "`text` in parts, with each mark replaced by its tail."
-    for part in re.split(f"({'|'.join(tails)})", text) if tails else [text]:
-        yield from (read() for read in tails[part]) if part in tails else [part]
+    if not tails:
+        yield text
+        return
+    any_mark = "|".join(tails)
+    for part in re.split(f"({any_mark})", text):
+        if part in tails:
+            yield from (read() for read in tails[part])
+        else:
+            yield part
 
 # %% ../../nbs/data/tables.ipynb #b456b1cd
 class Shortener:
@@ -114,35 +133,45 @@ class Shortener:
         "The tails of the row that was just parsed."
         tails = self.tails
         self.tails = {}
-        if self._spool and self._spool.size > 1 << 26:  # let go, so that the disk holds a row and not the table
+        if self._spool and self._spool.size > _FULL_SPOOL:  # let go, so that the disk holds a row and not the table
             self._spool = None
         return tails
 
     def read(self, text: IO[str], syntax: Syntax) -> Iterator[str]:
         "The shortened text, in parts that are not empty."
-        held = ""
+        held = ""  # the start of a field whose end has not been read
         blocks = iter(lambda: text.read(self.longest) + text.readline(self.longest), "")
         for block in blocks:
             held += block
-            if done := _reach(syntax.finished, held):
+            done = _reach(syntax.finished, held)
+            if done:
                 yield held[:done]
-            if len((held := held[done:]).lstrip(" ")) > self.longest:
-                field = syntax.otherwise if syntax.otherwise and _reach(syntax.opening, held) < 0 else syntax
-                cut = _reach(field.inside, held, _reach(field.opening, held))
-                if len(held) - cut > _LONGEST_ESCAPE:
-                    break
-                held = held[:cut] + self._set_aside(held[cut:], blocks, field)
-        yield from filter(None, [held])
+            held = held[done:]
+            if len(held.lstrip(" ")) <= self.longest:
+                continue
+            field = syntax
+            if syntax.otherwise and _reach(syntax.opening, held) < 0:
+                field = syntax.otherwise
+            cut = _reach(field.inside, held, start=_reach(field.opening, held))
+            if len(held) - cut > _LONGEST_ESCAPE:
+                break  # the field is malformed, so the parser gets the rest as it is, and reports it
+            held = held[:cut] + self._set_aside(held[cut:], blocks, field)
+        if held:
+            yield held
         yield from blocks
 
     def _set_aside(self, rest: str, blocks: Iterator[str], field: Syntax) -> str:
-        "A mark for the rest of a field, and then what was read beyond it."
-        spool = self._spool = self._spool or _Spool()
-        tail = self.tails[mark := uuid.uuid4().hex] = []
+        "Move the rest of a field to the spool. The result is a mark for it, and then what was read beyond it."
+        if self._spool is None:
+            self._spool = _Spool()
+        mark = uuid.uuid4().hex
+        self.tails[mark] = []
         for block in blocks:
-            cut = _reach(field.inside, rest := rest + block)
-            tail.append(spool.add(field.decode(rest[:cut])))
-            if len(rest := rest[cut:]) > _LONGEST_ESCAPE:
+            rest += block
+            cut = _reach(field.inside, rest)
+            self.tails[mark].append(self._spool.add(field.decode(rest[:cut])))
+            rest = rest[cut:]
+            if len(rest) > _LONGEST_ESCAPE:  # more than an unfinished escape is left, so the field has ended
                 break
         return mark + rest
 
@@ -155,26 +184,32 @@ Texts = Iterator[tuple[str, str, Tails]]  # each row's place, its text, and its 
 
 
 def _lines(parts: Iterable[str], name: str) -> Iterator[str]:
+    "The text of `parts` as whole lines, each with its line end."
     line = []
     length = 0
-    for piece in (piece for part in parts for piece in io.StringIO(part, newline="")):
-        line.append(piece)
-        if (length := length + len(piece)) > MAX_LINE:
-            raise InputError(f"{name} has a line of over {MAX_LINE:,} characters, the limit for a row.")
-        if piece[-1] in "\r\n":
-            yield "".join(line)
-            line = []
-            length = 0
-    yield from ["".join(line)] if line else []
+    for part in parts:
+        for piece in io.StringIO(part, newline=""):
+            line.append(piece)
+            length += len(piece)
+            if length > MAX_LINE:
+                raise InputError(f"{name} has a line of over {MAX_LINE:,} characters, the limit for a row.")
+            if piece[-1] in "\r\n":
+                yield "".join(line)
+                line = []
+                length = 0
+    if line:
+        yield "".join(line)
 
 # %% ../../nbs/data/tables.ipynb #c10f40bf
 def _json_lines(file: File, how: ReadOptions, short: Shortener) -> Rows:
     with open_text(file, how) as text:
         for number, line in enumerate(_lines(short.read(text, JSON), file.name), 1):
-            if not line.isspace():
-                with reading(where := f"{file.name} line {number}", "one JSON object; JSON Lines has one on each line"):
-                    row = json.loads(line.lstrip("\ufeff"))
-                yield where, row
+            if line.isspace():
+                continue
+            where = f"{file.name} line {number}"
+            with reading(where, "one JSON object; JSON Lines has one on each line"):
+                row = json.loads(line.lstrip("\ufeff"))
+            yield where, row
 
 # %% ../../nbs/data/tables.ipynb #01444764
 def _without_nan(part: str) -> str:
@@ -185,6 +220,7 @@ def _without_nan(part: str) -> str:
 
 
 def _json_stream(file: File, how: ReadOptions, short: Shortener, prefix: str) -> Rows:
+    "The values at `prefix`, which is a path as ijson writes them: `data.item` is each item of the list `data`."
     import ijson
 
     with open_text(file, how) as text, reading(file.name, "valid JSON"):
@@ -194,15 +230,25 @@ def _json_stream(file: File, how: ReadOptions, short: Shortener, prefix: str) ->
             yield f"{file.name} row {number}", row
 
 
+_ONE_CONVERSATION = re.compile(r'\[\s*\{\s*"(role|from)"')
+_WRAPPED_ROWS = re.compile(r'\{[^\[{]*?"(data|rows|records|items|examples|train)"\s*:\s*\[\s*\{')
+_INDENTED = re.compile(r"[{\[]\s*\n")
+
+
 def _json_rows(file: File, how: ReadOptions, short: Shortener) -> Rows:
-    with open_text(file, replace(how, decided={})) as text:
-        start = text.read(1 << 12).lstrip()
-    if start.startswith("[") and not re.match(r'\[\s*\{\s*"(role|from)"', start):  # that is one conversation
+    "The rows of a list, of a list inside an object, of a series of indented values, or of JSON Lines."
+    with open_text(file, how.without_notes()) as text:
+        start = text.read(4096).lstrip()
+    if start.startswith("[") and not _ONE_CONVERSATION.match(start):
         return _json_stream(file, how, short, "item")
-    if wrapped := re.match(r'\{[^\[{]*?"(data|rows|records|items|examples|train)"\s*:\s*\[\s*\{', start):
-        if not re.search(rf'"{re.escape(how.text_field or "text")}"\s*:', wrapped[0], re.I) and file.suffix == ".json":
-            return _json_stream(file, how, short, f"{wrapped[1]}.item")
-    return _json_stream(file, how, short, "") if re.match(r"[{\[]\s*\n", start) else _json_lines(file, how, short)
+    wrapper = _WRAPPED_ROWS.match(start)
+    if wrapper and file.suffix == ".json":
+        text_key = rf'"{re.escape(how.text_field or "text")}"\s*:'
+        if not re.search(text_key, wrapper[0], re.I):  # an object with text of its own is a row
+            return _json_stream(file, how, short, f"{wrapper[1]}.item")
+    if _INDENTED.match(start):
+        return _json_stream(file, how, short, "")
+    return _json_lines(file, how, short)
 
 # %% ../../nbs/data/tables.ipynb #b40d20da
 def json_rows(file: File) -> Rows:
@@ -210,51 +256,80 @@ def json_rows(file: File) -> Rows:
     return _json_rows(file, ReadOptions(), Shortener(MAX_LINE))
 
 # %% ../../nbs/data/tables.ipynb #8e5143ad
+_LONGEST_HEADER = 10_000  # characters
+
+
 def _dialect(header: str, file: File, how: ReadOptions) -> dict[str, Any]:
+    "The arguments for `csv.reader`, as the header's line shows them."
     import clevercsv
 
-    if not (delimiter := how.delimiter):
-        if (found := clevercsv.Sniffer().sniff(header[:10_000].replace("\0", ""), delimiters=list(",;\t|"))) is None:
+    delimiter = how.delimiter
+    if not delimiter:
+        sample = header[:_LONGEST_HEADER].replace("\0", "")
+        found = clevercsv.Sniffer().sniff(sample, delimiters=list(",;\t|"))
+        if found is None:
             raise InputError(
                 f"cannot tell what separates the columns of {file.name}. Name it: --set data.delimiter=';'"
             )
-        delimiter = found.delimiter or ("\t" if file.suffix == ".tsv" else ",")  # one column shows none
-    return {"delimiter": delimiter, "skipinitialspace": header.count(delimiter) == header.count(f"{delimiter} ") > 0}
+        usual = "\t" if file.suffix == ".tsv" else ","
+        delimiter = found.delimiter or usual  # one column shows none
+    space_follows_each = delimiter in header and header.count(delimiter) == header.count(f"{delimiter} ")
+    return {"delimiter": delimiter, "skipinitialspace": space_follows_each}
 
 # %% ../../nbs/data/tables.ipynb #6d7eaef8
+def _has_content(line: str) -> bool:
+    "Whether a line is neither blank nor Excel's hint about the delimiter."
+    return bool(line.strip()) and not line.startswith("sep=")
+
+
+def _filled_cells(line: str, dialect: dict[str, Any]) -> list[str]:
+    cells = next(csv.reader([line[:_LONGEST_HEADER]], **dialect))
+    return [cell for cell in cells if cell.strip()]
+
+
 def _find_header(top: list[str], file: File, how: ReadOptions) -> int:
-    filled = [i for i, line in enumerate(top) if line.strip() and not line.startswith("sep=")]  # Excel's hint
+    "The index of the header among the `top` lines, or their number if all are blank. Narrower titles may be above it."
+    filled = [i for i, line in enumerate(top) if _has_content(line)]
     for i in filled:
-        if len(top[i]) >= 10_000 or not may_be_header(top[i], how.text_field):
+        if len(top[i]) >= _LONGEST_HEADER or not may_be_header(top[i], how.text_field):
             continue
         dialect = _dialect(top[i], file, how)
-        rows = [next(csv.reader([top[j][:10_000]], **dialect)) for j in filled if j <= i]
-        *titles, header = ([cell for cell in row if cell.strip()] for row in rows)
+        titles = [_filled_cells(top[j], dialect) for j in filled if j < i]
+        header = _filled_cells(top[i], dialect)
         if is_header(header, how.text_field) and all(len(title) < max(2, len(header)) for title in titles):
             return i
     return filled[0] if filled else len(top)
 
 # %% ../../nbs/data/tables.ipynb #fd845096
+_TOP_LINES = 20  # among which the header is sought
+_TOP_CHARACTERS = 1 << 18
+
+
 class _BadQuotes(InputError):
+    "A quote that does not close its field, in the row that begins at `line`."
+
     def __init__(self, message: str, line: int) -> None:
         super().__init__(message)
         self.line = line
 
 
 def _count(character: str, row: list[str], tails: Tails) -> int:
+    "How often `character` is in a row, tails included."
     return sum(part.count(character) for part in with_tails("".join(row), tails))
 
 
 def _cells(file: File, how: ReadOptions, short: Shortener, quotes: bool) -> Iterator[tuple[int, str, list[str]]]:
     "From the header on: each row's first line, the delimiter, and the row."
     csv.field_size_limit(MAX_LINE)
-    with open_text(file, replace(how, decided={})) as text:
-        top = list(itertools.islice(_lines([text.read(1 << 18)], file.name), 20))
-    if (above := _find_header(top, file, how)) == len(top):
+    with open_text(file, how.without_notes()) as text:
+        top = list(itertools.islice(_lines([text.read(_TOP_CHARACTERS)], file.name), _TOP_LINES))
+    above = _find_header(top, file, how)
+    if above == len(top):
         return
-    if any(line.strip() and not line.startswith("sep=") for line in top[:above]):
+    if any(map(_has_content, top[:above])):
         how.note(file.name, f"the {above} line(s) above the header are skipped.")
     dialect = _dialect(top[above], file, how)
+    unparsed = above  # the lines that the parser does not see: those above the header, and those in tails
     line = above + 1
     with open_text(file, how) as text:
         text.read(sum(map(len, top[:above])))
@@ -262,51 +337,67 @@ def _cells(file: File, how: ReadOptions, short: Shortener, quotes: bool) -> Iter
         rows = csv.reader(lines, strict=True, quoting=csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE, **dialect)
         try:
             for row in rows:
-                above += _count("\n", list(short.tails), short.tails) if short.tails else 0  # lines that were set aside
+                if short.tails:
+                    unparsed += _count("\n", list(short.tails), short.tails)
                 yield line, dialect["delimiter"], row
-                line = above + rows.line_num + 1
+                line = unparsed + rows.line_num + 1
         except csv.Error as error:
             advice = "If quotes are just text in this file, add --set data.quotes=off."
-            raise _BadQuotes(
-                f"{file.name} line {line} has a quote that does not close its field ({error}). {advice}", line
-            ) from None
+            message = f"{file.name} line {line} has a quote that does not close its field ({error}). {advice}"
+            raise _BadQuotes(message, line) from None
 
 # %% ../../nbs/data/tables.ipynb #cdf2e833
 def _line_with_a_plain_quote(file: File, how: ReadOptions) -> int | None:
-    rows = _cells(file, replace(how, decided={}), short := Shortener(), quotes=True)
+    "In a file of tabs, the first line whose quote is only text: it never closes, or it swallows whole rows."
+    short = Shortener()
+    rows = _cells(file, how.without_notes(), short, quotes=True)
     _, delimiter, header = next(rows, (0, "", []))
+    if delimiter != "\t":
+        return None
+    tabs_per_row = len(header) - 1
     try:
-        for line, _, row in rows if delimiter == "\t" else ():
-            breaks = _count("\n", row, tails := short.take())
-            if breaks and _count("\t", row, tails) == breaks * (len(header) - 1) > 0:
+        for line, _, row in rows:
+            tails = short.take()
+            swallowed_tabs = _count("\n", row, tails) * tabs_per_row  # if each line end in a field was a row's
+            if swallowed_tabs > 0 and _count("\t", row, tails) == swallowed_tabs:
                 return line
     except _BadQuotes as error:
         return error.line
     return None
 
 # %% ../../nbs/data/tables.ipynb #758717f0
+def _uses_quotes(file: File, how: ReadOptions) -> bool:
+    "Whether quotes enclose the fields of this file."
+    if how.quotes != "auto":
+        return how.quotes != "off"
+    line = _line_with_a_plain_quote(file, how)
+    if line is None:
+        return True
+    how.note(f"{file.name} line {line}", "quotes do not enclose fields, so they are text. If not: --set data.quotes=on")
+    return False
+
+
 def _csv_rows(file: File, how: ReadOptions, short: Shortener) -> Rows:
-    if line := _line_with_a_plain_quote(file, how) if how.quotes == "auto" else None:
-        how.note(
-            f"{file.name} line {line}", "quotes do not enclose fields, so they are text. If not: --set data.quotes=on"
-        )
-    rows = _cells(file, how, short, quotes=how.quotes != "off" and not line)
-    header = next(rows, (0, "", []))[2]
-    if twice := [
-        name for name in header if header.count(name) > 1 and name.lower() == (how.text_field or "text").lower()
-    ]:
-        raise InputError(f"{file.name} has more than one column called '{twice[0]}'. Rename the others.")
+    "The header, as a row with no values, and then each row that is not blank."
+    rows = _cells(file, how, short, quotes=_uses_quotes(file, how))
+    _, _, header = next(rows, (0, "", []))
+    text_column = (how.text_field or "text").lower()
+    for name in header:
+        if name.lower() == text_column and header.count(name) > 1:
+            raise InputError(f"{file.name} has more than one column called '{name}'. Rename the others.")
     if header:
         yield file.name, dict.fromkeys(header)
     for line, delimiter, row in rows:
-        if any(row[len(header) :]) and len(header) > 1:
+        where = f"{file.name} line {line}"
+        has_extra_cells = any(row[len(header) :])
+        if has_extra_cells and len(header) > 1:
             counts = f"{len(row)} fields, and the header has {len(header)}"
-            raise InputError(f"{file.name} line {line} has {counts}. Check its quotes, or --set data.delimiter.")
-        if any(cell and not cell.isspace() for cell in row):
-            yield (
-                f"{file.name} line {line}",
-                dict(zip(header, [delimiter.join(row)] if any(row[1:]) and len(header) == 1 else row)),
-            )
+            raise InputError(f"{where} has {counts}. Check its quotes, or --set data.delimiter.")
+        if not any(cell.strip() for cell in row):
+            continue
+        if has_extra_cells and len(header) == 1:  # with one column, a delimiter is part of the text
+            row = [delimiter.join(row)]
+        yield where, dict(zip(header, row))
 
 # %% ../../nbs/data/tables.ipynb #fe72814f
 def _parquet_texts(file: File, how: ReadOptions) -> Texts:
@@ -334,8 +425,8 @@ def _csv_fields(header: dict[str, None], file: File, how: ReadOptions) -> list[s
     try:
         return choose_fields(header, how, file.name, guess=False)
     except NoText as error:
-        hint = " If those are several columns, name what separates them: --set data.delimiter=';'" * (len(header) == 1)
-        error.args = (f"{error}{hint}",)
+        if len(header) == 1:
+            error.args = (f"{error} If those are several columns, name what separates them: --set data.delimiter=';'",)
         raise
 
 # %% ../../nbs/data/tables.ipynb #5b4c7d00
