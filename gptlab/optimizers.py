@@ -31,6 +31,7 @@ class Transformation(NamedTuple):
 
 # %% ../nbs/06_optimizers.ipynb #05208df4
 def _zeros(params: Tensors) -> Tensors:
+    "A float32 zero for each parameter."
     return {name: namespace(w).zeros(w.shape, dtype=namespace(w).float32) for name, w in params.items()}
 
 
@@ -46,20 +47,24 @@ def adamw(lr: Array, config: OptimizerConfig) -> Transformation:
         count = state["count"] + 1
         mean = {name: b1 * state["mean"][name] + (1 - b1) * g for name, g in grads.items()}
         square = {name: b2 * state["square"][name] + (1 - b2) * g * g for name, g in grads.items()}
-        fix1 = 1 / (1 - b1**count)
-        fix2 = 1 / (1 - b2**count)
-        sqrt = namespace(count).sqrt
-        updates = {
-            name: -lr * (fix1 * mean[name] / (sqrt(fix2 * square[name]) + config.eps) + config.weight_decay * w)
-            for name, w in params.items()
-        }
+        mean_correction = 1 / (1 - b1**count)  # both averages start at zero, so at first they are too small
+        square_correction = 1 / (1 - b2**count)
+        updates = {}
+        for name, w in params.items():
+            size = namespace(count).sqrt(square_correction * square[name])
+            direction = mean_correction * mean[name] / (size + config.eps)
+            updates[name] = -lr * (direction + config.weight_decay * w)
         return updates, {"count": count, "mean": mean, "square": square}
 
     return Transformation(init, update)
 
 # %% ../nbs/06_optimizers.ipynb #23116625
+_QUINTIC = (3.4445, -4.7750, 2.0315)  # the coefficients of Keller Jordan's Muon
+
+
 @fusable
 def newton_schulz(x: Array, steps: Sequence[Sequence[float]]) -> Array:
+    "For each `(a, b, c)` in `steps`, turn every singular value s into a·s + b·s³ + c·s⁵."
     for a, b, c in steps:
         gram = x @ x.swapaxes(-1, -2)
         x = a * x + (b * gram + c * (gram @ gram)) @ x
@@ -70,8 +75,9 @@ def orthogonalize(x: Array, steps: int = 5, coefficients: Sequence[Sequence[floa
     "Move the singular values of each matrix in a `(count, rows, columns)` stack toward 1."
     tall = x.shape[-2] > x.shape[-1]
     x = x.swapaxes(-1, -2) if tall else x
-    x = x / ((x * x).sum(axis=(-2, -1), keepdims=True) ** 0.5 + 1e-7)
-    x = newton_schulz(x, coefficients or [(3.4445, -4.7750, 2.0315)] * steps)
+    norm = (x * x).sum(axis=(-2, -1), keepdims=True) ** 0.5
+    x = x / (norm + 1e-7)  # now no singular value is above 1
+    x = newton_schulz(x, coefficients or [_QUINTIC] * steps)
     return x.swapaxes(-1, -2) if tall else x
 
 # %% ../nbs/06_optimizers.ipynb #45dffa79
@@ -86,18 +92,28 @@ def muon(
 
     def update(grads: Tensors, state: Tensors, params: Tensors) -> tuple[Tensors, Tensors]:
         state = {name: momentum * state[name] + g for name, g in grads.items()}
-        by_shape: dict[tuple[int, int], Tensors] = defaultdict(dict)
-        updates = {}
+
+        # Matrices of one shape are orthogonalised together, with the tall ones transposed.
+        by_shape: dict[tuple[int, ...], Tensors] = defaultdict(dict)
         for name, g in grads.items():
-            ahead = g + momentum * state[name]
-            ahead = prepare(ahead) if prepare else ahead
-            by_shape[min(g.shape), max(g.shape)][name] = ahead.T if g.shape[0] > g.shape[1] else ahead
-        for same in by_shape.values():
-            stack = namespace(next(iter(same.values()))).stack(list(same.values()))
+            ahead = g + momentum * state[name]  # Nesterov's look ahead
+            if prepare:
+                ahead = prepare(ahead)
+            rows, columns = g.shape
+            if rows > columns:
+                ahead = ahead.T
+            by_shape[ahead.shape][name] = ahead
+
+        updates = {}
+        for same_shape in by_shape.values():
+            matrices = list(same_shape.values())
+            stack = namespace(matrices[0]).stack(matrices)
             directions = map_sharded(lambda x: orthogonalize(x, config.newton_schulz_steps, coefficients), stack)
-            for i, name in enumerate(same):
+            for i, name in enumerate(same_shape):
+                direction = directions[i]
                 rows, columns = params[name].shape
-                direction = directions[i].T * math.sqrt(rows / columns) if rows > columns else directions[i]
+                if rows > columns:
+                    direction = direction.T * math.sqrt(rows / columns)
                 updates[name] = -lr * (direction + config.weight_decay * params[name])
         return updates, state
 

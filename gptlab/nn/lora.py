@@ -17,28 +17,33 @@ from ..tensors import Init, Tensors, dotted, state_dict
 
 # %% ../../nbs/nn/lora.ipynb #9fb20bf2
 class _Adapted(Linear):
+    "A linear layer whose weight is in effect `weight + lora_b @ lora_a`."
+
     lora_a: Array = None
     lora_b: Array = None
 
     def __call__(self, x: Array) -> Array:
-        down, up = (Linear(w.astype(self.weight.dtype)) for w in (self.lora_a, self.lora_b))
+        down = Linear(self.lora_a.astype(self.weight.dtype))
+        up = Linear(self.lora_b.astype(self.weight.dtype))
         return super().__call__(x) + up(down(x))
 
 
 def with_adapters(model: LanguageModel, rank: int, seed: int = 0) -> LanguageModel:
     "`model` with an adapter beside each matrix but the head. A rank of 0 is none."
+    if rank == 0:
+        return model
     init = Init(seed)
 
     def adapt(path: Any, part: Any) -> Any:
         if type(part) is not Linear or is_head(dotted(path)):
             return part
         rows, columns = part.weight.shape
-        return _Adapted(
-            part.weight, part.bias, init.uniform((rank, columns), columns**-0.5), init.full((rows, rank), 0)
-        )
+        lora_a = init.uniform((rank, columns), columns**-0.5)
+        lora_b = init.full((rows, rank), 0)  # so that a new adapter changes nothing
+        return _Adapted(part.weight, part.bias, lora_a, lora_b)
 
-    adapted = jax.tree.map_with_path(adapt, model, is_leaf=lambda part: type(part) is Linear) if rank else model
-    if rank and len(state_dict(adapted)) == len(state_dict(model)):
+    adapted = jax.tree.map_with_path(adapt, model, is_leaf=lambda part: type(part) is Linear)
+    if len(state_dict(adapted)) == len(state_dict(model)):
         raise InputError("train.lora_rank needs a model with gptlab.Linear layers, and this one has none.")
     return adapted
 
@@ -46,13 +51,19 @@ def with_adapters(model: LanguageModel, rank: int, seed: int = 0) -> LanguageMod
 def trainable(model: LanguageModel) -> list[str]:
     "The names of the adapters if there are any, and otherwise of every tensor."
     layers = state_dict(model, lambda part: isinstance(part, _Adapted))
-    return [f"{layer}.lora_{side}" for layer in layers for side in "ab"] or list(state_dict(model))
+    if not layers:
+        return list(state_dict(model))
+    return [f"{layer}.{name}" for layer in layers for name in ("lora_a", "lora_b")]
 
 # %% ../../nbs/nn/lora.ipynb #872c603e
 def merged(tensors: Tensors, model: LanguageModel) -> Tensors:
-    "`tensors` for `model`, which has no adapters."
+    "`tensors` with each adapter added into its weight, for `model`, which has no adapters."
     plain = dict(tensors)
     own = state_dict(model)
-    for layer in [name.removesuffix("lora_a") for name in tensors if name.endswith(".lora_a") and name not in own]:
-        plain[f"{layer}weight"] = plain[f"{layer}weight"] + plain.pop(f"{layer}lora_b") @ plain.pop(f"{layer}lora_a")
+    for name in tensors:
+        if name.endswith(".lora_a") and name not in own:
+            layer = name.removesuffix(".lora_a")
+            lora_a = plain.pop(f"{layer}.lora_a")
+            lora_b = plain.pop(f"{layer}.lora_b")
+            plain[f"{layer}.weight"] = plain[f"{layer}.weight"] + lora_b @ lora_a
     return plain

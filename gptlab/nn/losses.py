@@ -16,23 +16,30 @@ from .ensemble import Ensemble
 
 # %% ../../nbs/nn/losses.ipynb #f2a2debe
 def _losses(model: LanguageModel, x: Array, targets: Array, chunks: int, training: bool) -> tuple[Array, Array, Array]:
+    "What `token_losses` returns, from the hidden states `x`, in `chunks` slices of time."
+
     def score(model: LanguageModel, x: Array, targets: Array) -> tuple[Array, Array, Array]:
         logits = logits_from(model, x)
         total = ops.logsumexp(logits)
         nats = total - ops.gather(logits, targets)
-        if training and (own := model.loss(logits, targets, nats)) is not nats:
-            nats = ops.stop_gradient(nats) + (own - ops.stop_gradient(own))  # its gradient, and the surprise's value
+        if training:
+            own = model.loss(logits, targets, nats)
+            if own is not nats:  # take the gradient of the model's own loss, and keep the cross-entropy's value
+                nats = ops.stop_gradient(nats) + (own - ops.stop_gradient(own))
         return nats, total, ops.argmax(ops.stop_gradient(logits))
 
     return ops.in_chunks(score, chunks, model, x, targets)
 
 # %% ../../nbs/nn/losses.ipynb #708d5b39
-def _fusable_head(model: LanguageModel, x: Array) -> tuple[Array, float] | None:
+def _fusable_head(model: LanguageModel, x: Array, targets: Array) -> tuple[Array, float] | None:
+    "The head's weight and its soft cap, if the C++ kernel can find this model's cross-entropy."
     if has_own_call(model) or model.ngrams is not None or type(model).head is not LanguageModel.head:
         return None
     layer, cap = model.output_layer()
     is_plain = type(layer) is Linear and layer.bias is None and layer.weight.shape[1:] == x.shape[2:]
-    return (layer.weight, cap) if is_plain and are_numbers(cap) and uses_native(x, layer.weight) else None
+    if is_plain and are_numbers(cap) and uses_native(x, layer.weight) and x.shape[:2] == targets.shape:
+        return layer.weight, cap
+    return None
 
 
 def token_losses(model: LanguageModel, rows: Array, flow: Flow, chunks: int = 1) -> tuple[Array, Array, Array]:
@@ -40,8 +47,10 @@ def token_losses(model: LanguageModel, rows: Array, flow: Flow, chunks: int = 1)
     rows = visible(rows)  # the caller ignores the results of padding
     x = hidden_states(model, rows[:, :-1], flow)
     targets = rows[:, 1:]
-    if (head := _fusable_head(model, x)) and x.shape[:2] == targets.shape:
-        nats, totals, guesses = cpu.cross_entropy(x, head[0], targets.astype("int32"), head[1])
+    head = _fusable_head(model, x, targets)
+    if head is not None:
+        matrix, cap = head
+        nats, totals, guesses = cpu.cross_entropy(x, matrix, targets.astype("int32"), cap)
         return nats, totals, guesses
     return _losses(model, x, targets, chunks, training=False)
 
@@ -57,8 +66,11 @@ def training_loss(
     rows = visible(rows)
     x = hidden_states(model, rows[:, :-1], flow)
     targets = rows[:, 1:]
-    if type(model).loss is LanguageModel.loss and (head := _fusable_head(model, x)) and x.shape[:2] == targets.shape:
-        return cpu.total_cross_entropy(head[1], z_loss, x, head[0], targets.astype("int32"), ops.as_float32(mask))
+    if type(model).loss is LanguageModel.loss:
+        head = _fusable_head(model, x, targets)
+        if head is not None:
+            matrix, cap = head
+            return cpu.total_cross_entropy(cap, z_loss, x, matrix, targets.astype("int32"), ops.as_float32(mask))
     nats, totals, _ = _losses(model, x, targets, chunks, training=own)
     if z_loss:
         penalty = z_loss * totals * totals
@@ -66,7 +78,13 @@ def training_loss(
     return (nats * mask).sum()
 
 
+_MOST_LOGITS = 2**26  # in one slice: 256 MiB in float32
+
+
 def count_chunks(rows: int, time: int, vocab_size: int, chunk_tokens: int = 0) -> int:
     "Into how many equal slices to cut the time axis. By default a slice has at most 2^26 logits."
-    limit = chunk_tokens or max(1, (1 << 26) // vocab_size)
-    return next((n for n in range(1, time) if time % n == 0 and rows * time // n <= limit), time)
+    most_tokens = chunk_tokens or max(1, _MOST_LOGITS // vocab_size)
+    for count in range(1, time):
+        if time % count == 0 and rows * time // count <= most_tokens:
+            return count
+    return time

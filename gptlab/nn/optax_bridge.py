@@ -31,23 +31,30 @@ def optax_function(name: str) -> Callable[..., Any] | None:
 
 
 def from_function(function: Callable[..., Any]) -> Callable[..., Any]:
+    "An optimizer's factory, from a function such as `optax.lion` that takes the learning rate first."
     takes = inspect.signature(function).parameters
 
     def factory(lr: Array, config: Any) -> Any:
-        if unknown := [name for name in config.options if name not in takes]:
-            raise InputError(f"{config.name} has no option '{unknown[0]}'. {did_you_mean(unknown[0], list(takes)[1:])}")
-        if config.weight_decay and "weight_decay" not in takes:
+        for name in config.options:
+            if name not in takes:
+                raise InputError(f"{config.name} has no option '{name}'. {did_you_mean(name, list(takes)[1:])}")
+        options = {}
+        if "weight_decay" in takes:
+            options["weight_decay"] = config.weight_decay
+        elif config.weight_decay:
             note(f"optimizer.weight_decay is ignored, because {config.name} takes none.")
-        options = {
-            name: type(takes[name].default)(x) if isinstance(takes[name].default, int) else x
-            for name, x in config.options.items()
-        }
-        return function(lr, **({"weight_decay": config.weight_decay} if "weight_decay" in takes else {}) | options)
+        for name, value in config.options.items():
+            default = takes[name].default
+            if isinstance(default, int):  # the settings hold floats, and this option is an int or a bool
+                value = type(default)(value)
+            options[name] = value
+        return function(lr, **options)
 
     return factory
 
 # %% ../../nbs/nn/optax_bridge.ipynb #063d89fe
 def from_transformation(transformation: Any) -> Callable[..., Any]:
+    "An optimizer's factory, from a ready-made Optax optimizer. The schedule scales its updates."
     import optax
 
     return lambda lr, config: optax.chain(transformation, optax.scale(lr))
@@ -58,18 +65,23 @@ def _is_key(x: Any) -> bool:
 
 
 def plain_state(state: Tree) -> Tree:
-    return jax.tree.map(
-        lambda x: jax.random.key_data(x) if _is_key(x) else jnp.asarray(x) if type(x) in (int, float, bool) else x,
-        state,
-    )
+    "An optimizer's state with only plain arrays in it, so that it can be saved."
+
+    def plain(x: Any) -> Any:
+        if _is_key(x):
+            return jax.random.key_data(x)
+        if type(x) in (int, float, bool):
+            return jnp.asarray(x)
+        return x
+
+    return jax.tree.map(plain, state)
 
 
 def update_with(part: Any, grads: Tensors, state: Tree, params: Tensors, **extras: Any) -> tuple[Tensors, Tree]:
     "`part.update`, for an optimizer of ours or of Optax's."
-    optax = sys.modules.get("optax")
-    if not (
-        optax and isinstance(part, optax.GradientTransformation) and isinstance(next(iter(grads.values())), jax.Array)
-    ):
+    optax = sys.modules.get("optax")  # if nothing has imported it, `part` cannot be one of its optimizers
+    is_on_jax = all(isinstance(g, jax.Array) for g in grads.values())
+    if optax is None or not isinstance(part, optax.GradientTransformation) or not is_on_jax:
         return part.update(grads, state, params)
     shapes = jax.eval_shape(part.init, params)
     state = jax.tree.map(lambda like, x: jax.random.wrap_key_data(x) if _is_key(like) else x, shapes, state)

@@ -29,25 +29,42 @@ def _by_product(table: Array, ids: Array, half: Any) -> Array:
     return look_up(table, ids)
 
 
+_MOST_ROWS_BY_PRODUCT = 8192
+
+
 class _Wide(Embedding):
+    "An embedding whose `weight` is in half precision, for a tied head, and whose look-ups are in float32."
+
     wide: Any  # the same table, in float32
 
     def __call__(self, ids: Array) -> Array:
-        is_small = isinstance(self.weight, jax.Array) and len(self.weight) <= 8192 and type(self.wide) is Embedding
+        is_small = (
+            isinstance(self.weight, jax.Array)
+            and len(self.weight) <= _MOST_ROWS_BY_PRODUCT
+            and type(self.wide) is Embedding
+        )
         if is_small and jax.default_backend() == "gpu":
             return _by_product(self.wide.weight, ids, self.weight.dtype)
         return self.wide(ids)
 
 
+def _cast_one(x: Array, precision: str) -> Array:
+    return cast({"x": x}, precision)["x"]
+
+
 def in_precision(model: LanguageModel, precision: str) -> LanguageModel:
     "`model`, ready to compute in `precision`."
-    params = state_dict(model)
     kinds = roles(model)
-    kind = {name: precision if kinds[name] in ("matrix", "head") else "float32" for name in params}
-    ready = with_tensors(model, {name: cast({name: w}, kind[name])[name] for name, w in params.items()})
+    params = {}
+    for name, w in state_dict(model).items():
+        is_multiplied = kinds[name] in ("matrix", "head")
+        params[name] = _cast_one(w, precision if is_multiplied else "float32")
+    ready = with_tensors(model, params)
 
     def widen(part: Any) -> Any:
-        is_ours = isinstance(part, Embedding) and type(part).__module__.startswith("gptlab.") and precision != "float32"
-        return _Wide(cast({"": part.weight}, precision)[""], part) if is_ours else part
+        is_our_embedding = isinstance(part, Embedding) and type(part).__module__.startswith("gptlab.")
+        if is_our_embedding and precision != "float32":
+            return _Wide(_cast_one(part.weight, precision), part)
+        return part
 
     return jax.tree.map(widen, ready, is_leaf=lambda part: isinstance(part, Embedding))

@@ -6,6 +6,7 @@
 __all__ = []
 
 # %% ../../nbs/nn/sharding.ipynb #391a16e9
+import math
 from collections.abc import Callable
 
 import jax
@@ -20,9 +21,11 @@ LARGE = 30e6  # parameters
 
 def spread_for(model: Tree, backend: Backend, rows: int, shard: bool = False, local: bool = False) -> Backend:
     "`backend.spread`, on as many devices as suit this model."
-    is_large = sum(x.size for x in jax.tree.leaves(model) if hasattr(x, "size")) > LARGE
-    alone = is_large and backend.device == "cpu" and not shard and (local or jax.process_count() == 1)
-    return backend.spread(1, local=True) if alone else backend.spread(rows, shard, local)
+    parameters = sum(x.size for x in jax.tree.leaves(model) if hasattr(x, "size"))
+    if parameters > LARGE and backend.device == "cpu" and not shard:
+        if local or jax.process_count() == 1:
+            return backend.spread(1, local=True)
+    return backend.spread(rows, shard, local)
 
 # %% ../../nbs/nn/sharding.ipynb #a8b98739
 _SPLIT = PartitionSpec("data")
@@ -30,13 +33,16 @@ _WHOLE = PartitionSpec()
 
 
 def _cpu_mesh(backend: Backend) -> Mesh | None:
-    is_shared = isinstance(backend, JaxBackend) and backend.device == "cpu" and not backend.shard
-    return backend.mesh if is_shared and backend.device_count > 1 else None  # type: ignore[attr-defined]
+    "The mesh, if several CPU devices each hold the whole model."
+    if isinstance(backend, JaxBackend) and backend.device == "cpu" and not backend.shard and backend.device_count > 1:
+        return backend.mesh
+    return None
 
 
 def sum_sharded(f: Callable[..., Tree], backend: Backend, rows: Array, *common: Tree) -> Tree:
     "`f(rows, *common)`, for an `f` whose float32 results are sums over the rows."
-    if (mesh := _cpu_mesh(backend)) is None:  # accelerators overlap their sums with work
+    mesh = _cpu_mesh(backend)
+    if mesh is None:  # accelerators overlap their sums with work
         return f(rows, *common)
 
     def on_each(rows: Array, common: Tree) -> Tree:
@@ -49,15 +55,19 @@ def sum_sharded(f: Callable[..., Tree], backend: Backend, rows: Array, *common: 
 def map_rows(f: Callable[[Tree, Array], Tree], backend: Backend) -> Callable[[Tree, Array], Tree]:
     "`f(common, rows)`, for an `f` whose results have a row for each of `rows`."
     mesh = _cpu_mesh(backend)
-    return jax.shard_map(f, mesh=mesh, in_specs=(_WHOLE, _SPLIT), out_specs=_SPLIT, check_vma=False) if mesh else f
+    if mesh is None:
+        return f
+    return jax.shard_map(f, mesh=mesh, in_specs=(_WHOLE, _SPLIT), out_specs=_SPLIT, check_vma=False)
 
 # %% ../../nbs/nn/sharding.ipynb #6846f28d
 def map_sharded(f: Callable[[Array], Array], stack: Array) -> Array:
     "`f(stack)`, for an `f` that treats each of its matrices separately."
-    mesh = jax.typeof(stack).sharding.mesh if isinstance(stack, jax.core.Tracer) else None  # an array knows its devices
+    if not isinstance(stack, jax.core.Tracer):
+        return f(stack)
+    mesh = jax.typeof(stack).sharding.mesh  # a traced array knows its devices
     if mesh is None or mesh.shape.get("data", 1) == 1 or len(stack) == 1:
         return f(stack)
-    each = -(-len(stack) // mesh.size)
+    each = math.ceil(len(stack) / mesh.size)  # matrices for one device
 
     def on_each(stack: Array) -> Array:
         padded = jax.numpy.pad(stack, [(0, each * mesh.size - len(stack)), (0, 0), (0, 0)])

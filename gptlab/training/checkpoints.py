@@ -8,7 +8,6 @@ __all__ = ['read_safetensors', 'checksum', 'Checkpoint', 'load_checkpoint', 'lat
 # %% ../../nbs/training/checkpoints.ipynb #8b85cd3e
 import hashlib
 import json
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -28,7 +27,8 @@ from ..layers import matrix_layouts
 from ..nn.lora import merged
 from ..saved_model import SavedModel, SavedSettings
 from ..tensors import Tensors, load_tensors, state_dict
-from .clock import Progress
+from .clock import Progress, Record
+from .diagnostics import is_out_of_range
 from .loop import Callback, Trainer
 
 # %% ../../nbs/training/checkpoints.ipynb #bc73aa60
@@ -39,6 +39,7 @@ def read_safetensors(path: PathLike) -> tuple[Tensors, dict[str, str]]:
 
 
 def checksum(tensors: Tensors, notes: str = "") -> str:
+    "The SHA-256 of the notes, and of each array's name, type, shape and bytes."
     digest = hashlib.sha256(notes.encode())
     for name, x in sorted(tensors.items()):
         digest.update(f"{name} {x.dtype} {x.shape}".encode())
@@ -50,17 +51,17 @@ def write_safetensors(path: Path, tensors: Tensors, metadata: dict[str, str]) ->
     "Write them with no second copy in memory."
     with atomic(path) as partial:
         partial.touch()
-        mode = partial.stat().st_mode
+        mode = partial.stat().st_mode  # the usual permissions, which are put back after the library has written
+        contiguous = {name: np.asarray(x, order="C") for name, x in tensors.items()}
         try:
-            safetensors.numpy.save_file(
-                {name: np.asarray(x, order="C") for name, x in tensors.items()}, partial, metadata
-            )
+            safetensors.numpy.save_file(contiguous, partial, metadata)
         except safetensors.SafetensorError as error:
             raise StorageError(f"cannot write {path}: {error}") from error
         partial.chmod(mode)
 
 # %% ../../nbs/training/checkpoints.ipynb #e9d5c28a
 def _with_state_of_bare_matrices(stored: Tensors, trainer: Trainer) -> Tensors:
+    "The `stored` state, with the trainer's fresh optimizer state for bare matrices that have changed optimizer."
     wanted = state_dict(trainer.state)
     bare = [f".{name}" for name in matrix_layouts(trainer.step_config.model)]
     changed = [name for name in wanted.keys() ^ stored.keys() if name.startswith("optimizer.")]
@@ -68,34 +69,38 @@ def _with_state_of_bare_matrices(stored: Tensors, trainer: Trainer) -> Tensors:
         return stored
     note("This run's bare matrices were trained as vectors so far. From here on they are trained as matrices.")
     kept = {name: x for name, x in stored.items() if name not in changed}
-    return {name: wanted[name] for name in changed if name in wanted} | kept
+    fresh = {name: wanted[name] for name in changed if name in wanted}
+    return fresh | kept
 
 # %% ../../nbs/training/checkpoints.ipynb #cb8d2baf
+def _under(prefix: str, tensors: Tensors) -> Tensors:
+    "The tensors whose names start with `prefix`, without it and in float32."
+    return {name.removeprefix(prefix): x.astype(np.float32) for name, x in tensors.items() if name.startswith(prefix)}
+
+
 @dataclass(frozen=True)
 class Checkpoint:
     "A run at one step."
 
-    tensors: Tensors  # the step's `State`, by name
+    tensors: Tensors  # the step's `TrainState`, by name
     notes: dict[str, Any]  # the model's settings, the `Progress`, and whatever the run adds
     tokenizer: Tokenizer | None
     path: Path | None = None
 
     def save(self, path: Path) -> None:
+        "Write it as one safetensors file."
         tensors = dict(self.tensors)
+        kind = None
         if self.tokenizer:
+            kind = self.tokenizer.kind
             tensors["tokenizer"] = np.frombuffer(self.tokenizer.serialize(), np.uint8)
-        kind = self.tokenizer and self.tokenizer.kind
-        notes = to_json({**self.notes, "format_version": 2 if kind == "chat" else 1, "tokenizer": kind})
+        version = 2 if kind == "chat" else 1  # only a chat tokenizer needs a reader of version 2
+        notes = to_json({**self.notes, "format_version": version, "tokenizer": kind})
         write_safetensors(path, tensors, {"gptlab": notes, "sha256": checksum(tensors, notes)})
 
     def saved_model(self) -> SavedModel:
         "The model in it: the weight average, if the run keeps one."
-        found = {
-            name.removeprefix(prefix): x.astype(np.float32)
-            for prefix in ("params.", "average.")
-            for name, x in self.tensors.items()
-            if name.startswith(prefix)
-        }
+        found = _under("params.", self.tensors) | _under("average.", self.tensors)
         config = self.notes.get("config", {})
         code = self.notes.get("code", {})
         stored = {key: config[key] for key in ("data", "eval") if key in config}
@@ -121,6 +126,7 @@ class Checkpoint:
 
 # %% ../../nbs/training/checkpoints.ipynb #53ec194d
 def load_checkpoint(path: PathLike) -> Checkpoint:
+    "Read a checkpoint, and check that it is whole."
     tensors, metadata = read_safetensors(path)
     with reading(path, "a gptlab checkpoint"):
         if "gptlab" not in metadata:
@@ -131,9 +137,9 @@ def load_checkpoint(path: PathLike) -> Checkpoint:
         check_version(notes.get("format_version"), 2, path)
         if "config" in notes:
             notes["config"] = upgraded_config(notes["config"])
-        tokenizer = (
-            load_tokenizer(notes["tokenizer"], tensors.pop("tokenizer").tobytes()) if notes["tokenizer"] else None
-        )
+        tokenizer = None
+        if notes["tokenizer"]:
+            tokenizer = load_tokenizer(notes["tokenizer"], tensors.pop("tokenizer").tobytes())
     return Checkpoint(tensors, notes, tokenizer, Path(path))
 
 # %% ../../nbs/training/checkpoints.ipynb #a6bbaa5d
@@ -144,7 +150,9 @@ def _oldest_first(folder: Path) -> list[Path]:
 def latest_checkpoint(folder: Path) -> Checkpoint | None:
     "The newest checkpoint in `folder` that opens, or else the best; None if there are none at all."
     best = folder / "best.safetensors"
-    paths = [best] * best.exists() + _oldest_first(folder)
+    paths = _oldest_first(folder)
+    if best.exists():
+        paths.insert(0, best)
     for path in reversed(paths):
         try:
             checkpoint = load_checkpoint(path)
@@ -159,6 +167,14 @@ def latest_checkpoint(folder: Path) -> Checkpoint | None:
     return None
 
 # %% ../../nbs/training/checkpoints.ipynb #f7c2e28b
+_SECONDS_BETWEEN_CHECKPOINTS = 300
+
+
+def _has_wild_weights(tensors: Tensors) -> bool:
+    "Whether any of the weights in a state is out of range."
+    return any(is_out_of_range(x) for name, x in tensors.items() if name.startswith("params."))
+
+
 class Checkpoints(Callback):
     "Saves a run now and then, and at its end. It also keeps the one with the best dev or validation loss."
 
@@ -181,18 +197,20 @@ class Checkpoints(Callback):
     def on_step(self, trainer: Trainer) -> None:
         every = trainer.config.checkpoint_every
         progress = trainer.progress
-        due = (
-            progress.step % every == 0
-            if every
-            else trainer.backend.agree(np.array(progress.seconds - self._saved_at > 300))
-        )
-        if due and trainer.spent < 1:
+        if every:
+            is_due = progress.step % every == 0
+        else:
+            waited = progress.seconds - self._saved_at
+            is_due = bool(trainer.backend.agree(np.array(waited > _SECONDS_BETWEEN_CHECKPOINTS)))
+        if is_due and trainer.spent < 1:
             self.save(trainer, unless_failing=True)
 
-    def on_record(self, trainer: Trainer, record: dict[str, Any]) -> None:
+    def on_record(self, trainer: Trainer, record: Record) -> None:
         loss = record.get("dev_loss", record.get("val_loss"))
         best = trainer.progress.best
-        if loss is not None and not record.get("final") and (best is None or loss < best):
+        if loss is None or record.get("final"):
+            return
+        if best is None or loss < best:
             trainer.progress.best = loss
             self.save(trainer, "best", unless_failing=True)
 
@@ -200,20 +218,25 @@ class Checkpoints(Callback):
         self.save(trainer)
 
     def save(self, trainer: Trainer, name: str = "", unless_failing: bool = False) -> None:
+        "Save the run as `name`, or by default under its step, in which case older checkpoints are deleted."
         with trainer.paused():
             self._saved_at = trainer.progress.seconds
-            tensors = state_dict(trainer.backend.numpy(trainer.state))
-            weights = (np.abs(x.astype(np.float32)).max() for key, x in tensors.items() if key.startswith("params."))
-            if unless_failing and (trainer.bad_steps or not all(largest < 1e19 for largest in weights)):
+            tensors = state_dict(trainer.backend.numpy(trainer.state))  # every host takes part in gathering them
+            if unless_failing and (trainer.bad_steps or _has_wild_weights(tensors)):
                 return  # a failing run must not push out the last good checkpoint
-            if trainer.backend.host[0] == 0:
-                notes = {"model": model_settings(trainer.step_config.model), "progress": asdict(trainer.progress)}
-                path = self.folder / f"{name or f'step_{trainer.progress.step:09}'}.safetensors"
-                Checkpoint(tensors, self.notes | notes, self.tokenizer).save(path)
-                for old in self._unwanted(trainer.config.keep_checkpoints, path) if not name else ():
-                    old.unlink(missing_ok=True)
-                trainer.log({"checkpoint": path.name})
+            host, _ = trainer.backend.host
+            if host != 0:
+                return
+            notes = {"model": model_settings(trainer.step_config.model), "progress": asdict(trainer.progress)}
+            stem = name or f"step_{trainer.progress.step:09}"
+            path = self.folder / f"{stem}.safetensors"
+            Checkpoint(tensors, self.notes | notes, self.tokenizer).save(path)
+            if not name:
+                self._delete_old(trainer.config.keep_checkpoints, path)
+            trainer.log({"checkpoint": path.name})
 
-    def _unwanted(self, keep: int, newest: Path) -> Iterator[Path]:
-        yield from [path for path in _oldest_first(self.folder) if path <= newest][:-keep]
-        yield from self.folder.glob(".*.partial")
+    def _delete_old(self, keep: int, newest: Path) -> None:
+        "Keep `keep` checkpoints up to `newest`. Delete the earlier ones, and any half-written files."
+        so_far = [path for path in _oldest_first(self.folder) if path <= newest]
+        for path in [*so_far[:-keep], *self.folder.glob(".*.partial")]:
+            path.unlink(missing_ok=True)

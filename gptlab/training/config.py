@@ -79,9 +79,13 @@ class TrainConfig:
 
     def budget(self, context: int, step: int = 0, rows: int = 0) -> Budget:
         "The budget of a run that has taken `step` steps on `rows` rows, perhaps with another batch size."
-        left = max(0, (self.tokens or 0) - rows * context)
-        by_tokens = None if self.tokens is None else step - (-left // (self.batch_size * context))
-        steps = min((limit for limit in (self.steps, by_tokens) if limit is not None), default=None)
+        steps = self.steps
+        if self.tokens is not None:
+            tokens_left = max(0, self.tokens - rows * context)
+            tokens_per_step = self.batch_size * context
+            steps_left = (tokens_left + tokens_per_step - 1) // tokens_per_step  # rounded up
+            if steps is None or step + steps_left < steps:
+                steps = step + steps_left
         if steps is None and self.seconds is None:
             raise InputError("the run has no budget. Set train.steps, train.tokens or train.seconds.")
         return Budget(steps, self.seconds)
@@ -95,6 +99,7 @@ def step_config_for(
     context: int,
     rounding: Rounding = (),
 ) -> StepConfig:
+    "The part of a run's settings that its step is compiled for."
     groups = tuple(assign_groups(model, optimizer))
     rows = config.batch_size // (config.accumulation or 1)
     if backend.name != "jax" and any(traits(group.optimizer).is_optax for group in groups):
@@ -113,12 +118,19 @@ def step_config_for(
     )
 
 # %% ../../nbs/training/config.ipynb #fa066a2f
+def _count_targets(rows: Array) -> int:
+    "How many targets count toward the loss. The others are negative."
+    return int((rows[:, 1:] >= 0).sum())
+
+
 def micro_batches(batches: Batches, first: int, config: TrainConfig, host: tuple[int, int]) -> tuple[list[Array], int]:
     "This host's rows of the batch that begins at row `first`, and the number of targets in the whole batch."
     number, hosts = host
     size = config.batch_size // config.accumulation
     starts = range(first + number * size // hosts, first + config.batch_size, size)
     micros = [batches.rows(start, size // hosts) for start in starts]
-    if hosts > 1 and (batches.order == "tapes" or any(x.answers is not None for x in batches.sources)):  # theirs differ
-        return micros, int((batches.rows(first, config.batch_size)[:, 1:] >= 0).sum())
-    return micros, hosts * sum(int((rows[:, 1:] >= 0).sum()) for rows in micros)
+    if hosts > 1:
+        has_prompts = any(source.answers is not None for source in batches.sources)
+        if has_prompts or batches.order == "tapes":  # the hosts may then have unequal numbers of targets
+            return micros, _count_targets(batches.rows(first, config.batch_size))
+    return micros, hosts * sum(_count_targets(rows) for rows in micros)

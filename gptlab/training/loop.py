@@ -22,7 +22,7 @@ from ..optimizers import OptimizerConfig
 from ..schedules import ScheduleConfig, momentum_progress, rate_at
 from ..tensors import Tensors, is_abstract
 from .algorithm import train_loop
-from .clock import Clock, Place, Progress, TrainingLog, logged_rate
+from .clock import Clock, Place, Progress, Record, TrainingLog, logged_rate
 from .config import TrainConfig, micro_batches
 from .param_groups import Group
 from .step import Rounding, StepConfig, TrainState
@@ -39,7 +39,7 @@ class Callback:
     def on_step(self, trainer: "Trainer") -> None:
         "After each step is handed to the device. Do slow work inside `with trainer.paused():`."
 
-    def on_record(self, trainer: "Trainer", record: dict[str, Any]) -> None:
+    def on_record(self, trainer: "Trainer", record: Record) -> None:
         "When there is something to log: a dictionary with `step`, and numbers or text."
 
     def on_bad_step(self, trainer: "Trainer", step: int) -> None:

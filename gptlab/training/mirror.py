@@ -8,13 +8,13 @@ __all__ = ['Mirror']
 # %% ../../nbs/training/mirror.ipynb #431ce7d6
 import json
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from ..core.files import InputError, StorageError, atomic, require
 from ..core.settings import coerce
+from .clock import Record
 from .loop import Callback, Trainer
 
 # %% ../../nbs/training/mirror.ipynb #f487b150
@@ -23,7 +23,7 @@ REPLACED = ".replaced"  # in a run's folder: the run that it overwrote, until th
 
 
 def _ids(content: bytes) -> list[str]:
-    "Its own id, and then those of the runs that it replaced."
+    "From the text of a run.json or study.json: its own id, and then those of the runs that it replaced."
     with suppress(ValueError, KeyError, TypeError):
         record = json.loads(content)
         return [record["id"], *record.get("replaces", [])]
@@ -31,11 +31,22 @@ def _ids(content: bytes) -> list[str]:
 
 
 def ids_of(folder: Path) -> list[str]:
+    "The id of the run or sweep in `folder`, and then those of the runs that it replaced."
     paths = [each / name for each in (folder, folder / REPLACED) for name in _OWNERS]
     return [found for path in paths if path.is_file() for found in _ids(path.read_bytes())]
 
 # %% ../../nbs/training/mirror.ipynb #a0629ee0
+def _is_hidden(name: str) -> bool:
+    "Whether any part of a relative path starts with a dot."
+    return any(part.startswith(".") for part in name.split("/"))
+
+
+def _has_checkpoints(names: Iterable[str]) -> bool:
+    return any(name.startswith("checkpoints/") for name in names)
+
+
 def _unless_absent(error: OSError) -> None:
+    "Raise the error, unless it only means that a folder is not there."
     if not isinstance(error, FileNotFoundError) or isinstance(error.__cause__, ConnectionError | TimeoutError):
         raise error
 
@@ -60,17 +71,22 @@ class Mirror(Callback):
             names = [posixpath.relpath(f"{top}/{name}", self.root) for top, _, files in walked for name in files]
         except Exception as error:
             raise StorageError(f"cannot read the mirror {self.url}: {error}") from error
-        return [name for name in names if not any(part.startswith(".") for part in name.split("/"))]
+        return [name for name in names if not _is_hidden(name)]
 
     def owner(self) -> str | None:
         "The id of the run or sweep in the mirror. Checkpoints with no id are someone's all the same."
         names = self.files()
         found = [id for name in _OWNERS if name in names for id in _ids(self.fs.cat_file(f"{self.root}/{name}"))]
-        return found[0] if found else "unknown" if any(name.startswith("checkpoints/") for name in names) else None
+        if found:
+            return found[0]
+        if _has_checkpoints(names):
+            return "unknown"
+        return None
 
     def check(self, ids: Sequence[str]) -> str | None:
         "Refuse a mirror that belongs to none of `ids`, and return its owner."
-        if (owner := self.owner()) not in (None, *ids):
+        owner = self.owner()
+        if owner is not None and owner not in ids:
             raise InputError(
                 f"the mirror {self.url} holds another run. Continue that with --resume, or use another mirror."
             )
@@ -87,10 +103,13 @@ class Mirror(Callback):
     def push(self, skip: tuple[str, ...] = ()) -> None:
         "Send what has changed, apart from the names that start with any of `skip`."
         ids = ids_of(self.folder)
-        is_takeover = bool(ids) and self.check(ids) not in (None, ids[0])
-        found = (path.relative_to(self.folder) for path in self.folder.rglob("*") if path.is_file())
-        names = {path.as_posix() for path in found if not any(part.startswith(".") for part in path.parts)}
-        if is_takeover and not any(name.startswith("checkpoints/") for name in names):
+        is_takeover = False  # whether the mirror still holds a run that this one replaced
+        if ids:
+            owner = self.check(ids)
+            is_takeover = owner is not None and owner != ids[0]
+        found = [path.relative_to(self.folder).as_posix() for path in self.folder.rglob("*") if path.is_file()]
+        names = {name for name in found if not _is_hidden(name)}
+        if is_takeover and not _has_checkpoints(names):
             return
         for name in sorted(names, key=lambda name: (name not in _OWNERS, name)):
             if not name.startswith(("wandb/", *skip)) and not (is_takeover and name in _OWNERS):
@@ -101,14 +120,19 @@ class Mirror(Callback):
             self._send(name)
 
     def _send(self, name: str) -> None:
-        if self._sent.get(name) != (stamp := self._stamp(name)):
-            parent, base = posixpath.split(f"{self.root}/{name}")
-            self.fs.makedirs(parent, exist_ok=True)
-            self.fs.put_file(str(self.folder / name), f"{parent}/.{base}.partial")
-            self.fs.mv(f"{parent}/.{base}.partial", f"{parent}/{base}")
-            self._sent[name] = stamp
+        "Copy one file if it has changed. It gets its name only once it is whole."
+        stamp = self._stamp(name)
+        if self._sent.get(name) == stamp:
+            return
+        parent, base = posixpath.split(f"{self.root}/{name}")
+        partial = f"{parent}/.{base}.partial"
+        self.fs.makedirs(parent, exist_ok=True)
+        self.fs.put_file(str(self.folder / name), partial)
+        self.fs.mv(partial, f"{parent}/{base}")
+        self._sent[name] = stamp
 
     def _stamp(self, name: str) -> tuple[int, int]:
+        "A file's size and time, by which a change is noticed."
         status = (self.folder / name).stat()
         return status.st_size, status.st_mtime_ns
 
@@ -116,7 +140,7 @@ class Mirror(Callback):
         with suppress(OSError, StorageError):  # it is tried again, and reported, at the first checkpoint
             self.push()
 
-    def on_record(self, trainer: Trainer, record: dict[str, Any]) -> None:
+    def on_record(self, trainer: Trainer, record: Record) -> None:
         if "checkpoint" in record:
             self.push()
 
@@ -125,6 +149,7 @@ class Mirror(Callback):
 
 # %% ../../nbs/training/mirror.ipynb #e221ac13
 def _outdated(there: list[str], here: set[str], is_takeover: bool) -> list[str]:
+    "The files to delete from a mirror that has those `there`, for a folder that has those `here`."
     gone = [name for name in there if name not in here]
     if is_takeover:
         return [name for name in gone if name.startswith(("checkpoints/", "result.json", "model.gptlab", "loss.png"))]

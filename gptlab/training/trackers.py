@@ -8,7 +8,7 @@ __all__ = ['LogConfig', 'read_metrics', 'describe', 'RunFiles', 'ProgressBar', '
 # %% ../../nbs/training/trackers.ipynb #1f3d68de
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -29,6 +29,7 @@ from gptlab.core.files import (
 )
 from ..core.logging import warn
 from ..core.settings import setting
+from .clock import Record
 from .loop import Callback, Trainer
 
 # %% ../../nbs/training/trackers.ipynb #13de0cf8
@@ -71,8 +72,10 @@ class RunCallback(Callback):
 def read_metrics(folder: PathLike) -> list[dict[str, Any]]:
     "A run's records. A line that was cut short is left out."
     path = Path(folder, "metrics.jsonl")
+    if not path.is_file():
+        return []
     records = []
-    for line in path.read_bytes().splitlines() if path.is_file() else []:
+    for line in path.read_bytes().splitlines():
         try:
             record = json.loads(line)
         except (ValueError, RecursionError):
@@ -82,10 +85,15 @@ def read_metrics(folder: PathLike) -> list[dict[str, Any]]:
     return records
 
 
-def describe(record: dict[str, Any]) -> str:
+def describe(record: Mapping[str, Any]) -> str:
     "A record as a line for people."
-    shown = [(key, value) for key, value in record.items() if isinstance(value, int | float | str) and key != "sample"]
-    return "  ".join(f"{key} {value:.5g}" if isinstance(value, float) else f"{key} {value}" for key, value in shown)
+    parts = []
+    for key, value in record.items():
+        if isinstance(value, float):
+            parts.append(f"{key} {value:.5g}")
+        elif isinstance(value, int | str) and key != "sample":
+            parts.append(f"{key} {value}")
+    return "  ".join(parts)
 
 # %% ../../nbs/training/trackers.ipynb #b3d93ff4
 class TextLog(RunCallback):
@@ -94,7 +102,7 @@ class TextLog(RunCallback):
     def __init__(self, path: Path) -> None:
         self.path = path
 
-    def on_record(self, trainer: Trainer, record: dict[str, Any]) -> None:
+    def on_record(self, trainer: Trainer, record: Record) -> None:
         self.write(describe(record))
 
     def on_message(self, text: str) -> None:
@@ -113,12 +121,15 @@ class RunFiles(TextLog):
         self.folder = folder
 
     def on_start(self, trainer: Trainer) -> None:
-        kept = [r for r in read_metrics(self.folder) if 0 < r["step"] <= trainer.progress.step and not r.get("final")]
-        write_bytes(self.folder / "metrics.jsonl", "".join(to_json(record) + "\n" for record in kept).encode())
+        lines = []
+        for record in read_metrics(self.folder):
+            if 0 < record["step"] <= trainer.progress.step and not record.get("final"):
+                lines.append(to_json(record) + "\n")
+        write_bytes(self.folder / "metrics.jsonl", "".join(lines).encode())
 
-    def on_record(self, trainer: Trainer, record: dict[str, Any]) -> None:
+    def on_record(self, trainer: Trainer, record: Record) -> None:
         with open(self.folder / "metrics.jsonl", "a", encoding="utf-8") as file:
-            file.write(to_json(record | {"format_version": 1}) + "\n")
+            file.write(to_json({**record, "format_version": 1}) + "\n")
         super().on_record(trainer, record)
 
 # %% ../../nbs/training/trackers.ipynb #7c8b717a
@@ -127,16 +138,26 @@ class ProgressBar(RunCallback):
 
     def on_start(self, trainer: Trainer) -> None:
         self.bar: Any = None
-        self.start = trainer.spent, trainer.progress.seconds
+        self.spent_at_start = trainer.spent
+        self.seconds_at_start = trainer.progress.seconds
 
-    def on_record(self, trainer: Trainer, record: dict[str, Any]) -> None:
-        if "val_loss" in record and not record.get("final") and listener.get() is None:
-            say(describe({key: record[key] for key in ("step", "val_loss", "val_bpb", "val_accuracy", "val_tokens")}))
-        if "tokens_per_second" not in record:
-            return
+    def on_record(self, trainer: Trainer, record: Record) -> None:
+        is_periodic_evaluation = "val_loss" in record and not record.get("final")
+        if is_periodic_evaluation and listener.get() is None:
+            say(
+                describe(
+                    {key: record.get(key) for key in ("step", "val_loss", "val_bpb", "val_accuracy", "val_tokens")}
+                )
+            )
+        if "tokens_per_second" in record:
+            self._advance(trainer, record)
+
+    def _advance(self, trainer: Trainer, record: Record) -> None:
+        "Move the bar to a record of training."
         done = min(1, trainer.budget.used(record["step"], record["seconds"]))
-        seconds = record["seconds"] - self.start[1]
-        left = tqdm.format_interval(seconds * (1 - done) / max(done - self.start[0], 1e-9))
+        seconds = record["seconds"] - self.seconds_at_start
+        done_since_start = max(done - self.spent_at_start, 1e-9)
+        left = tqdm.format_interval(seconds * (1 - done) / done_since_start)
         text = f"step {record['step']:,}  loss {record['train_loss']:.3f}  {record['tokens_per_second']:,.0f} tokens/s"
         text += f"  {left} left"
         if self.bar is None:
@@ -153,7 +174,8 @@ class ProgressBar(RunCallback):
             self.bar.close()
 
 # %% ../../nbs/training/trackers.ipynb #e9be51d2
-def _scalars(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, float]]:
+def _scalars(record: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, float]]:
+    "Each number in a record but its step, with its flat name."
     for key, value in record.items():
         if isinstance(value, dict):
             yield from _scalars(value, f"{prefix}{key}/")
@@ -162,6 +184,8 @@ def _scalars(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, fl
 
 # %% ../../nbs/training/trackers.ipynb #2034ef3f
 class TensorBoard(Callback):
+    "Writes the records as TensorBoard's event files, in the run's folder."
+
     def __init__(self, folder: Path, config: dict[str, Any]) -> None:
         self.library = require("tensorboardX", "track")
         self.folder = folder
@@ -172,7 +196,7 @@ class TensorBoard(Callback):
         self.writer = self.library.SummaryWriter(folder, purge_step=trainer.progress.step + 1)
         self.writer.add_text("config", "    " + to_json(self.config), trainer.progress.step + 1)
 
-    def on_record(self, trainer: Trainer, record: dict[str, Any]) -> None:
+    def on_record(self, trainer: Trainer, record: Record) -> None:
         for name, value in _scalars(record):
             self.writer.add_scalar(name, value, record["step"])
         if "sample" in record:  # indented, so that it is shown as text and not read as Markdown
@@ -182,7 +206,12 @@ class TensorBoard(Callback):
         self.writer.close()
 
 # %% ../../nbs/training/trackers.ipynb #827a77ab
+_LONGEST_TAG = 64  # that W&B accepts
+
+
 class WandB(Callback):
+    "Sends the records to Weights & Biases."
+
     def __init__(self, folder: Path, config: dict[str, Any], log: LogConfig) -> None:
         self.library = require("wandb", "track")
         self.folder = folder
@@ -191,23 +220,26 @@ class WandB(Callback):
 
     def on_start(self, trainer: Trainer) -> None:
         log = self.log
+        project = log.project
+        if project == LogConfig.project:
+            project = os.environ.get("WANDB_PROJECT", project)
         self.id = read_json(self.folder / "run.json")["id"]
         self.run = self.library.init(
             id=self.id,
             resume="allow",
             dir=self.folder,
             config=self.config,
-            project=log.project if log.project != LogConfig.project else os.environ.get("WANDB_PROJECT", log.project),
+            project=project,
             reinit="create_new",  # a run of the user's own may be open
             name=log.name or self.folder.resolve().name,
             group=log.group or None,
-            tags=[tag[:64] for tag in log.tags],
+            tags=[tag[:_LONGEST_TAG] for tag in log.tags],
             notes=self.config.get("note") or None,
             settings=self.library.Settings(console="off", silent=True),
         )
         self.run.define_metric("*", step_metric="step")  # our step, which may go back after a resume
 
-    def on_record(self, trainer: Trainer, record: dict[str, Any]) -> None:
+    def on_record(self, trainer: Trainer, record: Record) -> None:
         text = {"sample": record["sample"]} if "sample" in record else {}
         self.run.log({"step": record["step"], **dict(_scalars(record)), **text})
         if "checkpoint" in record and self.log.upload_checkpoints:
@@ -228,6 +260,7 @@ class Guarded(RunCallback):
         self.started = False
 
     def call(self, event: str, *details: Any) -> bool:
+        "Pass one event on, and return whether the tracker took it."
         try:
             getattr(self.tracker, event)(*details)
         except Exception as error:
@@ -241,7 +274,7 @@ class Guarded(RunCallback):
     def on_start(self, trainer: Trainer) -> None:
         self.started = self.call("on_start", trainer)
 
-    def on_record(self, trainer: Trainer, record: dict[str, Any]) -> None:
+    def on_record(self, trainer: Trainer, record: Record) -> None:
         if self.started:
             self.call("on_record", trainer, record)
 

@@ -26,10 +26,11 @@ from ..data.config import DataConfig, reading_of
 from ..data.datasets import open_tokens
 from ..data.documents import documents_in, find_files
 from ..data.rows import NoText
-from ..nn.optimizer_registry import OPTIMIZERS, SCHEDULES, SHAPES, USUAL_RATES, traits, usual_rates
+from ..nn.optimizer_registry import OPTIMIZERS, USUAL_RATES, traits, usual_rates
 from ..run.config import resolve
 from ..run.presets import PRESETS, get_preset
 from ..run.request import Overrides, as_overrides, setting_names
+from ..schedules import SCHEDULES, SHAPES
 from ..training.supervisor import Diverged
 from .components import Upload, kept_text
 from .session import Session, Stopped
