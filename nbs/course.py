@@ -45,7 +45,8 @@ plt.rcParams.update({"figure.figsize": (5.5, 3), "figure.constrained_layout.use"
 
 def close(got, expected, tolerance=1e-5):
     """Assert that two arrays have the same shape, and nearly the same values."""
-    got, expected = np.asarray(got, float), np.asarray(expected, float)
+    got = np.asarray(got, float)
+    expected = np.asarray(expected, float)
     np.testing.assert_allclose(got, expected, rtol=0, atol=tolerance, equal_nan=False, strict=True)
 
 
@@ -84,7 +85,8 @@ def _context(model):
 
 def token_bits(model, ids):
     """The loss of each token but the first, in bits. `model` maps (batch, time) tokens to logits."""
-    context, bits = _context(model), []
+    context = _context(model)
+    bits = []
     windows = np.lib.stride_tricks.sliding_window_view(np.pad(ids, (0, context - 1)), context + 1)[::context]
     for batch in np.split(windows, range(16, len(windows), 16)):
         logits = np.asarray(model(batch[:, :-1]))
@@ -100,10 +102,13 @@ def bpb(model, text=None):
 
 def sample(model, prompt="Return the", count=60, temperature=0.7):
     """Print what a model generates after `prompt`."""
-    ids, context, rng = tokenizer().encode(prompt).tolist(), _context(model), np.random.default_rng(0)
+    ids = tokenizer().encode(prompt).tolist()
+    context = _context(model)
+    rng = np.random.default_rng(0)
     for _ in range(count):
         window = ids[-context:]
-        logits = np.float64(model(np.int32([window + [0] * (context - len(window))]))[0, len(window) - 1])
+        padded = window + [0] * (context - len(window))
+        logits = np.float64(model(np.int32([padded]))[0, len(window) - 1])
         weights = np.exp((logits - logits.max()) / temperature)
         ids.append(rng.choice(len(weights), p=weights / weights.sum()))
     print(tokenizer().decode(ids))
@@ -123,7 +128,8 @@ def train(forward, params, optimizer, steps=600, schedule=lambda step: 1.0, data
         return jax.tree.map(lambda w, update: w + scale * update, params, updates), state, value
 
     batches = Batches([Tokens([tokens().train if data is None else data])], context=64)
-    state, losses = optimizer.init(params), []
+    state = optimizer.init(params)
+    losses = []
     for i in range(steps):
         params, state, value = step(params, state, batches.rows(first=16 * i, count=16), float(schedule(i)))
         losses.append(value)
@@ -138,13 +144,16 @@ def in_groups(for_matrices, for_the_rest):
         return matrices, {name: w for name, w in tensors.items() if name not in matrices}
 
     def init(params):
-        return [rule.init(part) for rule, part in zip(rules, split(params))]
+        matrices, rest = split(params)
+        return [for_matrices.init(matrices), for_the_rest.init(rest)]
 
     def update(grads, states, params):
-        first, second = (rule.update(*each) for rule, *each in zip(rules, split(grads), states, split(params)))
-        return first[0] | second[0], [first[1], second[1]]
+        matrices, rest = split(params)
+        matrix_grads, rest_grads = split(grads)
+        matrix_updates, matrix_state = for_matrices.update(matrix_grads, states[0], matrices)
+        rest_updates, rest_state = for_the_rest.update(rest_grads, states[1], rest)
+        return matrix_updates | rest_updates, [matrix_state, rest_state]
 
-    rules = for_matrices, for_the_rest
     return optax.GradientTransformation(init, update)
 
 
@@ -179,11 +188,11 @@ def fit(settings, callbacks=(), data=None, model=None):
     schedule = build(ScheduleConfig, section(settings, "schedule"), "schedule")
     if model is None:
         model = build_model(section(settings, "model"), config.seed)
-        model = init_induction(model) if config.head_start else model  # lesson 9
+        if config.head_start:  # lesson 9
+            model = init_induction(model)
     batches = Batches([Tokens([tokens().train if data is None else data])], model.config.context, seed=config.seed)
-    trainer = Trainer(
-        model, batches, get_backend("jax", kernels=config.kernels), config, optimizer, schedule, callbacks
-    )
+    backend = get_backend("jax", kernels=config.kernels)
+    trainer = Trainer(model, batches, backend, config, optimizer, schedule, callbacks)
     trainer.fit()
     return trainer.model()
 
@@ -193,8 +202,10 @@ def trained(lesson):
     """Our model at the end of a lesson. It is trained once, and kept on disk until gptlab or this file changes."""
     sources = [Path(__file__), *sorted(Path(gptlab.__file__).parent.rglob("*.py"))]
     key = hashlib.sha256(repr(recipe(lesson)).encode() + b"".join(map(Path.read_bytes, sources))).hexdigest()
-    with locked(folder := cache_dir() / "course" / key[:16], wait=True):
-        if not (path := folder / "model.safetensors").exists():
+    folder = cache_dir() / "course" / key[:16]
+    path = folder / "model.safetensors"
+    with locked(folder, wait=True):
+        if not path.exists():
             write_bytes(path, safetensors.numpy.save(state_dict(fit(recipe(lesson)))))
     return with_tensors(build_model(section(recipe(lesson), "model")), safetensors.numpy.load_file(path))
 
@@ -217,12 +228,14 @@ def saved_scores(lesson):
 def scoreboard(lesson, scores):
     """Show this lesson's validation losses under those of the earlier ones. The compressors are drawn as lines."""
     own = {name: round(float(score), 4) for name, score in scores.items()}
-    rows = [(n, *row) for n in range(lesson + 1) for row in (own if n == lesson else saved_scores(n)).items()]
+    rows = [(n, name, score) for n in range(lesson) for name, score in saved_scores(n).items()]
+    rows += [(lesson, name, score) for name, score in own.items()]
     rows.sort(key=lambda row: (row[0], -row[2]))
     lines = [row for row in rows if row[1] in ("xz", "PPMd")]
     bars = [row for row in rows if row not in lines]
     figure, ax = plt.subplots(figsize=(6, 0.9 + 0.27 * len(bars)))
-    labels, colors = [f"{n}. {name}" for n, name, _ in bars], ["C0" if n == lesson else "0.75" for n, _, _ in bars]
+    labels = [f"{n}. {name}" for n, name, _ in bars]
+    colors = ["C0" if n == lesson else "0.75" for n, _, _ in bars]
     drawn = ax.barh(labels, [score for _, _, score in bars], color=colors)
     ax.bar_label(drawn, fmt="%.2f", padding=3, bbox={"facecolor": "white", "linewidth": 0, "pad": 0.5})
     for (_, name, score), side in zip(lines, ("left", "right")):

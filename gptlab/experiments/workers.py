@@ -54,10 +54,11 @@ def _train(job: Job) -> None:
     from gptlab.commands.train import run_in
     from gptlab.core.runtime import tune
     from gptlab.run.config import Defaults, Resolved, strongest
+    from gptlab.training.clock import Record
     from gptlab.training.loop import Callback, Trainer
 
     class StopIfBehind(Callback):
-        def on_record(self, trainer: Trainer, record: dict[str, Any]) -> None:
+        def on_record(self, trainer: Trainer, record: Record) -> None:
             bar = job["thresholds"].get(str(record.get("evaluation")))
             value = lookup(record, job["watched"])
             if bar is not None and value is not None and job["sign"] * value > job["sign"] * bar:

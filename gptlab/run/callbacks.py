@@ -34,7 +34,8 @@ from .memory import micro_batch_counts
 from .resume import Run
 from .setup import Setup
 from ..schedules import ScheduleConfig, rate_at
-from ..training.checkpoints import Checkpoints
+from ..training.checkpoints import Checkpoints, Notes
+from ..training.clock import Record
 from ..training.diagnostics import Diagnostics
 from ..training.loop import Callback, Trainer
 from ..training.mirror import Mirror
@@ -126,7 +127,7 @@ def trainer_for(run: Run, callbacks: Sequence[Callback]) -> Iterator[Trainer]:
     setup = run.setup
     config = run.setup.config
     tokenizer = run.setup.data.tokenizer
-    notes = {
+    notes: Notes = {
         "config": config.to_dict(),
         "data": setup.data_hashes,
         "code": setup.code,
@@ -201,7 +202,7 @@ class _StopOnRequest(Callback):
     def on_start(self, trainer: Trainer) -> None:
         self.path.unlink(missing_ok=True)
 
-    def on_record(self, trainer: Trainer, record: dict[str, Any]) -> None:
+    def on_record(self, trainer: Trainer, record: Record) -> None:
         if self.path.exists():
             self.path.unlink(missing_ok=True)
             trainer.stop("asked")

@@ -36,6 +36,7 @@ from .config import Config
 from .request import Overrides, as_overrides
 from .spec import RunSpec
 from ..training.checkpoints import Checkpoint, load_checkpoint
+from ..training.clock import Record
 from ..training.loop import Callback, Trainer
 from ..training.mirror import REPLACED, ids_of
 
@@ -127,7 +128,7 @@ class DropReplaced(Callback):
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    def on_record(self, trainer: Trainer, record: dict[str, Any]) -> None:
+    def on_record(self, trainer: Trainer, record: Record) -> None:
         if "checkpoint" in record:
             shutil.rmtree(self.folder / REPLACED, ignore_errors=True)
 

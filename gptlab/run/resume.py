@@ -38,7 +38,7 @@ from .request import Request, as_overrides
 from .setup import Setup, set_up, starting_point
 from ..saved_model import SavedModel
 from ..tensors import load_tensors, state_dict
-from ..training.checkpoints import Checkpoint, latest_checkpoint
+from ..training.checkpoints import Checkpoint, Notes, latest_checkpoint
 from ..training.mirror import Mirror, ids_of
 from ..training.trackers import RunCallback
 
@@ -101,7 +101,7 @@ def _from_artifact(folder: Path) -> Checkpoint:
     step = ended.get("steps", 0)
     rows = ended.get("train_tokens", 0) // saved.model.config.context
     warn(f"{folder} has no checkpoint, so it goes on from its artifact's rounded weights, with a new optimizer.")
-    notes = {"config": config, "model": config["model"], "data": saved.settings.hashes}
+    notes: Notes = {"config": config, "model": config["model"], "data": saved.settings.hashes}
     notes |= {"origin": saved.settings.origin, "published": saved.settings.published}
     notes["progress"] = {"step": step, "rows": rows, "seconds": ended.get("train_time_ms", 0) / 1000}
     return Checkpoint(

@@ -23,6 +23,7 @@ from ..run.request import Overrides
 from ..run.resume import Run
 from ..saved_model import SavedModel
 from ..training.checkpoints import Checkpoints
+from ..training.clock import Record
 from ..training.loop import Trainer
 from ..training.trackers import RunCallback
 
@@ -194,7 +195,7 @@ class Session(RunCallback):
             next(each for each in trainer.callbacks if isinstance(each, Checkpoints)).save(trainer, unless_failing=True)
             self._save_at = time.monotonic() + max(3, 30 * (time.monotonic() - began))
 
-    def on_record(self, trainer: Trainer, record: dict[str, Any]) -> None:
+    def on_record(self, trainer: Trainer, record: Record) -> None:
         self.notify("record", record | {"spent": trainer.spent})
 
     def on_end(self, trainer: Trainer) -> None:
