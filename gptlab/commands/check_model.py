@@ -72,8 +72,12 @@ def _check_gradients(model: LanguageModel, tokens: Array, backend: Backend) -> s
             return f"the gradient of {name} is zero or not finite"
         if np.linalg.norm(trained[name] - on_jax[name]) > 0.01 * np.linalg.norm(on_jax[name]) + 1e-6:
             return f"the gradient of {name} is not JAX's. Is a NumPy number multiplied by an array somewhere?"
-        step = 0.003 * g / max(size := float(np.linalg.norm(g)), 1e-12)
-        slope = (run(params | {name: params[name] + step})[0] - run(params | {name: params[name] - step})[0]) / 0.006
+        size = float(np.linalg.norm(g))
+        distance = 0.003  # for a central difference along the gradient
+        step = distance * g / max(size, 1e-12)
+        above = run(params | {name: params[name] + step})[0]
+        below = run(params | {name: params[name] - step})[0]
+        slope = (above - below) / (2 * distance)
         if abs(slope - size) > 0.1 * size + 1e-3:
             return f"the gradient of {name} has length {size:.3g}, but along it the loss has slope {slope:.3g}"
     return ""
@@ -105,7 +109,8 @@ def _check_saving(model: LanguageModel, tokens: Array, backend: Backend) -> str:
     saved = SavedModel(model, None)
     with tempfile.TemporaryDirectory() as folder:
         tensors = {f"params.{name}": w for name, w in state_dict(model).items()}
-        Checkpoint(tensors, {"model": model_settings(model)}, None).save(path := Path(folder, "model.safetensors"))
+        path = Path(folder, "model.safetensors")
+        Checkpoint(tensors, {"model": model_settings(model)}, None).save(path)
         if not np.allclose(logits(load_checkpoint(path).saved_model().model), logits(model), rtol=0, atol=1e-5):
             return "read back from a checkpoint, it gives other logits"
     again = parse_artifact(Compressor(saved, ArtifactConfig(), backend).best()[0], "its artifact").model

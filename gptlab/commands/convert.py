@@ -26,7 +26,8 @@ from ..saved_model import SavedModel
 def _to_ptz(saved: SavedModel, path: Path) -> Report:
     environment = script_settings(saved.model)
     check_replaceable(f"{path}.model", "a tokenizer")
-    write_bytes(path, content := ptz_bytes(saved.model))
+    content = ptz_bytes(saved.model)
+    write_bytes(path, content)
     result = {
         "format": "ptz",
         "path": str(path),
@@ -58,7 +59,8 @@ def convert(
         check_none_of(path, MODEL_FILES, "export")
     if not overwrite and (taken := [each for each in (target, Path(f"{path}.model")) if each.is_file()]):
         raise InputError(f"{taken[0]} exists. Use another --out, or add --overwrite.")
-    if (saved := load(model, tokenizer)).model.ngrams:
+    saved = load(model, tokenizer)
+    if saved.model.ngrams:
         warn("No other program mixes in n-gram counts, so the export is the network alone, which scores worse.")
     if kind == "ptz":
         return _to_ptz(saved, path)

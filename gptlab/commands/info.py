@@ -29,34 +29,52 @@ from ..saved_model import PRIVATE, SavedModel
 from ..tensors import count_params, state_dict
 
 # %% ../../nbs/commands/info.ipynb #a376e41f
-def _bits(saved: SavedModel) -> dict[str, Any]:
+_UNROUNDED_BITS = 16
+
+
+def _bits(saved: SavedModel) -> float | None:
     "The precision of an artifact's rounded tensors: a whole number, or if they differ, their mean."
-    sizes = {name: w.size for name, w in state_dict(saved.model).items()}
-    every = saved.bits
-    rounded = {name: bits for name, bits in every.items() if bits < 16} or every
-    if len(set(rounded.values())) < 2:
-        return {"bits": next(iter(rounded.values()), None)}
-    return {
-        "bits": round(
-            sum(bits * sizes[name] for name, bits in rounded.items()) / sum(sizes[name] for name in rounded), 2
-        )
-    }
+    rounded = {name: bits for name, bits in saved.bits.items() if bits < _UNROUNDED_BITS} or saved.bits
+    if not rounded:
+        return None
+    if len(set(rounded.values())) == 1:
+        return max(rounded.values())
+    tensors = state_dict(saved.model)
+    total_bits = sum(bits * tensors[name].size for name, bits in rounded.items())
+    total_weights = sum(tensors[name].size for name in rounded)
+    return round(total_bits / total_weights, 2)
+
+
+def _text_names(saved: SavedModel) -> str | None:
+    data = saved.settings.data
+    if data is None:
+        return None
+    sources = data.mixture or [data.source, *data.also]
+    return ", ".join("a file whose name is not stored" if source == PRIVATE else source for source in sources)
 
 
 def _of_saved(model: Model) -> tuple[LanguageModel, dict[str, Any]]:
-    network, tokenizer = (saved := load(model)).model, saved.tokenizer
-    result: dict[str, Any] = {"n_params": count_params(network), "flops_per_token": flops_per_token(network)}
-    result |= {"tokenizer": tokenizer and repr(tokenizer), "tokenizer_sha256": tokenizer and tokenizer.digest}
-    if isinstance(model, str | Path) and Path(model).is_file():
-        result["file_bytes"] = Path(model).stat().st_size
-    data = saved.settings.data
-    score = saved.val_bpb
-    if isinstance(model, str | Path) and (ended := Path(model, "result.json")).is_file():
-        score = read_json(ended).get("val_bpb")
-    sources = list(data.mixture or [data.source, *data.also]) if data else []
-    sources = ["a file whose name is not stored" if source == PRIVATE else source for source in sources]
-    result |= {"val_bpb": score, "text": ", ".join(sources) or None, "steps": saved.settings.steps}
-    return network, result | {"ngrams": network.ngrams and network.ngrams.size} | _bits(saved)
+    saved = load(model)
+    network = saved.model
+    result = {
+        "n_params": count_params(network),
+        "flops_per_token": flops_per_token(network),
+        "tokenizer": repr(saved.tokenizer) if saved.tokenizer else None,
+        "tokenizer_sha256": saved.tokenizer.digest if saved.tokenizer else None,
+        "val_bpb": saved.val_bpb,
+        "text": _text_names(saved),
+        "steps": saved.settings.steps,
+        "ngrams": network.ngrams.size if network.ngrams else None,
+        "bits": _bits(saved),
+    }
+    if isinstance(model, SavedModel):
+        return network, result
+    path = Path(model)
+    if path.is_file():
+        result["file_bytes"] = path.stat().st_size
+    elif (path / "result.json").is_file():
+        result["val_bpb"] = read_json(path / "result.json").get("val_bpb")
+    return network, result
 
 
 def _of_settings(request: Request, backend: str) -> tuple[LanguageModel, dict[str, Any]]:

@@ -57,7 +57,8 @@ class Costs:
 def _tokens(model: Model, text: str) -> tuple[SavedModel, Tokenizer, Array]:
     if not isinstance(text, str):
         raise InputError(f"the text must be one string, not a {type(text).__name__}. For several, use gptlab.logprobs.")
-    tokenizer = tokenizer_of(saved := load(model))
+    saved = load(model)
+    tokenizer = tokenizer_of(saved)
     return saved, tokenizer, np.array([tokenizer.start, *tokenizer.encode(text)], np.int32)
 
 
@@ -151,8 +152,10 @@ class _Recording(Flow):
 # %% ../../nbs/commands/inspect.ipynb #e6aa85fd
 def weights_of_attention(model: LanguageModel, ids: Array) -> list[Array]:
     "For each layer, `(heads, queries, keys)`."
-    model, ids = (model, ids) if model.cacheable else get_backend("jax").put((model, ids))
-    model(ids[None], flow := _Recording())
+    if not model.cacheable:
+        model, ids = get_backend("jax").put((model, ids))
+    flow = _Recording()
+    model(ids[None], flow)
     return flow.maps
 
 # %% ../../nbs/commands/inspect.ipynb #1bc7bacd

@@ -138,9 +138,14 @@ def quantize(
     compressor = Compressor(saved, config, device, opened.train if opened else None)
     content, precisions = compressor.best()
     write_artifact(path, content, saved, config)
-    result: dict[str, Any] = {"artifact_path": str(path), "artifact_bytes": len(content), "artifact_val_bpb": None}
-    result["val_overlap"] = None
-    result |= {"extra_bytes": extra or None, "bits_per_weight": 8 * len(content) / count_params(saved.model)}
+    result: dict[str, Any] = {
+        "artifact_path": str(path),
+        "artifact_bytes": len(content),
+        "artifact_val_bpb": None,
+        "val_overlap": None,
+        "extra_bytes": extra or None,
+        "bits_per_weight": 8 * len(content) / count_params(saved.model),
+    }
     figure = None
     if opened:
         judge = _Judge(saved, opened, device)
@@ -150,9 +155,8 @@ def quantize(
             write_bytes(path, with_score(content, result["artifact_val_bpb"]))
         result["val_overlap"] = overlap_of(seen, judge.evaluator, opened.val)
         if plot:
-            result["curve"] = _score_curve(
-                Compressor(saved, replace(config, bits=8), device, opened.train), judge.score
-            )
+            uncapped = Compressor(saved, replace(config, bits=8), device, opened.train)
+            result["curve"] = _score_curve(uncapped, judge.score)
             figure = _plot(result)
             save_plot(figure, plot)
     elif plot:
@@ -161,9 +165,5 @@ def quantize(
         remember_source(path, model)
     shown = ("val_bpb", "artifact_val_bpb", "artifact_bytes", "extra_bytes", "bits_per_weight", "artifact_path")
     result |= {"tensor_bits": precisions, "ngrams": compressor.ngrams_kept or None}
-    return Report(
-        result,
-        shown,
-        text=privacy_notice(compressor.ngrams_kept, path if isinstance(model, SavedModel) else model),
-        figure=figure,
-    )
+    notice = privacy_notice(compressor.ngrams_kept, path if isinstance(model, SavedModel) else model)
+    return Report(result, shown, text=notice, figure=figure)

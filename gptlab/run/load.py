@@ -34,11 +34,17 @@ from ..training.checkpoints import Checkpoint, latest_checkpoint, load_checkpoin
 from ..training.mirror import REPLACED
 
 # %% ../../nbs/run/load.ipynb #91d07c2d
+_ZLIB_HEADERS = (b"\x78\xda", b"\x78\x9c")  # at the best and the default level, from RFC 1950
+
+
 def _with_counts(saved: SavedModel, folder: Path, result: dict[str, Any]) -> SavedModel:
+    "The model with the n-gram counts that its run ended with, if it has any."
     if not result.get("ngrams_sha256"):
         return saved
-    with reading(path := folder / NGRAMS, "n-gram counts"):
-        ngrams = from_tensors(read_safetensors(path)[0], saved.model.config.vocab_size)
+    path = folder / NGRAMS
+    with reading(path, "n-gram counts"):
+        tensors, _ = read_safetensors(path)
+        ngrams = from_tensors(tensors, saved.model.config.vocab_size)
     if ngrams.digest != result["ngrams_sha256"]:
         raise InputError(f"{path} is damaged, or is not the one that this run was scored with.")
     return replace(saved, model=with_ngrams(saved.model, ngrams))
@@ -56,14 +62,24 @@ def _warn_if_unfinished(folder: Path, checkpoint: Checkpoint, result: dict[str, 
     )
 
 
+def _open_weights(folder: Path) -> SavedModel | None:
+    "The weights that a run scored, or else its newest. Gives None if the folder has no checkpoint."
+    result = read_json(folder / "result.json") if (folder / "result.json").exists() else {}
+    if result.get("kept_step"):  # the run overfitted
+        best = load_checkpoint(folder / "checkpoints/best.safetensors")
+        return _with_counts(best.saved_model(), folder, result)
+    newest = latest_checkpoint(folder / "checkpoints") or latest_checkpoint(folder)
+    if newest is None:
+        return None
+    _warn_if_unfinished(folder, newest, result)
+    return _with_counts(newest.saved_model(), folder, result)
+
+
 def _open_folder(folder: Path) -> SavedModel:
     try:
-        result = read_json(folder / "result.json") if (folder / "result.json").exists() else {}
-        if result.get("kept_step"):  # the run overfitted
-            return _with_counts(load_checkpoint(folder / "checkpoints/best.safetensors").saved_model(), folder, result)
-        if checkpoint := latest_checkpoint(folder / "checkpoints") or latest_checkpoint(folder):
-            _warn_if_unfinished(folder, checkpoint, result)
-            return _with_counts(checkpoint.saved_model(), folder, result)
+        saved = _open_weights(folder)
+        if saved is not None:
+            return saved
     except InputError as error:
         if isinstance(error, NewerFormat | Unregistered) or not (folder / ARTIFACT).exists():
             raise
@@ -81,29 +97,33 @@ def _open_file(path: Path) -> SavedModel:
         return load_artifact(path)
     with open(path, "rb") as file:
         head = file.read(9)
-    if head[8:] == b"{" or path.suffix == ".safetensors":
+    has_json_header = head[8:] == b"{"  # a safetensors file: eight bytes of length, then JSON
+    if has_json_header or path.suffix == ".safetensors":
         return load_checkpoint(path).saved_model()
     if path.suffix in (".npz", ".eqx", ".pt", ".pth", ".bin"):
         raise InputError(
             f"{path}: gptlab does not read other trainers' checkpoints, only .ptz and Hugging Face's folders."
         )
-    if path.suffix == ".ptz" or head[:2] in (b"\x78\xda", b"\x78\x9c") or decompressor(head):  # zlib, or another
+    if path.suffix == ".ptz" or head[:2] in _ZLIB_HEADERS or decompressor(head):
         return SavedModel(load_ptz(path), None)
     raise InputError(f"{path} is damaged, or is not a model: not an artifact, a checkpoint or a .ptz.")
 
 # %% ../../nbs/run/load.ipynb #b40b25a1
 def _or_replaced(path: Path) -> Path:
-    if not (path.is_file() or has_weights(path)):
-        for folder in (path, *path.parents[:2]):
-            if (older := folder / REPLACED / path.relative_to(folder)).exists():
-                note(f"The new run in {folder} has no weights yet, so those of the run that it replaces are used.")
-                return older
+    if path.is_file() or has_weights(path):
+        return path
+    for folder in (path, *path.parents[:2]):
+        older = folder / REPLACED / path.relative_to(folder)
+        if older.exists():
+            note(f"The new run in {folder} has no weights yet, so those of the run that it replaces are used.")
+            return older
     return path
 
 
 def _open_path(path: Path) -> SavedModel:
     saved = _open_folder(path) if path.is_dir() else _open_file(path)
-    if (then := saved.settings.code.get("model")) and has_changed(then, record_of(network_class(saved.model))):
+    trained_code = saved.settings.code.get("model")
+    if trained_code and has_changed(trained_code, record_of(network_class(saved.model))):
         warn(f"The code of the model in {path} has changed since it was trained. Its run.json has the code as it was.")
     return recall(saved, path)
 
@@ -111,39 +131,60 @@ def _open_path(path: Path) -> SavedModel:
 Model: TypeAlias = PathLike | SavedModel
 
 # %% ../../nbs/run/load.ipynb #b87afc01
+_OLD_HUB_NAMES = {  # these are older than the hub's form of owner/name
+    "gpt2": "openai-community/gpt2",
+    "gpt2-medium": "openai-community/gpt2-medium",
+    "gpt2-large": "openai-community/gpt2-large",
+    "gpt2-xl": "openai-community/gpt2-xl",
+    "distilgpt2": "distilbert/distilgpt2",
+}
+
+
 def _could_be_on_the_hub(path: Path) -> bool:
     is_local = path.parent.exists() or path.parent.name == "runs" or path.suffix in (".gptlab", ".ptz", ".safetensors")
     return not is_local and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", path.as_posix()) is not None
 
+
+def _open(name: PathLike) -> SavedModel:
+    path = _or_replaced(Path(os.path.expanduser(name)))
+    if path.exists():
+        return _open_path(path)
+    if str(name).lower() in _OLD_HUB_NAMES:
+        return load_hf(_OLD_HUB_NAMES[str(name).lower()])
+    if _could_be_on_the_hub(path):
+        return load_hf(str(name))
+    raise InputError(f"no such model: {name}")
+
 # %% ../../nbs/run/load.ipynb #4695a968
+_MOST_PADDING = 127  # trainers round an embedding's rows up to a multiple of 64 or 128
+
+
+def _with_tokenizer(saved: SavedModel, name: PathLike) -> SavedModel:
+    "The model with the tokenizer that the user gave, unless there is a sign that it is the wrong one."
+    given = open_tokenizer(name)
+    own = saved.tokenizer
+    if own and own.chat and base_of(own).digest == given.digest:
+        return saved  # its own is the same, and also has the chat template
+    check_same_tokenizer(own, given, name)
+    hashes = saved.settings.hashes
+    if hashes and hashes["tokenizer"] and not given.has_digest(hashes["tokenizer"]):
+        raise InputError(f"wrong tokenizer: {name} is not the one that this model was trained with.")
+    rows = saved.model.config.vocab_size
+    has_right_size = 0 <= rows - given.vocab_size <= _MOST_PADDING
+    if own is None and not hashes and not has_right_size:
+        raise InputError(f"wrong tokenizer: {name} has {given.vocab_size:,} tokens, and the model has {rows:,}.")
+    return replace(saved, tokenizer=given)
+
+
 def load(
     model: PathLike | SavedModel,  # A run folder, a checkpoint, an artifact, a .ptz, or a Hugging Face model
     tokenizer: PathLike | None = None,  # For a model that does not carry its own
 ) -> SavedModel:
     "Open a model. A run folder gives the weights that it scored, or else its newest; neither is quantized."
-    if isinstance(model, SavedModel):
-        saved = model
-    elif (path := _or_replaced(Path(os.path.expanduser(model)))).exists():
-        saved = _open_path(path)
-    elif re.fullmatch("gpt2(-medium|-large|-xl)?|distilgpt2", name := str(model).lower()):
-        saved = load_hf(f"{'distilbert' if name == 'distilgpt2' else 'openai-community'}/{name}")
-    elif _could_be_on_the_hub(path):
-        saved = load_hf(str(model))
-    else:
-        raise InputError(f"no such model: {model}")
+    saved = model if isinstance(model, SavedModel) else _open(model)
     if tokenizer is None:
         return saved
-    given = open_tokenizer(tokenizer)
-    rows = saved.model.config.vocab_size
-    if saved.tokenizer and saved.tokenizer.chat and base_of(saved.tokenizer).digest == given.digest:
-        return saved  # which also has the template
-    check_same_tokenizer(saved.tokenizer, given, tokenizer)
-    hashes = saved.settings.hashes
-    if hashes and hashes["tokenizer"] and not given.has_digest(hashes["tokenizer"]):
-        raise InputError(f"wrong tokenizer: {tokenizer} is not the one that this model was trained with.")
-    if saved.tokenizer is None and not hashes and not 0 <= rows - given.vocab_size < 128:  # padding is usual
-        raise InputError(f"wrong tokenizer: {tokenizer} has {given.vocab_size:,} tokens, and the model has {rows:,}.")
-    return replace(saved, tokenizer=given)
+    return _with_tokenizer(saved, tokenizer)
 
 
 def tokenizer_of(saved: SavedModel) -> Tokenizer:

@@ -159,7 +159,8 @@ def with_accumulation(config: Config, backend: Backend) -> Config:
 
 def sizes(config: Config, backend: Backend) -> dict[str, Any]:
     "What a run of `config` costs."
-    config, model = with_accumulation(config, backend), build_model(config.model)
+    config = with_accumulation(config, backend)
+    model = build_model(config.model)
     return {
         "n_params": count_params(model),
         "flops_per_token": flops_per_token(model),

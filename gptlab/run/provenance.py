@@ -40,7 +40,8 @@ def _places(config: DataConfig) -> list[str]:
 
 
 def _gives_its_tokens(saved: SavedModel, config: DataConfig) -> bool:
-    if not (hashes := saved.settings.hashes):
+    hashes = saved.settings.hashes
+    if not hashes:
         return False
     with gathering(quiet=True), suppress(InputError):
         return [open_dataset(config, saved.tokenizer).split("train").digest] == hashes["train"]
@@ -92,10 +93,14 @@ def seen_by(saved: SavedModel, config: DataConfig | None = None) -> Fingerprint:
     then = saved.settings.hashes
     if not (stored and then):
         return UNKNOWN
-    for each in filter(None, [config, stored if os.path.exists(stored.source) else None]):
+    candidates = [config] if config else []
+    if os.path.exists(stored.source):
+        candidates.append(stored)
+    held_out_then = 0.0 if stored.val else stored.val_fraction
+    for candidate in candidates:
         with gathering(quiet=True), suppress(InputError):
-            unsplit = replace(each, val_fraction=stored.val_fraction * (not stored.val))
-            tokens = (dataset := open_dataset(unsplit, saved.tokenizer)).split("train")
+            dataset = open_dataset(replace(candidate, val_fraction=held_out_then), saved.tokenizer)
+            tokens = dataset.split("train")
             if tokens.digest in then["train"]:
                 is_all = len(then["train"]) == 1 and not saved.settings.fine_tuned
                 return fingerprint_of(tokens, dataset.tokenizer) | Fingerprint(complete=is_all)

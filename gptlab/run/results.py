@@ -7,7 +7,7 @@ __all__ = []
 
 # %% ../../nbs/run/results.ipynb #83207430
 import re
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
