@@ -17,7 +17,7 @@ import scipy.special
 
 from course import bpb, fit, recipe, section, texts
 from gptlab.architectures import build_model, flops_per_token
-from gptlab.experiments.significance import paired
+from gptlab.experiments.trials import paired
 from gptlab.layers import Flow
 from gptlab.model import GolfAttention, GolfConfig
 from gptlab.tensors import Init, state_dict, with_tensors

@@ -29,8 +29,9 @@ from .paper import Exports, check_exports, paper_table, write_exports
 from .search_space import check_metric
 from .verdicts import judge, plot_verdicts, to_settle, verdict_table
 from ..nn.induction_init import can_init_induction
-from ..run.config import Config, Defaults, Overrides, Settings, as_overrides, file_overrides, strongest
+from ..run.config import Config
 from ..run.folder import folder_to_reuse, stored_settings, was_changed
+from ..run.request import Request, Settings, as_overrides, read_config
 from ..run.setup import configure, set_up, starting_point, vary
 from ..run.spec import RunSpec
 from ..training.loop import Callback
@@ -43,7 +44,7 @@ class _Variant:
     "One variant of an ablation, checked and ready to train."
 
     name: str
-    layers: list[Overrides]
+    request: Request
     spec: RunSpec  # without a seed
     lacks_head_start: bool  # its settings ask for `train.head_start`, and its model cannot take it
 
@@ -71,46 +72,62 @@ def _stored_result(folder: Path) -> dict[str, Any]:
     return read_json(path) if path.exists() else {}
 
 # %% ../../nbs/experiments/ablation.ipynb #aa4251f6
-def _plan(baseline: Config, base: list[Overrides], name: str, changes: Settings, metric: str) -> _Variant:
+_POINTS_OF_A_CURVE = 5
+
+
+def _plan(baseline: Config, base: Request, name: str, changes: Settings, metric: str) -> _Variant:
     try:
-        layers = [Defaults({"log.sample_tokens": 0}), *vary(baseline, base, as_overrides(changes))]
-        start = starting_point(layers)
-        config = configure(layers, start)
-        if config.train.evaluations == 1 and not config.train.eval_every and not strongest(layers, "train.evaluations"):
-            layers.append({"train.evaluations": 5})
-        setup = set_up(layers, start)
+        request = vary(baseline, base, as_overrides(changes)).with_defaults({"log.sample_tokens": 0})
+        start = starting_point(request)
+        train = configure(request, start).train
+        if train.evaluations == 1 and not train.eval_every and not request.get("train.evaluations"):
+            request = request.then({"train.evaluations": _POINTS_OF_A_CURVE})
+        setup = set_up(request, start)
         check_metric(metric, setup)
     except InputError as error:
         raise type(error)(f"in the variant '{name}': {error}") from None
     if "train.seed" in as_overrides(changes):
         raise InputError(f"the variant '{name}' sets train.seed, and every variant must have the same seeds.")
     lacks_head_start = setup.config.train.head_start and not can_init_induction(build_model(setup.config.model))
-    return _Variant(name, layers, setup.spec.without("train.seed"), lacks_head_start)
+    return _Variant(name, request, setup.spec.without("train.seed"), lacks_head_start)
+
+
+def _plan_all(base: Request, variants: Mapping[str, Settings], metric: str) -> list[_Variant]:
+    start = starting_point(base)
+    baseline = configure(base, start)
+    if baseline.auto:
+        baseline = set_up(base, start).config
+    plans = [_plan(baseline, base, name, changes, metric) for name, changes in variants.items()]
+    if any(plan.lacks_head_start for plan in plans) and not base.get("train.head_start"):
+        note("Not every variant can take train.head_start, so none gets it.")
+        base = base.then({"train.head_start": False})
+        plans = [_plan(baseline, base, name, changes, metric) for name, changes in variants.items()]
+    return plans
 
 # %% ../../nbs/experiments/ablation.ipynb #9c0d25d6
-def result_of(folder: Path, layers: list[Overrides], callbacks: Sequence[Callback] = ()) -> dict[str, Any]:
-    "The result of the run that `layers` describe, which is trained in `folder` unless it has finished there."
+def result_of(folder: Path, request: Request, callbacks: Sequence[Callback] = ()) -> dict[str, Any]:
+    "The result of the run that `request` describes, which is trained in `folder` unless it has finished there."
     if was_changed(folder):
         raise InputError(
             f"{folder} has been resumed with other settings, so it is not the run that is asked for. "
             "Move it to another place, and try again."
         )
-    if not _has_finished(_stored_result(folder), layers):
+    if not _has_finished(_stored_result(folder), request):
         try:
             with gathering(quiet=True):
-                run_in(folder, layers, resume=(folder / "config.json").exists(), callbacks=callbacks)
+                run_in(folder, request, resume=(folder / "config.json").exists(), callbacks=callbacks)
         except KeyboardInterrupt:
             say("Interrupted. The same command continues.")
             raise
     return read_json(folder / "result.json")
 
 
-def _has_finished(result: Mapping[str, Any], layers: list[Overrides]) -> bool:
+def _has_finished(result: Mapping[str, Any], request: Request) -> bool:
     "Whether a run ended where its settings say, and not because someone stopped it."
     if not result or result["stop_reason"] == "stopped":
         return False
     if result["stop_reason"] == "until":
-        return result["steps"] == coerce(strongest(layers, "train.until"), int | None, "train.until")
+        return result["steps"] == coerce(request.get("train.until"), int | None, "train.until")
     return True
 
 # %% ../../nbs/experiments/ablation.ipynb #48d12c2d
@@ -130,7 +147,7 @@ def _train_all(
             progress(number, total)
         folder = variant.folder(out, seed)
         try:
-            result = result_of(folder, [*variant.layers, {"train.seed": seed}], callbacks)
+            result = result_of(folder, variant.request.then({"train.seed": seed}), callbacks)
         except Diverged:
             warn(f"{variant.name} diverged with seed {seed}.")
             continue
@@ -142,28 +159,30 @@ def _train_all(
 
 # %% ../../nbs/experiments/ablation.ipynb #5a0ffe36
 def _report(folders: Mapping[str, Mapping[int, Path]], metric: str, x: str, out: Path, export: Exports) -> Report:
-    results: dict[str, Any] = {}
-    runs = {}
+    results = {}
+    curves = {}
     for name, by_seed in folders.items():
         results[name] = {seed: _stored_result(folder) for seed, folder in by_seed.items()}
-        runs[name] = [str(folder) for folder in by_seed.values()]
-    rows = [row | {"runs": runs[row["name"]]} for row in judge(results, metric, sign_of(metric))]
-    most = max(map(len, results.values()))  # a verdict on its luckier seeds would flatter a variant
-    rows = [row if 0 < len(row["scores"]) == most else row | {"verdict": "diverged"} for row in rows]
-    for line in comparability_warnings(
-        {name: next(iter(each.values())) for name, each in results.items() if each}, metric
-    ):
+        curves[name] = [read_metrics(folder) for folder in by_seed.values()]
+    most_seeds = max(len(by_seed) for by_seed in folders.values())
+    rows = judge(results, metric, sign_of(metric))
+    for row in rows:
+        row["runs"] = [str(folder) for folder in folders[row["name"]].values()]
+        if not row["scores"] or len(row["scores"]) < most_seeds:  # a verdict on its luckier seeds would flatter it
+            row["verdict"] = "diverged"
+    one_of_each = {name: next(iter(by_seed.values())) for name, by_seed in results.items() if by_seed}
+    for line in comparability_warnings(one_of_each, metric):
         warn(line)
-    figure = plot_verdicts(rows, {name: list(map(read_metrics, each)) for name, each in runs.items()}, metric, x)
+
+    figure = plot_verdicts(rows, curves, metric, x)
     save_plot(figure, out / "ablation.png")
     summary = {"format_version": 1, "metric": metric, "variants": rows, "plot_path": str(out / "ablation.png")}
     write_json(out / "ablation.json", summary | {"warnings": noted()})
-    text = f"Paired over {most} seeds. Time is per token, beside the baseline's."
     write_exports(export, paper_table(rows, metric), figure)
-    text += "".join(f"\n{line}" for line in to_settle(rows))
+    lines = [f"Paired over {most_seeds} seeds. Time is per token, beside the baseline's.", *to_settle(rows)]
     if len(rows) > 3:
-        text += "\nOf twenty ideas that do nothing, one gets a verdict by luck."
-    return Report(summary, table=verdict_table(rows, metric), text=text, figure=figure)
+        lines.append("Of twenty ideas that do nothing, one gets a verdict by luck.")
+    return Report(summary, table=verdict_table(rows, metric), text="\n".join(lines), figure=figure)
 
 # %% ../../nbs/experiments/ablation.ipynb #bb1be608
 @with_warnings
@@ -188,11 +207,14 @@ def ablate(
     "Train each variant with the same seeds, and say whether it beats the baseline. The same call again continues."
     refresh()
     flags = {"preset": preset, "train.steps": steps, "train.seconds": seconds, "train.backend": backend}
-    flags |= {} if data is None else {f"data.{key}": value for key, value in as_settings(data).items()}
-    base = [file_overrides(config), as_overrides(set), specified(**flags)]
+    if data is not None:
+        flags |= {f"data.{key}": value for key, value in as_settings(data).items()}
+    base = Request.of(read_config(config), set, specified(**flags))
     variants = {"baseline": {}, **variants}
-    first = coerce(strongest(base, "train.seed") or 0, int, "train.seed")
-    seeds = list(range(first, first + seeds) if isinstance(seeds, int) else dict.fromkeys(seeds))
+    if isinstance(seeds, int):
+        first = coerce(base.get("train.seed") or 0, int, "train.seed")
+        seeds = range(first, first + seeds)
+    seeds = list(dict.fromkeys(seeds))
     if len(variants) < 2 or not seeds:
         raise InputError("an ablation needs a seed, and a variant besides the baseline.")
     check_exports(export)
@@ -200,14 +222,6 @@ def ablate(
     if not Path(out, "ablation.json").exists():
         check_replaceable(Path(out, "ablation.png"), "a plot by gptlab")
     x = coerce(x, Literal["step", "tokens", "seconds", "flops"], "x")
-    start = starting_point(base)
-    baseline = configure(base, start)
-    if baseline.auto:
-        baseline = set_up(base, start).config
-    plans = [_plan(baseline, base, name, changes, metric) for name, changes in variants.items()]
-    if any(plan.lacks_head_start for plan in plans) and not strongest(base, "train.head_start"):
-        note("Not every variant can take train.head_start, so none gets it.")
-        base.append({"train.head_start": False})
-        plans = [_plan(baseline, base, name, changes, metric) for name, changes in variants.items()]
+    plans = _plan_all(base, variants, metric)
     folders = _train_all(plans, seeds, metric, Path(out), callbacks, progress)
     return _report(folders, metric, x, Path(out), export)

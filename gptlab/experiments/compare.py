@@ -12,7 +12,7 @@ import math
 import statistics
 import textwrap
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -29,89 +29,149 @@ from ..data.contamination import LARGE_OVERLAP
 from ..data.tasks import Tasks, read_tasks
 from ..evaluation.metrics import lookup, sign_of
 from .paper import Exports, check_exports, paper_table, write_exports
-from .significance import Scores, paired, seeds_needed
-from .verdicts import cost_of, to_settle
+from .trials import Paired, ScoresBySeed, paired, seeds_needed
+from .verdicts import cost_of, how_to_settle
 from ..run.load import load
 from ..run.spec import RunSpec, differing
 from ..training.trackers import read_metrics
 
 # %% ../../nbs/experiments/compare.ipynb #5517cc19
-def _against(first: Scores, scores: Scores, sign: int) -> dict[str, Any]:
+_SIGNIFICANCE = 0.05
+
+
+def _can_be_paired(first: ScoresBySeed, other: ScoresBySeed) -> bool:
+    "Whether two groups share enough seeds to be paired, or have too little spread for any other test."
+    fewest = min(len(first), len(other))
+    shared = len(first.keys() & other.keys())
+    if fewest < 2 or shared >= max(2, fewest / 2):
+        return True
+    return len(set(first.values())) == 1 and len(set(other.values())) == 1
+
+
+def _welch(first: list[float], other: list[float], sign: int) -> Paired:
     from scipy.stats import ttest_ind
 
-    shared = first.keys() & scores.keys()
-    a = list(scores.values())
-    b = list(first.values())
-    if min(len(a), len(b)) < 2 or len(shared) >= max(2, min(len(a), len(b)) / 2) or np.ptp(a) == np.ptp(b) == 0:
-        return paired(first, scores, sign) | {"test": "paired"}
-    test = ttest_ind(a, b, equal_var=False)
-    gap = statistics.mean(a) - statistics.mean(b)
-    verdict = "too close to call" if test.pvalue >= 0.05 else "better" if sign * gap < 0 else "worse"
-    found = {"difference": gap, "interval": list(map(float, test.confidence_interval())), "p_value": float(test.pvalue)}
-    needed = seeds_needed(gap, math.hypot(np.std(a, ddof=1), np.std(b, ddof=1)), min(len(a), len(b)))
-    return found | {"verdict": verdict, "test": "Welch", "seeds_needed": needed if test.pvalue >= 0.05 else None}
+    test = ttest_ind(other, first, equal_var=False)
+    gap = statistics.mean(other) - statistics.mean(first)
+    needed = None
+    if test.pvalue >= _SIGNIFICANCE:
+        verdict = "too close to call"
+        deviation = math.hypot(np.std(other, ddof=1), np.std(first, ddof=1))
+        needed = seeds_needed(gap, deviation, min(len(other), len(first)))
+    elif sign * gap < 0:
+        verdict = "better"
+    else:
+        verdict = "worse"
+    interval = [float(end) for end in test.confidence_interval()]
+    return Paired(difference=gap, interval=interval, p_value=float(test.pvalue), seeds_needed=needed, verdict=verdict)
+
+
+def _against(first: ScoresBySeed, other: ScoresBySeed, sign: int) -> dict[str, Any]:
+    if _can_be_paired(first, other):
+        return {**paired(first, other, sign), "test": "paired"}
+    return {**_welch(list(first.values()), list(other.values()), sign), "test": "Welch"}
 
 # %% ../../nbs/experiments/compare.ipynb #d618ddd0
 def _repeats(specs: Mapping[str, RunSpec]) -> dict[str, str]:
-    "Each run that has the settings and the seed of an earlier one, with that one."
-    first: dict[str, str] = {}
-    return {name: x for name, spec in specs.items() if (x := first.setdefault(spec.digest(), name)) != name}
+    "For each run that has the settings and the seed of an earlier one, the name of that one."
+    first_with: dict[str, str] = {}
+    repeats = {}
+    for name, spec in specs.items():
+        first = first_with.setdefault(spec.digest(), name)
+        if first != name:
+            repeats[name] = first
+    return repeats
 
 
-def _groups(specs: Mapping[str, RunSpec], values: Mapping[str, float | None], sign: int = 1) -> list[dict[str, Any]]:
+def _groups(specs: Mapping[str, RunSpec], values: Mapping[str, float], sign: int = 1) -> list[dict[str, Any]]:
+    "Group the runs that have `values` by all but their seed, and test each group against the first."
     members = defaultdict(list)
-    scored = {name: spec for name, spec in specs.items() if values[name] is not None}
-    repeats = _repeats(scored)
-    for name, spec in scored.items():
-        if name not in repeats:
-            members[spec.without("train.seed").digest()].append(name)
-    by_seed = [{specs[name].parts["train.seed"]: values[name] or 0.0 for name in names} for names in members.values()]
-    groups: list[dict[str, Any]] = []
-    for names, scores in zip(members.values(), by_seed):
-        each = list(scores.values())
-        group = {"runs": names, "scores": each, "mean": statistics.mean(each), "p_value": None}
-        group["std"] = statistics.stdev(each) if len(each) > 1 else None
-        groups.append(group | (_against(by_seed[0], scores, sign) if groups else {}))
+    for name in values:
+        members[specs[name].without("train.seed").digest()].append(name)
+    groups = []
+    first_scores = None
+    for names in members.values():
+        by_seed = {specs[name].parts["train.seed"]: values[name] for name in names}
+        scores = list(by_seed.values())
+        group: dict[str, Any] = {"runs": names, "scores": scores, "mean": statistics.mean(scores), "p_value": None}
+        group["std"] = statistics.stdev(scores) if len(scores) > 1 else None
+        if first_scores is None:
+            first_scores = by_seed
+        else:
+            group |= _against(first_scores, by_seed, sign)
+        groups.append(group)
     return groups
 
 # %% ../../nbs/experiments/compare.ipynb #67a3328e
+_PROTOCOL_KEYS = ("context", "stride", "documents", "drop_tail", "max_tokens", "precision")
+
+
+def _varies(values: Iterable[Any]) -> bool:
+    return len({json.dumps(value, sort_keys=True) for value in values}) > 1
+
+
+def _warnings_on_each(results: Mapping[str, dict[str, Any]]) -> list[str]:
+    unfinished = []
+    stopped = []
+    leaked = []
+    for name, result in results.items():
+        if not result:
+            unfinished.append(f"{name} has not finished, so it has no score.")
+        if result.get("stop_reason", "budget") != "budget":
+            stopped.append(f"{name} stopped early, at step {result['steps']:,}.")
+        overlap = result.get("val_overlap") or 0
+        if overlap >= LARGE_OVERLAP:
+            leaked.append(f"{name} trained on {overlap:.0%} of its validation text.")
+    return unfinished + stopped + leaked
+
+
 def comparability_warnings(results: Mapping[str, dict[str, Any]], metric: str) -> list[str]:
+    "A sentence for each reason why these runs' scores cannot fairly be compared."
+    found = _warnings_on_each(results)
     finished = [result for result in results.values() if result]
+    protocols = [result["protocol"] for result in finished]
 
-    def varies(values: Any) -> bool:
-        return len({json.dumps(value, sort_keys=True) for value in values}) > 1
+    def differ_in(key: str) -> bool:
+        return _varies(protocol[key] for protocol in protocols)
 
-    found = [f"{name} has not finished, so it has no score." for name, result in results.items() if not result]
-    stopped = {name: x["steps"] for name, x in results.items() if x.get("stop_reason", "budget") != "budget"}
-    found += [f"{name} stopped early, at step {step:,}." for name, step in stopped.items()]
-    seen = {name: result.get("val_overlap") or 0 for name, result in results.items()}
-    found += [
-        f"{name} trained on {share:.0%} of its validation text."
-        for name, share in seen.items()
-        if share >= LARGE_OVERLAP
-    ]
-    tokenizers_differ = all(varies(r["protocol"][key] for r in finished) for key in ("tokenizer_sha256", "data_sha256"))
-    if varies(r["val_bytes"] if tokenizers_differ else sorted(r["protocol"]["data_sha256"].values()) for r in finished):
+    tokenizers_differ = differ_in("tokenizer_sha256") and differ_in("data_sha256")
+    if tokenizers_differ:
+        texts = [result["val_bytes"] for result in finished]
+    else:
+        texts = [sorted(protocol["data_sha256"].values()) for protocol in protocols]
+    if _varies(texts):
         found.append("these scores come from different data, and cannot be compared.")
-    if varies(bool(result["protocol"].get("adapt")) for result in finished):
+    if _varies(bool(protocol.get("adapt")) for protocol in protocols):
         raise InputError("some of these scores adapted and some are plain, so they cannot be compared.")
-    keys = ("context", "stride", "documents", "drop_tail", "max_tokens", "precision")
-    if differing := [key for key in keys if varies(result["protocol"][key] for result in finished)]:
-        found.append(f"these scores come from different protocols: they differ in {', '.join(differing)}.")
+    differences = [key for key in _PROTOCOL_KEYS if differ_in(key)]
+    if differences:
+        found.append(f"these scores come from different protocols: they differ in {', '.join(differences)}.")
     if tokenizers_differ:
         ending = "" if "bpb" in metric else f", not {metric}"
         found.append(f"the tokenizers differ, so only bits per byte can be compared{ending}.")
     return found
 
 # %% ../../nbs/experiments/compare.ipynb #54a77fe3
+def flattened(arguments: Sequence[Any]) -> list[Any]:
+    "Some arguments, with each list or tuple among them replaced by its items."
+    items: list[Any] = []
+    for argument in arguments:
+        if isinstance(argument, list | tuple):
+            items.extend(argument)
+        else:
+            items.append(argument)
+    return items
+
+
+def _config_files(folder: Path) -> list[Path]:
+    "The configs of a sweep's or an ablation's runs, or else the folder's own."
+    inside = [*folder.glob("trials/*/config.json"), *folder.glob("*/seed-*/config.json")]
+    return sorted(inside) if inside else [folder / "config.json"]
+
+
 def read_runs(runs: Sequence[Any]) -> tuple[dict[str, RunSpec], dict[str, dict[str, Any]]]:
-    paths = [Path(run) for each in runs for run in (each if isinstance(each, list | tuple) else [each])]
-    files = [
-        file
-        for path in paths
-        for file in sorted([*path.glob("trials/*/config.json"), *path.glob("*/seed-*/config.json")])
-        or [path / "config.json"]
-    ]
+    "Each run's settings, and its `result.json`, by the name of its folder."
+    files = [file for run in flattened(runs) for file in _config_files(Path(run))]
     if not files:
         raise InputError("name some runs to compare.")
     specs = {}
@@ -127,33 +187,50 @@ def read_runs(runs: Sequence[Any]) -> tuple[dict[str, RunSpec], dict[str, dict[s
     return specs, results
 
 # %% ../../nbs/experiments/compare.ipynb #c571368b
+_COLUMNS = 100  # of a terminal
+
+
+def _width(table: list[list[Any]]) -> int:
+    return max(len(line) for line in text_table(table).splitlines())
+
+
+def _table_of(rows: list[dict[str, Any]]) -> list[list[Any]]:
+    "The rows as a table, which is turned on its side if it is too wide and that makes it narrower."
+    table: list[list[Any]] = [list(rows[0])]
+    table += [list(row.values()) for row in rows]
+    turned = [list(column) for column in zip(*table)]
+    if _width(table) > max(_COLUMNS, _width(turned)):
+        return turned
+    return table
+
+
+def _lines_on(group: dict[str, Any]) -> list[str]:
+    if group["std"] is None:
+        return []
+    lines = [f"{', '.join(group['runs'])}: mean {cell(group['mean'])} ± {group['std']:.2g}"]
+    if group["p_value"] is None:
+        return lines
+    low, high = group["interval"]
+    gap = f"{group['difference']:+.3g} ({low:+.3g} to {high:+.3g})"
+    lines.append(f"  Against the first: {gap}, {group['test']} p = {group['p_value']:.2g}: {group['verdict']}")
+    if group["verdict"] == "too close to call":
+        lines.append(f"  {how_to_settle('it', group['seeds_needed'])}")
+    return lines
+
+
 def _report(summary: dict[str, Any], figure: Any) -> Report:
-    table: list[list[Any]] = [list(summary["runs"][0]), *(list(row.values()) for row in summary["runs"])]
-    table = min(
-        table, [list(column) for column in zip(*table)], key=lambda x: max(100, *map(len, text_table(x).splitlines()))
-    )
-    lines = []
-    for group in (group for group in summary["groups"] if group["std"] is not None):
-        lines += [f"{', '.join(group['runs'])}: mean {cell(group['mean'])} ± {group['std']:.2g}"]
-        if group["p_value"] is not None:
-            interval = "{:+.3g} to {:+.3g}".format(*group["interval"])
-            test = f"{group['test']} p = {group['p_value']:.2g}"
-            lines += [f"  Against the first: {group['difference']:+.3g} ({interval}), {test}: {group['verdict']}"]
-            lines += [f"  {line}" for line in to_settle([group | {"name": "it"}])]
+    lines = [line for group in summary["groups"] for line in _lines_on(group)]
     lines += [f"Warning: {text}" for text in summary["warnings"]]
-    return Report(
-        summary,
-        table=table,
-        text="\n".join(textwrap.fill(line, 100, subsequent_indent="  ", break_on_hyphens=False) for line in lines),
-        figure=figure,
-    )
+    wrapped = [textwrap.fill(line, _COLUMNS, subsequent_indent="  ", break_on_hyphens=False) for line in lines]
+    return Report(summary, table=_table_of(summary["runs"]), text="\n".join(wrapped), figure=figure)
 
 # %% ../../nbs/experiments/compare.ipynb #9ace0780
 @with_warnings
 def _compare_on_tasks(
     models: Sequence[Any], tasks: Tasks, limit: int | None, metric: str, chat: bool, export: Exports
 ) -> Report:
-    if len(names := list(dict.fromkeys(map(str, models)))) < 2 or metric not in ("accuracy", "accuracy_norm"):
+    names = list(dict.fromkeys(str(model) for model in models))
+    if len(names) < 2 or metric not in ("accuracy", "accuracy_norm"):
         raise InputError("--tasks compares two or more models, by the --metric accuracy or accuracy_norm.")
     named = read_tasks(tasks, limit)
     scores = {}
@@ -163,17 +240,66 @@ def _compare_on_tasks(
     found: dict[str, Any] = {task: {} for task in named}
     table: list[list[Any]] = [["task", "model", metric, "difference", "95% interval", "verdict"]]
     for (task, items), name in itertools.product(named.items(), names):
-        found[task][name] = row = task_figures(items, scores[name][task])
-        table.append([task, name, f"{row[metric]:.1%}", "", "", ""])
-        if name != names[0]:
-            first, own = (dict(enumerate(scores[each][task][metric])) for each in (names[0], name))
-            row["paired"] = test = paired(first, own, sign=-1, unit="items")
-            interval = " to ".join(f"{x:+.1%}" for x in test["interval"] or ())
-            table[-1][3:] = f"{test['difference']:+.1%}", interval, test["verdict"]
+        figures = task_figures(items, scores[name][task])
+        found[task][name] = figures
+        accuracy = f"{figures[metric]:.1%}"
+        if name == names[0]:
+            table.append([task, name, accuracy, "", "", ""])
+            continue
+        first = dict(enumerate(scores[names[0]][task][metric]))
+        own = dict(enumerate(scores[name][task][metric]))
+        test = paired(first, own, sign=-1, unit="items")
+        figures["paired"] = test
+        interval = " to ".join(f"{end:+.1%}" for end in test["interval"] or ())
+        table.append([task, name, accuracy, f"{test['difference']:+.1%}", interval, test["verdict"]])
     write_exports(export, table)
-    return Report(
-        {"metric": metric, "tasks": found}, table=table, text=f"Each is paired with {names[0]}, item by item."
-    )
+    text = f"Each is paired with {names[0]}, item by item."
+    return Report({"metric": metric, "tasks": found}, table=table, text=text)
+
+# %% ../../nbs/experiments/compare.ipynb #e42a9913
+def _values_of(results: Mapping[str, dict[str, Any]], metric: str) -> dict[str, float]:
+    "The metric of each run that reports it."
+    values = {name: lookup(result, metric) for name, result in results.items()}
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _compare_runs(runs: Sequence[Any], metric: str, plot: PathLike | None, x: str, export: Exports) -> Report:
+    specs, results = read_runs(runs)
+    with reading("a result.json", "a run's result"):
+        if metric == "val_bpb" and not _values_of(results, metric):
+            metric = "val_loss"
+        values = _values_of(results, metric)
+        warnings = comparability_warnings(results, metric)
+    if any(results.values()) and not values:
+        known = {key for result in results.values() for key in result if lookup(result, key) is not None}
+        raise InputError(f"these runs do not report '{metric}'. {did_you_mean(metric, known)}")
+    repeats = _repeats({name: specs[name] for name in values})
+    for name, first in repeats.items():
+        warnings.append(f"{name} repeats {first}, seed and all, so it is left out of the mean.")
+    counted = {name: value for name, value in values.items() if name not in repeats}
+    groups = _groups(specs, counted, sign_of(metric))
+
+    keys = [key for key in differing(specs.values()) if not key.startswith("the ")]  # hashes are no use to a reader
+    rows = []
+    for name, result in results.items():
+        row: dict[str, Any] = {"run": name, metric: values.get(name)}
+        for key in ("n_params", "steps", "train_time_ms"):
+            row.setdefault(key, result.get(key))
+        rows.append(row | {key: specs[name].parts.get(key) for key in keys})
+
+    curves = {name: read_metrics(name) for name in results}
+    figure = plot_runs(curves, ("train_loss", "val_bpb" if "bpb" in metric else "val_loss"), x)
+    if plot:
+        save_plot(figure, plot)
+    described = []
+    for group in groups:
+        first = group["runs"][0]
+        label = ", ".join(f"{key}={specs[first].parts.get(key)}" for key in keys if key != "train.seed")
+        cost = cost_of([results[name] for name in group["runs"]])
+        described.append({**group, "name": label or first, **cost})
+    write_exports(export, paper_table(described, metric), figure)
+    summary = {"metric": metric, "runs": rows, "differences": keys, "groups": groups, "warnings": warnings}
+    return _report(summary, figure)
 
 # %% ../../nbs/experiments/compare.ipynb #454b4e6e
 def compare(
@@ -190,44 +316,11 @@ def compare(
     "Runs side by side: their scores, the settings in which they differ, and their curves."
     check_exports(export, has_figure=tasks is None)
     if tasks is not None:
-        models = [run for each in runs for run in (each if isinstance(each, list | tuple) else [each])]
-        return _compare_on_tasks(models, tasks, limit, "accuracy" if metric == "val_bpb" else metric, chat, export)
+        if metric == "val_bpb":
+            metric = "accuracy"
+        return _compare_on_tasks(flattened(runs), tasks, limit, metric, chat, export)
     if limit is not None or chat:
         raise InputError("--limit and --chat are for --tasks.")
     if plot:
         check_replaceable(plot, "a plot by gptlab")
-    specs, results = read_runs(runs)
-    with reading("a result.json", "a run's result"):
-        if metric == "val_bpb" and all(lookup(result, metric) is None for result in results.values()):
-            metric = "val_loss"
-        values = {name: lookup(result, metric) for name, result in results.items()}
-        warnings = comparability_warnings(results, metric)
-    repeats = _repeats({name: spec for name, spec in specs.items() if values[name] is not None})
-    warnings += [
-        f"{name} repeats {first}, seed and all, so it is left out of the mean." for name, first in repeats.items()
-    ]
-    if any(results.values()) and all(value is None for value in values.values()):
-        known = [key for result in results.values() for key in result if lookup(result, key) is not None]
-        raise InputError(f"these runs do not report '{metric}'. {did_you_mean(metric, set(known))}")
-    keys = [key for key in differing(specs.values()) if not key.startswith("the ")]  # hashes are no use to a reader
-    figures = list(dict.fromkeys([metric, "n_params", "steps", "train_time_ms"]))
-    rows = [
-        {"run": name, **{key: result.get(key) for key in figures}, metric: values[name]}
-        | {key: specs[name].parts.get(key) for key in keys}
-        for name, result in results.items()
-    ]
-    groups = _groups(specs, values, sign_of(metric))
-    figure = plot_runs(
-        {name: read_metrics(name) for name in results}, ("train_loss", "val_bpb" if "bpb" in metric else "val_loss"), x
-    )
-    if plot:
-        save_plot(figure, plot)
-    described = []
-    for group in groups:
-        first = specs[group["runs"][0]].parts
-        own = [results[name] for name in group["runs"]]
-        name = ", ".join(f"{key}={first.get(key)}" for key in keys if key != "train.seed")
-        described.append(group | {"name": name or group["runs"][0]} | cost_of(own))
-    write_exports(export, paper_table(described, metric), figure)
-    summary = {"metric": metric, "runs": rows, "differences": keys, "groups": groups, "warnings": warnings}
-    return _report(summary, figure)
+    return _compare_runs(runs, metric, plot, x, export)

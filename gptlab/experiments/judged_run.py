@@ -10,7 +10,7 @@ import errno
 import sys
 import traceback
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ from ..backend import Array
 from ..commands.check_model import check_causal, with_noise
 from ..core.files import InputError, StorageError, read_json
 from ..core.logging import gathering, noted
+from ..core.migration import upgraded_config
 from ..core.plots import comparable, series
 from ..core.plugins import PLUGINS, plugin
 from ..core.runtime import tune
@@ -29,85 +30,103 @@ from ..core.settings import coerce
 from ..evaluation.evaluator import Evaluator, summarize
 from .ablation import result_of
 from .idea_file import idea_source, is_free
+from .referee import Judgement
+from .search_space import HELD_OUT_TEST
 from .workers import check_data
 from ..layers import LanguageModel
-from ..run.config import BEFORE_THEY_EXISTED, Defaults, Overrides, as_overrides
 from ..run.load import load
 from ..run.memory import WillNotFit
+from ..run.request import Overrides, Request, as_overrides
 from ..run.setup import Setup, set_up, starting_point
 from ..tensors import state_dict, with_tensors
 from ..training.trackers import RunCallback, read_metrics
 
 # %% ../../nbs/experiments/judged_run.ipynb #a3a9d08e
-def _hashes(setup: Setup) -> dict[str, Any]:
-    return setup.data_hashes | {"test": [tokens.digest for tokens in setup.data.test.values()]}
-
-
 def settle(given: Overrides, plugins: list[str]) -> dict[str, Any]:
-    "The whole config of a study's baseline, the hashes of its text, and its `idea.py`; or why they are `refused`."
-    layers: list[Overrides] = [Defaults({"log.sample_tokens": 0, "train.evaluations": 5}), given]
-    try:
-        tune()
-        test_fraction = coerce(given.get("data.test_fraction", 0), float, "data.test_fraction")
-        if not given.get("data.test") and not test_fraction:
-            layers.append({"data.test_fraction": 0.05, "data.test_before_val": True})
-        with gathering():
-            for each in plugins:
-                plugin(each)
-            setup = set_up(layers, starting_point(layers))
-            if not (setup.data.tokenizer and setup.data.test):
-                raise InputError("a study needs text with a tokenizer, of which a test split can be held out.")
-            source = idea_source(setup.config, architecture(setup.config.model["arch"]))
-            return {"config": setup.config.to_dict(), "hashes": _hashes(setup), "source": source, "notes": noted()}
-    except InputError as error:
-        return {"refused": str(error)}
+    "The whole config of a study's baseline, the hashes of its text, its `idea.py`, and notes for the user."
+    tune()
+    request = Request.of(given).with_defaults({"log.sample_tokens": 0, "train.evaluations": 5})
+    test_fraction = coerce(given.get("data.test_fraction", 0), float, "data.test_fraction")
+    if not given.get("data.test") and not test_fraction:
+        request = request.then(HELD_OUT_TEST)
+    with gathering():
+        for each in plugins:
+            plugin(each)
+        setup = set_up(request, starting_point(request))
+        if not (setup.data.tokenizer and setup.data.test):
+            raise InputError("a study needs text with a tokenizer, of which a test split can be held out.")
+        hashes = setup.data_hashes | {"test": [tokens.digest for tokens in setup.data.test.values()]}
+        source = idea_source(setup.config, architecture(setup.config.model["arch"]))
+        return {"config": setup.config.to_dict(), "hashes": hashes, "source": source, "notes": noted()}
 
 # %% ../../nbs/experiments/judged_run.ipynb #9cf5cef3
 class _Invalid(Exception):
     "An idea that breaks the rules."
 
 
-def _set_up(study: dict[str, Any], settings: Any, seed: int) -> tuple[list[Overrides], Setup]:
-    fixed = as_overrides(study["config"])
+def _set_up(config: dict[str, Any], settings: Any, seed: int) -> tuple[Request, Setup]:
+    "Set up a run of the study's `config`, with an idea's `settings` on top."
+    fixed = as_overrides(config)
     try:
         if not isinstance(settings, dict):
             raise InputError("idea.py must have a dictionary called SETTINGS.")
-        for key, value in (changes := as_overrides(settings)).items():
+        changes = as_overrides(settings)
+        for key, value in changes.items():
             if not is_free(key) and value != fixed.get(key):
                 raise InputError(f"{key} is the study's: an idea cannot change the data, the budget or the scoring.")
-        layers = [fixed, changes, {"train.seed": seed}]
-        setup = set_up(layers, starting_point(layers))
+        request = Request.of(config, changes, {"train.seed": seed})
+        setup = set_up(request, starting_point(request))
     except (WillNotFit, StorageError):
         raise
     except InputError as error:
         raise _Invalid(str(error)) from None
-    then = fixed["train.batch_size"] * fixed["model.context"]
-    now = setup.config.train.batch_size * setup.batches.context
-    if fixed["train.steps"] is not None and now != then:
-        raise _Invalid(f"the budget is in steps of {then:,} tokens, and train.batch_size × model.context is {now:,}.")
-    return layers, setup
+    allowed = fixed["train.batch_size"] * fixed["model.context"]
+    asked = setup.config.train.batch_size * setup.batches.context
+    if fixed["train.steps"] is not None and asked != allowed:
+        raise _Invalid(
+            f"the budget is in steps of {allowed:,} tokens, and train.batch_size × model.context is {asked:,}."
+        )
+    return request, setup
+
+# %% ../../nbs/experiments/judged_run.ipynb #a4e22955
+_TOLERANCE = 0.02  # the share by which two ways to compute one loss may differ, from rounding
+_MOST_PROBABILITY = 1.01
+_RANDOM_CUTS = 9  # places at which causality is tested, besides the two ends and the middle
 
 
 def _check(model: LanguageModel, setup: Setup) -> None:
+    "Check on two rows of text that a model gives true probabilities, reports no lower loss, and is causal."
     backend = setup.evaluator.backend.spread(1, local=True)
     length = model.config.context
     text = next(iter(setup.data.val.values()))
-    rows = np.resize(text.read(0, min(len(text), 2 * length + 2)), (2, length + 1)).astype(np.int32)
+    opening = text.read(0, min(len(text), 2 * (length + 1)))
+    rows = np.resize(opening, (2, length + 1)).astype(np.int32)
+    inputs = rows[:, :-1]
+    targets = rows[:, 1:]
+
     forward = backend.jit(lambda params, tokens: with_tensors(model, params)(tokens))
-    logits = backend.numpy(forward(*backend.put((state_dict(model), rows[:, :-1])))).astype(np.float32)
-    if logits.shape != (wanted := (2, length, model.config.vocab_size)):
+    placed_params, placed_inputs = backend.put((state_dict(model), inputs))
+    logits = backend.numpy(forward(placed_params, placed_inputs)).astype(np.float32)
+    wanted = (2, length, model.config.vocab_size)
+    if logits.shape != wanted:
         raise _Invalid(f"the model must return logits of shape {wanted}, and not its own loss: it gave {logits.shape}.")
     if not np.isfinite(logits).all():
         raise FloatingPointError("the model's logits are NaN or infinite")
     logprobs = logits - logsumexp(logits, -1, keepdims=True)
-    if (total := np.exp(logprobs).sum(-1).max()) > 1.01:
+    total = np.exp(logprobs).sum(-1).max()
+    if total > _MOST_PROBABILITY:
         raise _Invalid(f"its probabilities sum to {total:.3g}, because its logits are too large for float32.")
-    nats = -np.take_along_axis(logprobs, rows[:, 1:, None], -1)[..., 0]
-    placed, arrays = backend.put((model, (logits, rows[:, 1:], nats)))
-    if np.mean(backend.numpy(placed.loss(*arrays))) < 0.98 * nats.mean():
+
+    nats = -np.take_along_axis(logprobs, targets[..., None], -1)[..., 0]
+    placed_model, arrays = backend.put((model, (logits, targets, nats)))
+    own_loss = np.mean(backend.numpy(placed_model.loss(*arrays)))
+    if own_loss < (1 - _TOLERANCE) * nats.mean():
         raise _Invalid("its own `loss` is lower than its cross-entropy. It may add a penalty, but not report less.")
-    cuts = {1, length // 2, length - 1, *np.random.default_rng(0).integers(1, max(2, length), 9).tolist()}
-    if problem := check_causal(model, rows[:, :-1], backend, sorted(cuts & {*range(1, length)})):
+
+    random_cuts = np.random.default_rng(0).integers(1, max(2, length), _RANDOM_CUTS).tolist()
+    cuts = sorted(cut for cut in {1, length // 2, length - 1, *random_cuts} if 1 <= cut < length)
+    problem = check_causal(model, inputs, backend, cuts)
+    if problem:
         raise _Invalid(f"the model is not causal: {problem}.")
 
 # %% ../../nbs/experiments/judged_run.ipynb #bcfc1ce1
@@ -150,41 +169,37 @@ def _judged(study: dict[str, Any], idea: Path, seed: int, is_final: bool) -> dic
 
 # %% ../../nbs/experiments/judged_run.ipynb #de8afb69
 _DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EROFS, errno.ESTALE)
+_LONGEST_REASON = 1000  # characters
+_LONGEST_TRACEBACK = 4000
+
+
+def _traceback(error: BaseException, idea: str) -> str:
+    "A traceback of only the idea's own frames. If it has none, the last three are shown."
+    shown = traceback.TracebackException.from_exception(error.__cause__ or error)
+    own_frames = [frame for frame in shown.stack if frame.filename == idea]
+    shown.stack[:] = own_frames or shown.stack[-3:]
+    text = "".join(shown.format(chain=False))
+    return text.replace(idea, "idea.py")[-_LONGEST_TRACEBACK:]
 
 
 def judged_run(ledger: str, idea: str, seed: int, is_final: bool) -> dict[str, Any]:
-    "The figures of one run; or a `verdict` that ends the try, with its `reason`; or why it is `refused`."
+    "The figures of one run, or else the fields of a `Judgement` that ends the try."
+    tune()
+    study = read_json(ledger)
+    config = upgraded_config(study["config"])
+    for each in study["plugins"]:
+        plugin(each)
+    check_data(config, study["hashes"])
     try:
-        tune()
-        study = read_json(ledger)
-        study["config"]["data"].setdefault("leak_rule", BEFORE_THEY_EXISTED["data.leak_rule"])
-        for each in study["plugins"]:
-            plugin(each)
-        check_data(study["config"], study["hashes"])
-        found = _figures_or_verdict(study, idea, seed, is_final)
-        if "verdict" in found:
-            check_data(study["config"], study["hashes"])
-        return found
-    except InputError as error:
-        return {"refused": str(error)}
-
-
-def _figures_or_verdict(study: dict[str, Any], idea: str, seed: int, is_final: bool) -> dict[str, Any]:
-    try:
-        return _judged(study, Path(idea), seed, is_final)
+        return _train_and_score(config, Path(idea), seed, is_final)
     except _Invalid as error:
-        return {"verdict": "invalid", "reason": str(error)}
+        judgement = Judgement("invalid", str(error))
     except StorageError:
         raise
     except Exception as error:
         if isinstance(error, OSError) and error.errno in _DISK_FAULTS:
             raise StorageError(f"the disk failed: {error}.") from error
         reason = f"{type(error).__name__}: {error}".removeprefix("InputError: ")
-        return {"verdict": "crash", "reason": reason[:1000], "traceback": _traceback(error, idea)}
-
-
-def _traceback(error: BaseException, idea: str) -> str:
-    "Only the idea's own frames, if it has any."
-    shown = traceback.TracebackException.from_exception(error.__cause__ or error)
-    shown.stack[:] = [frame for frame in shown.stack if frame.filename == idea] or shown.stack[-3:]
-    return "".join(shown.format(chain=False)).replace(idea, "idea.py")[-4000:]
+        judgement = Judgement("crash", reason[:_LONGEST_REASON], traceback=_traceback(error, idea))
+    check_data(config, study["hashes"])
+    return asdict(judgement)

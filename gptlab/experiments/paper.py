@@ -27,74 +27,126 @@ Table = Sequence[Sequence[Any]]  # the first row is the header
 
 
 def paper_table(rows: Sequence[Mapping[str, Any]], metric: str) -> Table:
-    "A line for each variant."
-    mean = f"mean {LABELS.get(metric, metric)}"
-    table: list[list[Any]] = [["variant", "parameters", "seconds", "seeds", mean, "deviation", "difference"]]
-    table[0] += ["low", "high", "verdict"]
+    "A table with a line for each row of a report: an ablation's variants, groups of runs, or a ledger's tries."
+    mean_label = f"mean {LABELS.get(metric, metric)}"
+    table: list[list[Any]] = [
+        ["variant", "parameters", "seconds", "seeds", mean_label, "deviation", "difference", "low", "high", "verdict"]
+    ]
     for row in rows:
         scores = row["scores"]
-        seconds = row["train_seconds"] and f"{row['train_seconds']:.1f}"
-        spread = [statistics.mean(scores) if scores else None, statistics.stdev(scores) if len(scores) > 1 else None]
-        gap = [row.get("difference"), *(row.get("interval") or (None, None))]
-        table.append([row["name"], row["n_params"], seconds, len(scores), *spread, *gap, row.get("verdict", "")])
+        seconds = None if row["train_seconds"] is None else f"{row['train_seconds']:.1f}"
+        mean = statistics.mean(scores) if scores else None
+        deviation = statistics.stdev(scores) if len(scores) > 1 else None
+        low, high = row.get("interval") or (None, None)
+        own = [row["name"], row["n_params"], seconds, len(scores), mean, deviation]
+        table.append([*own, row.get("difference"), low, high, row.get("verdict", "")])
     return table
 
 # %% ../../nbs/experiments/paper.ipynb #78328a41
-def csv_table(table: Table) -> str:
-    def as_text(value: Any) -> Any:
-        return "'" + value if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
-    csv.writer(file := io.StringIO()).writerows(map(as_text, row) for row in table)
+
+def _not_a_formula(value: Any) -> Any:
+    if isinstance(value, str) and value.startswith(_FORMULA_STARTS):
+        return "'" + value
+    return value
+
+
+def csv_table(table: Table) -> str:
+    file = io.StringIO()
+    writer = csv.writer(file)
+    for row in table:
+        writer.writerow([_not_a_formula(value) for value in row])
     return file.getvalue()
 
 
 def _shown(value: Any) -> str:
-    return f"{value:.4f}" if isinstance(value, float) else "" if value is None else " ".join(cell(value).split())
+    "A cell's text, on one line."
+    if value is None:
+        return ""
+    if isinstance(value, float):
+        return f"{value:.4f}"
+    return " ".join(cell(value).split())
+
+
+def _markdown_cell(value: Any) -> str:
+    return re.sub(r"[\\`*_\[\]<>|&$~]", r"\\\g<0>", _shown(value))
 
 
 def _markdown(table: Table) -> str:
-    rows = [[re.sub(r"[\\`*_\[\]<>|&$~]", r"\\\g<0>", _shown(x)) for x in row] for row in table]
-    rows.insert(1, ["---", *["--:"] * (len(rows[0]) - 1)])
-    return "<!-- Made by gptlab -->\n\n" + "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    header, *rows = [[_markdown_cell(value) for value in row] for row in table]
+    alignments = ["---"] + ["--:"] * (len(header) - 1)
+    lines = [f"| {' | '.join(row)} |\n" for row in (header, alignments, *rows)]
+    return "<!-- Made by gptlab -->\n\n" + "".join(lines)
+
+# %% ../../nbs/experiments/paper.ipynb #ead202d8
+_LATEX_ESCAPES = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "|": r"\textbar{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "[": "{[}",
+    "*": "{*}",
+    **{character: "\\" + character for character in "&%$#_{}"},
+}
 
 
-_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
-_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "*": "{*}"} | {x: "\\" + x for x in "&%$#_{}"}
+def _latex_cell(value: Any) -> str:
+    if isinstance(value, float):
+        return f"${_shown(value)}$"
+    return _shown(value).translate(str.maketrans(_LATEX_ESCAPES))
 
 
 def _latex(table: Table) -> str:
-    def shown(value: Any) -> str:
-        return f"${_shown(value)}$" if isinstance(value, float) else _shown(value).translate(str.maketrans(_LATEX))
-
-    header, *rows = (" & ".join(map(shown, row)) + r" \\" for row in table)
-    begin = r"\begin{tabular}{l" + "r" * (len(table[0]) - 1) + "}"
-    lines = [r"% Made by gptlab. It needs \usepackage{booktabs}.", begin, r"\toprule", header, r"\midrule", *rows]
-    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
+    header, *rows = [" & ".join(_latex_cell(value) for value in row) + r" \\" for row in table]
+    alignments = "l" + "r" * (len(table[0]) - 1)
+    lines = [
+        r"% Made by gptlab. It needs \usepackage{booktabs}.",
+        r"\begin{tabular}{" + alignments + "}",
+        r"\toprule",
+        header,
+        r"\midrule",
+        *rows,
+        r"\bottomrule",
+        r"\end{tabular}",
+    ]
+    return "\n".join(lines) + "\n"
 
 # %% ../../nbs/experiments/paper.ipynb #11f6701d
 Exports = PathLike | Sequence[PathLike]
 _TABLES = {".md": _markdown, ".csv": csv_table, ".tex": _latex}
+_FIGURES = (".pdf", ".svg")
+_TRUETYPE = 42  # Matplotlib's default is Type 3 fonts, which publishers refuse
 
 
 def _paths(export: Any) -> list[Path]:
-    return [Path(each).expanduser() for each in (export if isinstance(export, list | tuple) else [export])]
+    names = export if isinstance(export, list | tuple) else [export]
+    return [Path(name).expanduser() for name in names]
 
 
 def check_exports(export: Exports, has_figure: bool = True) -> None:
     "Refuse a file that cannot be written, before any training."
+    known = list(_TABLES)
+    if has_figure:
+        known += _FIGURES
     for path in _paths(export):
-        if path.suffix.lower() not in (known := [*_TABLES, *[".pdf", ".svg"] * has_figure]):
+        if path.suffix.lower() not in known:
             raise InputError(f"--export {path} must end in one of {', '.join(known)}.")
         check_replaceable(path, "an export by gptlab")
 
 
 def write_exports(export: Exports, table: Table, figure: "Figure | None" = None) -> None:
+    "Write the table or the figure to each file, in the format that its ending names."
     for path in _paths(export):
-        if (suffix := path.suffix.lower()) in _TABLES:
+        suffix = path.suffix.lower()
+        if suffix in _TABLES:
             write_bytes(path, _TABLES[suffix](table).encode())
         elif figure:
             import matplotlib
 
-            with matplotlib.rc_context({"pdf.fonttype": 42}):  # publishers refuse Type 3 fonts
-                figure.savefig(file := io.BytesIO(), format=suffix[1:], metadata={"Creator": "gptlab"})
+            file = io.BytesIO()
+            with matplotlib.rc_context({"pdf.fonttype": _TRUETYPE}):
+                figure.savefig(file, format=suffix.removeprefix("."), metadata={"Creator": "gptlab"})
             write_bytes(path, file.getvalue())

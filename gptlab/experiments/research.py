@@ -10,7 +10,9 @@ import json
 import shutil
 import statistics
 import time
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -23,35 +25,62 @@ from ..core.settings import specified
 from ..data.config import Sources, as_settings
 from ..data.sources import from_pipe
 from .idea_file import INSTRUCTIONS
-from .isolation import Crash, isolated
-from .ledger import Entry, Failed, Ledger, plot_ledger, summary_of
+from .isolation import Ending, isolated
+from .ledger import Failed, Ledger, RunFigures, Summary, Try, plot_ledger
 from .paper import Exports, check_exports, paper_table, write_exports
-from .referee import SCREENING, sequential_test
-from .significance import paired
-from ..run.config import Settings, as_overrides
+from .referee import SCREENING, Judgement, sequential_test
+from .trials import paired
+from ..run.request import Settings, as_overrides
 
 # %% ../../nbs/experiments/research.ipynb #4541d6dc
-def _entry(ledger: Ledger, digest: str, text: str, parent: int) -> Entry:
-    blank = dict.fromkeys(["difference", "interval", "seeds_needed", "repeat_of", "traceback"]) | summary_of({})
-    now = time.strftime("%Y-%m-%dT%H:%M:%S%z")
-    return {"number": len(ledger.tries), "note": text, "time": now, "digest": digest, "parent": parent, **blank}
+_BASELINE_SEEDS = 5
+_TIME_LIMIT_FACTOR = 5
+_SPARE_SECONDS = 60
+
+
+def _now() -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S%z")
 
 
 def _begin(folder: Path, request: list[Any]) -> None:
-    try:
-        settled, _ = isolated("gptlab.experiments.judged_run.settle", request, folder / ".init.log")
-    except Crash as crash:
-        raise InputError(" ".join(crash.args)) from None
-    if "refused" in settled:
-        raise InputError(settled["refused"])
+    "Resolve a study's settings, and write a ledger that has no tries yet."
+    _, plugins = request
+    outcome = isolated("gptlab.experiments.judged_run.settle", request, folder / ".init.log")
+    if outcome.ending is not Ending.FINISHED:
+        raise InputError(f"{outcome.reason} {outcome.printed}")
+    settled = outcome.result
     for line in settled.pop("notes"):
         note(line)
-    empty: dict[str, Any] = {"time_limit": 0, "tries": [], "opened": []}
-    write_json(
-        folder / "ledger.json", {"format_version": 1, "request": request, "plugins": request[1], **settled, **empty}
+    study = {"format_version": 1, "request": request, "plugins": plugins, **settled}
+    write_json(folder / "ledger.json", study | {"time_limit": 0, "tries": [], "opened": []})
+
+
+def _measure_baseline(ledger: Ledger) -> None:
+    source = ledger.study["source"].encode()
+    digest = ledger.store(source)
+    try:
+        runs = {seed: ledger.run(digest, seed, "the baseline") for seed in range(_BASELINE_SEEDS)}
+    except Failed as failed:
+        for name in ("runs", "tries"):
+            shutil.rmtree(ledger.folder / name)
+        ledger.path.unlink()
+        raise InputError(f"the baseline itself failed: {failed}") from None
+    summary = Summary.of(runs)
+    train = ledger.study["config"]["train"]
+    limits = [f"{train[unit]:,g} {unit}" for unit in ("seconds", "steps", "tokens") if train[unit] is not None]
+    page = INSTRUCTIONS.format(
+        budget=" or ".join(limits), score=summary.val_bpb, noise=statistics.stdev(summary.scores)
     )
+    write_bytes(ledger.folder / "README.md", page.encode())
+    if not (ledger.folder / "idea.py").exists():
+        write_bytes(ledger.folder / "idea.py", source)
+    slowest = max(run["seconds"] for run in runs.values())
+    ledger.study["time_limit"] = round(_SPARE_SECONDS + _TIME_LIMIT_FACTOR * slowest)
+    del ledger.study["source"]
+    ledger.add(Try(0, "the baseline", _now(), digest, parent=0, judgement=Judgement("keep", ""), runs=summary))
+    ledger.tidy()
 
-
+# %% ../../nbs/experiments/research.ipynb #7b819e63
 @with_warnings
 def research_init(
     folder: PathLike,
@@ -66,103 +95,139 @@ def research_init(
     "Fix the data, the budget and a sealed test split, measure the baseline, and write `idea.py`."
     flags = {"preset": preset, "train.steps": steps, "train.seconds": seconds, "train.backend": backend}
     if data is not None:
-        flags |= {"data.source": from_pipe(as_settings(data)["source"]), "data.also": as_settings(data)["also"]}
-    request = json.loads(json.dumps([as_overrides(set) | specified(**flags), list(PLUGINS.values())], default=str))
+        sources = as_settings(data)
+        flags |= {"data.source": from_pipe(sources["source"]), "data.also": sources["also"]}
+    overrides = as_overrides(set) | specified(**flags)
+    request = json.loads(json.dumps([overrides, list(PLUGINS.values())], default=str))  # as the ledger stores it
     path = Path(folder).expanduser()
     if not (path / "ledger.json").exists() and any(path.glob("[!.]*")):
         raise InputError(f"{folder} holds other files. Use a new or empty folder.")
     with locked(path):
         if not (path / "ledger.json").exists():
             _begin(path, request)
-        if (ledger := Ledger(path)).study["request"] != request:
+        ledger = Ledger(path)
+        if ledger.study["request"] != request:
             raise InputError(f"{folder} holds a study with other settings. Use another folder, or delete that one.")
         if not ledger.tries:
             _measure_baseline(ledger)
-    first = ledger.tries[0]
-    train = ledger.study["config"]["train"]
-    values = {key: first[key] for key in ("val_bpb", "scores", "n_params", "steps")} | {"noise": ledger.noise()}
+    baseline = ledger.tries[0].runs
+    values = {
+        "val_bpb": baseline.val_bpb,
+        "scores": baseline.scores,
+        "n_params": baseline.n_params,
+        "steps": baseline.steps,
+        "noise": ledger.noise(),
+    }
     text = f"Edit {path / 'idea.py'}, and run gptlab research try. {path / 'README.md'} has the rules."
-    if train["seconds"] is None:
+    if ledger.study["config"]["train"]["seconds"] is None:
         text += "\nThis budget takes no account of speed, so a larger model has an advantage. --seconds does."
     return Report(values, ("val_bpb", "noise", "n_params", "steps"), text=text)
 
-
-def _measure_baseline(ledger: Ledger) -> None:
-    digest, train = ledger.store(source := ledger.study["source"].encode()), ledger.study["config"]["train"]
-    try:
-        runs = {seed: ledger.run(digest, seed, "the baseline") for seed in range(5)}
-    except Failed as failed:
-        for name in ("runs", "tries"):
-            shutil.rmtree(ledger.folder / name)
-        ledger.path.unlink()
-        raise InputError(f"the baseline itself failed: {failed.args[0]['reason']}") from None
-    entry = _entry(ledger, digest, "the baseline", 0) | summary_of(runs) | {"verdict": "keep", "reason": ""}
-    budget = " or ".join(
-        f"{train[unit]:,g} {unit}" for unit in ("seconds", "steps", "tokens") if train[unit] is not None
-    )
-    page = INSTRUCTIONS.format(
-        budget=budget, score=entry["val_bpb"], noise=statistics.stdev(run["val_bpb"] for run in runs.values())
-    )
-    write_bytes(ledger.folder / "README.md", page.encode())
-    if not (ledger.folder / "idea.py").exists():
-        write_bytes(ledger.folder / "idea.py", source)
-    ledger.study["time_limit"] = round(60 + 5 * max(run["seconds"] for run in runs.values()))
-    del ledger.study["source"]
-    ledger.tries.append(entry)
-    ledger.save()
-    ledger.tidy()
-
 # %% ../../nbs/experiments/research.ipynb #ebddecce
-def _judge(ledger: Ledger, entry: Entry) -> Entry:
-    first = 100 * entry["number"]
-    champion = ledger.champion["digest"]
-    on_file = [seed for seed in ledger.runs(champion) if seed < first][-SCREENING:]
-    is_timed = ledger.study["config"]["train"]["seconds"] is not None
-    runs: dict[str, dict[int, Any]] = {"this try": {}, "the champion": {}}
-
-    def gap(is_confirming: bool, i: int) -> float:
-        seed = first + 10 + i if is_confirming else first + i if is_timed else on_file[i]
-        both = [("this try", entry["digest"]), ("the champion", champion)]
-        for name, digest in both[:: -1 if i % 2 else 1]:
-            try:
-                runs[name][seed] = ledger.run(digest, seed, name)
-            except Failed as failed:
-                if digest == champion:
-                    reason = f"The champion itself failed with seed {seed}: {failed.args[0]['reason']}"
-                    raise Failed({"verdict": "unclear", "reason": reason}) from None
-                raise
-        return runs["this try"][seed]["val_bpb"] - runs["the champion"][seed]["val_bpb"]
-
-    try:
-        found = sequential_test(gap, ledger.noise())
-    except Failed as failed:
-        found = failed.args[0]
-    return summary_of(runs["this try"]) | {"champion": summary_of(runs["the champion"])} | found
+_SEEDS_PER_TRY = 100
+_CONFIRMING_OFFSET = 10  # where among a try's seeds those that confirm it begin
 
 
-def _measured_before(ledger: Ledger, digest: str) -> Entry | None:
+class _Contest:
+    "The runs of a try and of the champion, on the same seeds."
+
+    def __init__(self, ledger: Ledger, digest: str) -> None:
+        self.ledger = ledger
+        self.digest = digest
+        self.own_runs: dict[int, RunFigures] = {}
+        self.champion_runs: dict[int, RunFigures] = {}
+        self.first_seed = _SEEDS_PER_TRY * len(ledger.tries)
+        earlier = [seed for seed in ledger.runs(ledger.champion.digest) if seed < self.first_seed]
+        self.seeds_on_file = earlier[-SCREENING:]
+
+    def judge(self) -> Judgement:
+        try:
+            return sequential_test(self._gap, self.ledger.noise())
+        except Failed as failed:
+            return failed.judgement
+
+    def _seed(self, is_confirming: bool, i: int) -> int:
+        if is_confirming:
+            return self.first_seed + _CONFIRMING_OFFSET + i
+        if self.ledger.study["config"]["train"]["seconds"] is not None:
+            return self.first_seed + i
+        return self.seeds_on_file[i]
+
+    def _gap(self, is_confirming: bool, i: int) -> float:
+        seed = self._seed(is_confirming, i)
+        if i % 2:
+            self._run_champion(seed)
+            self._run_own(seed)
+        else:
+            self._run_own(seed)
+            self._run_champion(seed)
+        return self.own_runs[seed]["val_bpb"] - self.champion_runs[seed]["val_bpb"]
+
+    def _run_own(self, seed: int) -> None:
+        self.own_runs[seed] = self.ledger.run(self.digest, seed, "this try")
+
+    def _run_champion(self, seed: int) -> None:
+        try:
+            self.champion_runs[seed] = self.ledger.run(self.ledger.champion.digest, seed, "the champion")
+        except Failed as failed:
+            raise Failed(Judgement("unclear", f"The champion itself failed with seed {seed}: {failed}")) from None
+
+# %% ../../nbs/experiments/research.ipynb #0219f6c1
+def _measured_before(ledger: Ledger, digest: str) -> Try | None:
     "The first try of this file that was measured against a champion, or was the baseline."
-    for entry in ledger.tries:
-        is_measured = entry["verdict"] == "keep" or entry["interval"] is not None
-        if entry["digest"] == digest and is_measured:
-            return entry
+    for earlier in ledger.tries:
+        is_measured = earlier.judgement.verdict == "keep" or earlier.judgement.interval is not None
+        if earlier.digest == digest and is_measured:
+            return earlier
     return None
 
 
-def _as_before(ledger: Ledger, earlier: Entry) -> Entry:
-    found = {
-        key: earlier[key] for key in ("verdict", "difference", "interval", "seeds_needed", "traceback", *summary_of({}))
-    }
-    reason = f"It repeats try {earlier['number']}: {earlier['reason']}"
-    if earlier["verdict"] == "keep":
-        found |= {"verdict": "discard", "difference": None, "interval": None}
-        is_champion = earlier is ledger.champion
-        reason = (
-            "It is the champion, unchanged."
-            if is_champion
-            else f"It is try {earlier['number']}, which has been beaten."
-        )
-    return found | {"reason": reason, "repeat_of": earlier["number"]}
+def _as_before(ledger: Ledger, earlier: Try) -> Judgement:
+    "The judgement on a file that repeats an earlier try."
+    if earlier is ledger.champion:
+        return Judgement("discard", "It is the champion, unchanged.")
+    if earlier.judgement.verdict == "keep":
+        return Judgement("discard", f"It is try {earlier.number}, which has been beaten.")
+    return replace(earlier.judgement, reason=f"It repeats try {earlier.number}: {earlier.judgement.reason}")
+
+
+def _next_try(ledger: Ledger, source: bytes, note: str) -> Try:
+    number = len(ledger.tries)
+    parent = ledger.champion.number
+    began = _now()
+    digest = ledger.store(source)
+    earlier = _measured_before(ledger, digest)
+    if earlier:
+        judgement = _as_before(ledger, earlier)
+        return Try(number, note, began, digest, parent, judgement, earlier.runs, repeat_of=earlier.number)
+    contest = _Contest(ledger, digest)
+    judgement = contest.judge()
+    own = Summary.of(contest.own_runs)
+    return Try(number, note, began, digest, parent, judgement, own, champion=Summary.of(contest.champion_runs))
+
+# %% ../../nbs/experiments/research.ipynb #fa236aea
+def _signed_interval(interval: Sequence[float]) -> str:
+    low, high = interval
+    return f"{low:+.4f} to {high:+.4f}"
+
+
+def _report_of_try(tried: Try, file: Path) -> Report:
+    found = tried.judgement
+    rows: list[tuple[str, Any]] = [("verdict", found.verdict)]
+    if found.interval:
+        rows.append(("difference", f"{found.difference:+.4f} ({_signed_interval(found.interval)})"))
+    values = tried.to_dict()
+    for key in ("val_bpb", "n_params", "steps", "tokens_per_second"):
+        if values[key] is not None:
+            rows.append((key, values[key]))
+    text = found.reason
+    if found.seeds_needed:
+        text += f" About {found.seeds_needed:,} seeds would settle it."
+    if found.verdict != "keep":
+        text += f" It is stored as {file}."
+    if found.traceback:
+        text += f"\n{found.traceback}"
+    return Report(values | {"file": str(file)}, table=rows, text=text.strip())
 
 
 @with_warnings
@@ -174,51 +239,69 @@ def research_try(folder: PathLike, note: str = "") -> Report:
     if is_locked(idea.parent):
         say("Another try is running, so this one waits for it.")
     with locked(idea.parent, wait=True):
-        parent = (ledger := Ledger(folder)).champion["number"]
-        entry = _entry(ledger, ledger.store(source), note, parent)
-        earlier = _measured_before(ledger, entry["digest"])
-        entry |= _as_before(ledger, earlier) if earlier else _judge(ledger, entry)
-        ledger.tries.append(entry)
-        ledger.save()
+        ledger = Ledger(folder)  # read again, since another try may have finished meanwhile
+        tried = _next_try(ledger, source, note)
+        ledger.add(tried)
         with suppress(FileNotFoundError):
             if idea.read_bytes() == source:
-                write_bytes(idea, ledger.file(ledger.champion["number"]).read_bytes())
+                write_bytes(idea, ledger.file(ledger.champion.number).read_bytes())
             else:
                 warn(f"{idea} was changed during this try, so it is left as it is.")
         ledger.tidy()
     if ledger.study["opened"]:
         warn("The test split has been opened, so it is no fair judge of changes that are made now.")
-    gap = entry["interval"] and "{:+.4f} ({:+.4f} to {:+.4f})".format(entry["difference"], *entry["interval"])
-    rows = [("verdict", entry["verdict"]), ("difference", gap)]
-    rows += [(key, entry[key]) for key in ("val_bpb", "n_params", "steps", "tokens_per_second")]
-    text = entry["reason"] + (
-        f" About {entry['seeds_needed']:,} seeds would settle it." if entry["seeds_needed"] else ""
-    )
-    text += f" It is stored as {ledger.file(entry['number'])}." * (entry["verdict"] != "keep")
-    table = [row for row in rows if row[1] is not None]
-    text = f"{text}\n{entry['traceback'] or ''}".strip()
-    return Report(entry | {"file": str(ledger.file(entry["number"]))}, table=table, text=text)
+    return _report_of_try(tried, ledger.file(tried.number))
 
 # %% ../../nbs/experiments/research.ipynb #e006be75
-def _open_test(ledger: Ledger) -> dict[str, Any]:
+_TEST_OFFSET = 50  # where among the last try's seeds those of the test begin
+_TEST_SEEDS = 3
+
+
+def _open_test(ledger: Ledger) -> None:
+    "Score the champion and the baseline on the test split, and record that as the ledger's last opening."
     champion = ledger.champion
     opened = ledger.study["opened"]
-    if not opened or opened[-1]["champion"] != champion["number"]:
-        when = {"time": time.strftime("%Y-%m-%dT%H:%M:%S%z"), "after_try": len(ledger.tries) - 1}
-        opened.append(when | {"champion": champion["number"], "test_bpb": None})
+    if not opened or opened[-1]["champion"] != champion.number:
+        last_try = len(ledger.tries) - 1
+        opened.append({"time": _now(), "after_try": last_try, "champion": champion.number, "test_bpb": None})
         ledger.save()
+    opening = opened[-1]
+    first_seed = _SEEDS_PER_TRY * opening["after_try"] + _TEST_OFFSET
     scores: dict[str, dict[int, float]] = {"champion": {}, "baseline": {}}
-    for seed in range(first := 100 * opened[-1]["after_try"] + 50, first + 3):
-        for name, entry in [("champion", champion), ("baseline", ledger.tries[0])]:
+    for seed in range(first_seed, first_seed + _TEST_SEEDS):
+        for name, tried in [("champion", champion), ("baseline", ledger.tries[0])]:
             try:
-                scores[name][seed] = ledger.run(entry["digest"], seed, f"the {name}", is_final=True)["test_bpb"]
+                scores[name][seed] = ledger.run(tried.digest, seed, f"the {name}", is_final=True)["test_bpb"]
             except Failed as failed:
-                raise InputError(f"the {name} failed with seed {seed}: {failed.args[0]['reason']}") from None
-    opened[-1]["test_bpb"] = {name: statistics.mean(each.values()) for name, each in scores.items()}
-    opened[-1] |= {key: paired(scores["baseline"], scores["champion"])[key] for key in ("difference", "interval")}
+                raise InputError(f"the {name} failed with seed {seed}: {failed}") from None
+    comparison = paired(scores["baseline"], scores["champion"])
+    opening["test_bpb"] = {name: statistics.mean(each.values()) for name, each in scores.items()}
+    opening["difference"] = comparison["difference"]
+    opening["interval"] = comparison["interval"]
     ledger.save()
     ledger.tidy()
-    return opened[-1]
+
+# %% ../../nbs/experiments/research.ipynb #c3d1baa5
+def _table_of(tries: list[Try]) -> list[list[Any]]:
+    table: list[list[Any]] = [["try", "verdict", "val_bpb", "difference", "95% interval", "note"]]
+    for tried in tries:
+        found = tried.judgement
+        verdict = found.verdict if tried.number else ""
+        difference = f"{found.difference:+.4f}" if found.interval else ""
+        interval = _signed_interval(found.interval) if found.interval else ""
+        table.append([tried.number, verdict, tried.runs.val_bpb, difference, interval, tried.note])
+    return table
+
+
+def _history_of(ledger: Ledger) -> list[str]:
+    lines = []
+    for tried in ledger.tries[1:]:
+        paragraph = f"Try {tried.number}: {tried.judgement.reason}\n{ledger.diff(tried)}"
+        lines.append(paragraph.strip() + "\n")
+    lines.append(f"The champion is try {ledger.champion.number}. The noise of a run is {ledger.noise():.4f}.")
+    for opening in ledger.study["opened"]:
+        lines.append(f"The test split was opened after try {opening['after_try']}.")
+    return lines
 
 
 @with_warnings
@@ -230,27 +313,33 @@ def research_report(
 ) -> Report:
     "The ledger, with each try's diff and a plot of progress."
     check_exports(export)
-    champion, tested = (ledger := Ledger(folder)).champion, {}
+    ledger = Ledger(folder)
     if final:
         with locked(ledger.folder, wait=True):
-            tested, champion = _open_test(ledger := Ledger(folder)), ledger.champion
-    tries = [entry | {"diff": ledger.diff(entry)} for entry in ledger.tries]
-    table: list[list[Any]] = [["try", "verdict", "val_bpb", "difference", "95% interval", "note"]]
-    for x in tries:
-        gap = [f"{x['difference']:+.4f}", "{:+.4f} to {:+.4f}".format(*x["interval"])] if x["interval"] else ["", ""]
-        table.append([x["number"], x["verdict"] if x["number"] else "", x["val_bpb"], *gap, x["note"]])
-    save_plot(figure := plot_ledger(tries), plot := ledger.folder / "progress.png")
-    named = [x | {"name": f"{x['number']}: {x['note']}"} for x in tries]
-    write_exports(export, paper_table([named[0] | {"verdict": ""}, *named[1:]], "val_bpb"), figure)
-    lines = [f"Try {x['number']}: {x['reason']}\n{x['diff']}".strip() + "\n" for x in tries[1:]]
-    lines += [f"The champion is try {champion['number']}. The noise of a run is {ledger.noise():.4f}."]
-    lines += [f"The test split was opened after try {each['after_try']}." for each in ledger.study["opened"]]
-    if tested:
-        scores = tested["test_bpb"]
-        interval = "{:+.4f} to {:+.4f}".format(*tested["interval"])
-        lines += [f"On it: the champion {scores['champion']:.4f}, the baseline {scores['baseline']:.4f} ({interval})."]
-    values = {"tries": tries, "champion": champion["number"], "noise": ledger.noise(), "opened": ledger.study["opened"]}
-    values |= {"plot_path": str(plot), "run_dir": str(ledger.champion_run())} | (
-        {"test_bpb": tested["test_bpb"]} if tested else {}
-    )
-    return Report(values, table=table, text="\n".join(lines), figure=figure)
+            ledger = Ledger(folder)  # read again, since a try may have finished meanwhile
+            _open_test(ledger)
+    lines = _history_of(ledger)
+    figure = plot_ledger(ledger.tries)
+    plot = ledger.folder / "progress.png"
+    save_plot(figure, plot)
+    rows = [tried.to_dict() | {"diff": ledger.diff(tried)} for tried in ledger.tries]
+    named = [row | {"name": f"{row['number']}: {row['note']}"} for row in rows]
+    named[0]["verdict"] = ""  # the baseline was not judged
+    write_exports(export, paper_table(named, "val_bpb"), figure)
+    values = {
+        "tries": rows,
+        "champion": ledger.champion.number,
+        "noise": ledger.noise(),
+        "opened": ledger.study["opened"],
+        "plot_path": str(plot),
+        "run_dir": str(ledger.champion_run()),
+    }
+    if final:
+        opening = ledger.study["opened"][-1]
+        scores = opening["test_bpb"]
+        interval = _signed_interval(opening["interval"])
+        lines.append(
+            f"On it: the champion {scores['champion']:.4f}, the baseline {scores['baseline']:.4f} ({interval})."
+        )
+        values["test_bpb"] = scores
+    return Report(values, table=_table_of(ledger.tries), text="\n".join(lines), figure=figure)

@@ -8,6 +8,7 @@ __all__ = ['scaling_law']
 # %% ../../nbs/experiments/scaling.ipynb #cd072636
 import itertools
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -20,103 +21,141 @@ from ..core.plots import COLORS, LABELS, literal, new_figure, save_plot
 from ..core.reports import Report
 from ..core.settings import coerce
 from ..evaluation.metrics import lookup
-from .compare import comparability_warnings, read_runs
+from .compare import comparability_warnings, flattened, read_runs
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # %% ../../nbs/experiments/scaling.ipynb #1ca7f091
+_STARTING_EXPONENTS = np.geomspace(0.02, 2, 15)
+_EXPONENT_BOUNDS = (0.005, 3)
+
+
 def _terms(sizes: Array, exponents: Array) -> Array:
-    "`(runs, kinds of size)` to `(runs, 1 + kinds)`."
+    "The law's terms without their coefficients, from `(runs, kinds of size)` to `(runs, 1 + kinds)`."
     return np.column_stack([np.ones(len(sizes)), sizes**-exponents])
 
 
-def _fit(sizes: Array, losses: Array, start: Array | None = None) -> tuple[Array, Array]:
-    "The exponents, and the floor and the coefficients."
+@dataclass(frozen=True)
+class _Law:
+    exponents: Array  # one for each kind of size
+    linear: Array  # the floor, and then a coefficient for each kind
+
+    def predict(self, sizes: Array) -> Array:
+        return _terms(sizes, self.exponents) @ self.linear
+
+
+def _fit(sizes: Array, losses: Array, start: Array | None = None) -> _Law:
+    "The law with the least squared error, found from the exponents `start` or else from a grid."
     from scipy.optimize import least_squares, nnls
 
-    def linear(exponents: Array) -> Array:
-        return nnls(_terms(sizes, exponents), losses, maxiter=100)[0]
+    def best_with(exponents: Array) -> _Law:
+        linear, _ = nnls(_terms(sizes, exponents), losses, maxiter=100)
+        return _Law(exponents, linear)
 
     def errors(exponents: Array) -> Array:
-        return _terms(sizes, exponents) @ linear(exponents) - losses
+        return best_with(exponents).predict(sizes) - losses
 
     if start is None:
-        grid = map(np.array, itertools.product(np.geomspace(0.02, 2, 15), repeat=sizes.shape[1]))
+        grid = [np.array(point) for point in itertools.product(_STARTING_EXPONENTS, repeat=sizes.shape[1])]
         start = min(grid, key=lambda exponents: (errors(exponents) ** 2).sum())
-    exponents = least_squares(errors, start, bounds=(0.005, 3), gtol=1e-12).x
-    return exponents, linear(exponents)
+    return best_with(least_squares(errors, start, bounds=_EXPONENT_BOUNDS, gtol=1e-12).x)
 
 # %% ../../nbs/experiments/scaling.ipynb #bf6efd32
-def _refits(sizes: Array, losses: Array, exponents: Array, linear: Array) -> list[tuple[Array, Array]]:
+_REFITS = 200
+_QUANTILES = (0.025, 0.975)  # the ends of a 95% interval
+
+
+def _refits(sizes: Array, losses: Array, law: _Law) -> list[_Law]:
+    "A parametric bootstrap of a fitted law."
     rng = np.random.default_rng(0)
-    fitted = _terms(sizes, exponents) @ linear
-    spare = len(losses) - len(exponents) - len(linear)
+    fitted = law.predict(sizes)
+    freedom = len(losses) - len(law.exponents) - len(law.linear)
     squares = ((losses - fitted) ** 2).sum()
-    noises = np.sqrt(squares / rng.chisquare(spare, 200))
-    return [_fit(sizes, fitted + rng.normal(0, noise, len(losses)), exponents) for noise in noises]
+    noises = np.sqrt(squares / rng.chisquare(freedom, _REFITS))
+    return [_fit(sizes, fitted + rng.normal(0, noise, len(losses)), law.exponents) for noise in noises]
 
 # %% ../../nbs/experiments/scaling.ipynb #897f979b
-_SIZES = {"params": "n_params", "tokens": "train_tokens", "flops": "train_flops"}
+_SIZES = {"params": "n_params", "tokens": "train_tokens", "flops": "train_flops"}  # each kind's key in a result
+_LEAST_LOG_RANGE = 0.1  # a size that varies by less than about a tenth counts as fixed
+_MOST_CORRELATION = 0.9  # above which two sizes count as growing together
+_FLOPS_PER_PARAMETER_AND_TOKEN = 6  # Kaplan et al. (2020)
+
+
+def _fewest_sizes(kinds: int) -> int:
+    "The number of unknowns: the floor, and a coefficient and an exponent for each kind. One more run shows the noise."
+    return 2 * kinds + 1
 
 
 def _kinds(runs: Sequence[Mapping[str, Any]], x: str) -> list[str]:
     if x != "auto":
         return [x]
     logs = {kind: np.log([run.get(_SIZES[kind]) or 1 for run in runs]) for kind in ("params", "tokens")}
-    varied = [kind for kind, values in logs.items() if np.ptp(values) > 0.1]
+    varied = [kind for kind, values in logs.items() if np.ptp(values) > _LEAST_LOG_RANGE]
     if len(varied) == 1:
         return varied
-    are_apart = varied and len(runs) > 5 and abs(np.corrcoef(logs["params"], logs["tokens"])[0, 1]) < 0.9
-    return varied if are_apart and all(len(set(values)) > 2 for values in logs.values()) else ["flops"]
+    if not varied or len(runs) <= _fewest_sizes(2):
+        return ["flops"]
+    are_independent = abs(np.corrcoef(logs["params"], logs["tokens"])[0, 1]) < _MOST_CORRELATION
+    each_has_three = all(len(set(values)) >= 3 for values in logs.values())
+    return varied if are_independent and each_has_three else ["flops"]
+
+
+def _as_scored(run: Mapping[str, Any]) -> dict[str, Any]:
+    "A run's result, with its tokens and FLOPs as they were at the step whose weights were scored."
+    estimate = _FLOPS_PER_PARAMETER_AND_TOKEN * run.get("n_params", 0) * run.get("train_tokens", 0)
+    result = {"train_flops": estimate, **run}
+    if result.get("kept_step"):
+        for key in ("train_tokens", "train_flops"):
+            result[key] = result[key] * result["kept_step"] / result["steps"]
+    return result
 
 
 def _points(runs: Sequence[Mapping[str, Any]], kinds: list[str], metric: str) -> tuple[Array, Array]:
-    rows = [{"train_flops": 6 * run.get("n_params", 0) * run.get("train_tokens", 0), **run} for run in runs]
-    for run in (run for run in rows if run.get("kept_step")):  # its score is that of an earlier step
-        run |= {key: run[key] * run["kept_step"] / run["steps"] for key in ("train_tokens", "train_flops")}
-    table = np.array(
-        [[lookup(run, key) or np.nan for key in (*map(_SIZES.__getitem__, kinds), metric)] for run in rows]
-    )
+    "The runs' sizes, as `(runs, kinds)`, and their losses."
+    size_keys = [_SIZES[kind] for kind in kinds]
+    results = [_as_scored(run) for run in runs]
+    table = np.array([[lookup(result, key) or np.nan for key in (*size_keys, metric)] for result in results])
     if not (table > 0).all():
-        raise InputError(f"every run needs a positive {metric} and {' and '.join(_SIZES[kind] for kind in kinds)}.")
-    if len(runs) < 2 * len(kinds) + 2 or len(np.unique(table[:, :-1], axis=0)) < 2 * len(kinds) + 1:
-        raise InputError(f"this law needs {2 * len(kinds) + 2} runs or more, of at least {2 * len(kinds) + 1} sizes.")
+        raise InputError(f"every run needs a positive {metric} and {' and '.join(size_keys)}.")
+    fewest = _fewest_sizes(len(kinds))
+    if len(runs) <= fewest or len(np.unique(table[:, :-1], axis=0)) < fewest:
+        raise InputError(f"this law needs {fewest + 1} runs or more, of at least {fewest} sizes.")
     return table[:, :-1], table[:, -1]
 
 # %% ../../nbs/experiments/scaling.ipynb #4227bb30
-def _plot(
-    sizes: Array, unit: Array, losses: Array, fits: list[tuple[Array, Array]], kinds: list[str], metric: str
-) -> "Figure":
+_POINTS_OF_A_LINE = 60
+
+
+def _plot(sizes: Array, unit: Array, losses: Array, laws: list[_Law], kinds: list[str], metric: str) -> "Figure":
+    "The runs and the first of `laws`, in a band made from all of them."
     figure, axes = new_figure(len(kinds), size=(5, 3.6))
-
-    def predict(at: Array) -> Array:
-        return np.array([_terms(at, exponents) @ linear for exponents, linear in fits])
-
+    best = laws[0]
     for i, (ax, kind) in enumerate(zip(axes, kinds)):
         moved = np.tile(sizes.max(0), (len(sizes), 1))
-        line = np.tile(sizes.max(0), (60, 1))
-        moved[:, i], line[:, i] = sizes[:, i], np.geomspace(sizes[:, i].min() / 1.2, 10 * sizes[:, i].max(), 60)
-        ax.plot(sizes[:, i] * unit[i], losses - predict(sizes)[0] + predict(moved)[0], "o", label="runs")
-        ax.plot(line[:, i] * unit[i], predict(line)[0], label=f"exponent {fits[0][0][i]:.2f}")
-        ax.fill_between(
-            line[:, i] * unit[i],
-            *np.quantile(predict(line), [0.025, 0.975], axis=0),
-            color=COLORS[1],
-            alpha=0.2,
-            linewidth=0,
-        )
+        moved[:, i] = sizes[:, i]
+        ax.plot(sizes[:, i] * unit[i], losses - best.predict(sizes) + best.predict(moved), "o", label="runs")
+
+        line = np.tile(sizes.max(0), (_POINTS_OF_A_LINE, 1))
+        line[:, i] = np.geomspace(sizes[:, i].min() / 1.2, 10 * sizes[:, i].max(), _POINTS_OF_A_LINE)
+        ax.plot(line[:, i] * unit[i], best.predict(line), label=f"exponent {best.exponents[i]:.2f}")
+        low, high = np.quantile([law.predict(line) for law in laws], _QUANTILES, axis=0)
+        ax.fill_between(line[:, i] * unit[i], low, high, color=COLORS[1], alpha=0.2, linewidth=0)
         ax.set(xscale="log", xlabel=kind, ylabel=literal(LABELS.get(metric, metric)))
         ax.legend(frameon=False)
     return figure
 
 # %% ../../nbs/experiments/scaling.ipynb #02892769
 def _results(runs: Sequence[Any], metric: str) -> list[Mapping[str, Any]]:
+    "The results that are among `runs`, and those of the finished runs in its folders."
+    given = [run for run in runs if isinstance(run, Mapping)]
     folders = [run for run in runs if not isinstance(run, Mapping)]
-    read = read_runs(folders)[1] if folders or not runs else {}
-    for line in comparability_warnings(read, metric):
+    if given and not folders:
+        return given
+    _, stored = read_runs(folders)
+    for line in comparability_warnings(stored, metric):
         warn(line)
-    return [*(run for run in runs if isinstance(run, Mapping)), *filter(None, read.values())]
+    return given + [result for result in stored.values() if result]
 
 # %% ../../nbs/experiments/scaling.ipynb #7eda5374
 @with_warnings
@@ -129,23 +168,31 @@ def scaling_law(
     "Fit a power law to runs of several sizes, with a 95% interval for each of its numbers."
     if plot:
         check_replaceable(plot, "a plot by gptlab")
-    results = _results([run for each in runs for run in (each if isinstance(each, list | tuple) else [each])], metric)
+    results = _results(flattened(runs), metric)
     kinds = _kinds(results, coerce(x, Literal["auto", "params", "tokens", "flops"], "x"))
     sizes, losses = _points(results, kinds, metric)
-    sizes = sizes / (unit := np.exp(np.log(sizes).mean(0)))
-    fits = [best := _fit(sizes, losses), *_refits(sizes, losses, *best)]
-    numbers = np.array([[linear[0], *exponents, *(linear[1:] * unit**exponents)] for exponents, linear in fits])
-    names = ["floor", *(f"{kind}_{what}" for what in ("exponent", "coefficient") for kind in kinds)]
+    unit = np.exp(np.log(sizes).mean(0))
+    sizes = sizes / unit
+    best = _fit(sizes, losses)
+    laws = [best, *_refits(sizes, losses, best)]
+
+    names = ["floor"]
+    names += [f"{kind}_exponent" for kind in kinds]
+    names += [f"{kind}_coefficient" for kind in kinds]
+    numbers = np.array([[law.linear[0], *law.exponents, *(law.linear[1:] * unit**law.exponents)] for law in laws])
     values = dict(zip(names, numbers[0].tolist()))
-    intervals = dict(zip(names, np.quantile(numbers, [0.025, 0.975], axis=0).T.tolist()))
-    for kind in (kind for kind in kinds if np.ptp(intervals[f"{kind}_exponent"]) > values[f"{kind}_exponent"]):
-        warn(f"These runs hardly settle the exponent of {kind}. Add runs of other sizes, or more seeds.")
-    figure = _plot(sizes, unit, losses, fits, kinds, metric)
+    intervals = dict(zip(names, np.quantile(numbers, _QUANTILES, axis=0).T.tolist()))
+    formula = f"{metric} = {values['floor']:.4g}"
+    for kind in kinds:
+        exponent = values[f"{kind}_exponent"]
+        formula += f" + {values[f'{kind}_coefficient']:.4g} / {kind}^{exponent:.3f}"
+        if np.ptp(intervals[f"{kind}_exponent"]) > exponent:
+            warn(f"These runs hardly settle the exponent of {kind}. Add runs of other sizes, or more seeds.")
+
+    figure = _plot(sizes, unit, losses, laws, kinds, metric)
     if plot:
         save_plot(figure, plot)
-    terms = "".join(
-        f" + {values[f'{kind}_coefficient']:.4g} / {kind}^{values[f'{kind}_exponent']:.3f}" for kind in kinds
-    )
-    table = [("", "fit", "95% from", "to"), *((name, values[name], *intervals[name]) for name in names)]
+    table: list[tuple[Any, ...]] = [("", "fit", "95% from", "to")]
+    table += [(name, values[name], *intervals[name]) for name in names]
     summary = {"metric": metric, "sizes": kinds, "runs": len(losses), **values, "intervals": intervals}
-    return Report(summary, table=table, text=f"{metric} = {values['floor']:.4g}{terms}", figure=figure)
+    return Report(summary, table=table, text=formula, figure=figure)

@@ -8,25 +8,29 @@ __all__ = []
 # %% ../../nbs/experiments/study.ipynb #2efc6bdd
 import itertools
 import json
-import math
 import shlex
 import statistics
 import uuid
 from collections.abc import Mapping
 from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..core.files import InputError, StorageError, atomic, check_version, read_json, reading, require, write_json
 from ..core.logging import warn
+from ..core.migration import defaults_of_study, upgraded_identity
 from ..core.plots import literal, new_figure, save_plot
 from ..core.reports import Report, cell, text_table
 from ..evaluation.metrics import lookup
+from .isolation import Ending, Outcome
 from .paper import csv_table
-from .search_space import Plan
-from .verdicts import judge, plot_verdicts, verdict_table
-from ..run.config import BEFORE_THEY_EXISTED, Overrides
+from .search_space import HELD_OUT_TEST, Plan
+from .trials import Trial
+from .verdicts import VerdictRow, judge, plot_verdicts, verdict_table
+from .workers import Job, Workers
 from ..run.folder import folder_to_reuse, was_changed
+from ..run.request import Overrides
 from ..run.setup import vary
 from ..run.spec import RunSpec
 from ..training.trackers import read_metrics
@@ -44,27 +48,37 @@ def _storage(path: Path) -> Any:
     return require("optuna", "sweep").storages.RDBStorage("sqlite://", engine_kwargs=options)
 
 # %% ../../nbs/experiments/study.ipynb #ced663c2
-def open_study(plan: Plan, folder: Path, direction: str) -> Any:
-    "The Optuna study in `folder`, made if there is none."
+def _load_study(path: Path) -> tuple[Any, dict[str, Any]]:
+    "An Optuna study, and the identity of the sweep that it belongs to."
     optuna = require("optuna", "sweep")
-    path = folder / "study.db"
-    identity = json.loads(json.dumps(plan.identity))
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    if not path.exists():
-        with atomic(path) as partial:
-            new = optuna.create_study(storage=_storage(partial), study_name="sweep", direction=direction)
-            new.set_user_attr("gptlab", {"format_version": 1, "identity": identity})
-    if not (folder / "study.json").exists():
-        write_json(folder / "study.json", {"format_version": 1, "id": uuid.uuid4().hex[:12]})
     with reading(path, "a gptlab study"):
         study = optuna.load_study(study_name="sweep", storage=_storage(path))
         stored = study.user_attrs["gptlab"]
     check_version(stored["format_version"], 1, path)
-    then = {"seeds": 1} | stored["identity"]
-    then.setdefault("space", {key.removeprefix("space."): x for key, x in then.items() if key.startswith("space.")})
-    for each in (then, identity):  # the tokens say it all, and version 0.1.0 hashed a tokenizer otherwise
-        each["the data's hashes"] = each["the data's hashes"] | {"tokenizer": None}
-    if changed := RunSpec(identity).changes_since(RunSpec(then)):
+    return study, upgraded_identity(stored["identity"])
+
+
+def _comparable(identity: Mapping[str, Any]) -> RunSpec:
+    "A sweep's identity without the hash of its tokenizer, which the hashes of the tokens make needless."
+    hashes = identity["the data's hashes"] | {"tokenizer": None}
+    return RunSpec({**identity, "the data's hashes": hashes})
+
+
+def open_study(plan: Plan, folder: Path) -> Any:
+    "The Optuna study in `folder`, made if there is none."
+    optuna = require("optuna", "sweep")
+    path = folder / "study.db"
+    identity = json.loads(json.dumps(plan.identity))  # as it will be when it is read back
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    if not path.exists():
+        with atomic(path) as partial:
+            new = optuna.create_study(storage=_storage(partial), study_name="sweep", direction=plan.config.direction)
+            new.set_user_attr("gptlab", {"format_version": 1, "identity": identity})
+    if not (folder / "study.json").exists():
+        write_json(folder / "study.json", {"format_version": 1, "id": uuid.uuid4().hex[:12]})
+    study, stored_identity = _load_study(path)
+    changed = _comparable(identity).changes_since(_comparable(stored_identity))
+    if changed:
         raise InputError(f"{folder} holds a different sweep: {'; '.join(changed)}. Undo that, or use another --out.")
     return study
 
@@ -79,191 +93,244 @@ def trial_folder(folder: Path, number: int, seed: int = 0) -> Path:
     return folder_to_reuse(first_trial_folder(folder, number, seed))
 
 # %% ../../nbs/experiments/study.ipynb #0917aad7
-def older_defaults(folder: Path) -> Overrides:
-    if not (path := folder / "study.db").is_file():
+def stored_defaults(folder: Path) -> Overrides:
+    "The defaults that the study in `folder` began with, where today's may differ."
+    path = folder / "study.db"
+    if not path.is_file():
         return {}
-    with reading(path, "a gptlab study"):
-        then = require("optuna", "sweep").load_study(study_name="sweep", storage=_storage(path)).user_attrs["gptlab"]
-    older: Overrides = {key: x for key, x in BEFORE_THEY_EXISTED.items() if key not in then["identity"]}
-    if "data.decontaminate" in older:
-        older["data.overlap"] = "refuse"  # the default of its day
-    return older | {key: x for key, x in then["identity"].items() if key == "optimizer.momentum"}  # a preset's may move
+    _, identity = _load_study(path)
+    return defaults_of_study(identity)
 
 # %% ../../nbs/experiments/study.ipynb #744fed48
-def job_for(plan: Plan, run: Path, params: Overrides, seed: int = 0) -> dict[str, Any]:
+_EVALUATIONS_FOR_PRUNING = 5
+
+
+def job_for(plan: Plan, run: Path, params: Overrides, seed: int = 0) -> Job:
+    "The job that trains the sweep's settings with `params` in the folder `run`. `seed` is added to `train.seed`."
     config = plan.config
     log = plan.baseline.log
     sweep = run.parent.parent.name
-    own: Overrides = {"log.name": f"{sweep}-{run.name}", "log.group": log.group or sweep}
-    own["log.mirror"] = config.mirror and f"{config.mirror.rstrip('/')}/{run.parent.name}/{run.name}"
-    own["log.tags"] = [*log.tags, *(f"{name}={cell(value)}" for name, value in params.items())]
-    own |= {"train.seed": params.get("train.seed", plan.baseline.train.seed) + seed} if seed else {}
-    layers = [{"train.evaluations": 5} if config.early_stopping else {}, *vary(plan.baseline, plan.layers, params), own]
-    return {
-        "folder": str(run),
-        "plugins": plan.plugins,
-        "layers": layers,
-        "kinds": [type(layer).__name__ for layer in layers],
-        "baseline": plan.baseline.to_dict(),
-        "hashes": plan.identity["the data's hashes"],
+    own: Overrides = {
+        "log.name": f"{sweep}-{run.name}",
+        "log.group": log.group or sweep,
+        "log.mirror": f"{config.mirror.rstrip('/')}/{run.parent.name}/{run.name}" if config.mirror else "",
+        "log.tags": [*log.tags, *(f"{name}={cell(value)}" for name, value in params.items())],
     }
+    if seed:
+        own["train.seed"] = params.get("train.seed", plan.baseline.train.seed) + seed
+    request = vary(plan.baseline, plan.request, params).then(own)
+    if config.early_stopping:
+        request = request.with_defaults({"train.evaluations": _EVALUATIONS_FOR_PRUNING})
+    return Job(str(run), request, plan.plugins, plan.baseline.to_dict(), plan.identity["the data's hashes"])
+
+
+def raise_if_accident(outcome: Outcome, name: str) -> None:
+    "Stop the sweep if a run ended for a reason that says nothing of its settings."
+    if outcome.ending is Ending.INTERRUPTED:
+        raise KeyboardInterrupt
+    if outcome.ending is Ending.STORAGE_FAULT:
+        raise StorageError(f"{name}: {outcome.reason} Mend that, and the same command tries it again.")
 
 # %% ../../nbs/experiments/study.ipynb #4f5aa173
-def _results(jobs: list[dict[str, Any]], pool: Any) -> list[dict[str, Any]]:
-    with closing(pool.run(dict(enumerate(jobs)))) as running:
-        outcomes = [outcome for _, outcome in sorted(running, key=lambda pair: pair[0])]
-    for job, outcome in zip(jobs, outcomes):
-        if outcome.get("interrupted"):
-            raise KeyboardInterrupt
-        name = Path(job["folder"]).name
-        if outcome.get("fault"):
-            raise StorageError(f"{name}: {outcome['reason']} Mend that, and the same command tries it again.")
-        if "result" not in outcome:
-            warn(f"{name} did not finish: {outcome['reason']}")
-    return [outcome["result"] for outcome in outcomes] if all("result" in each for each in outcomes) else []
+def _results(jobs: list[Job], workers: Workers) -> list[dict[str, Any]]:
+    "The `result.json` of each job, in order. If any job does not finish, there are none."
+    with closing(workers.run(dict(enumerate(jobs)))) as running:
+        outcomes = dict(running)
+    results = []
+    for index, job in enumerate(jobs):
+        outcome = outcomes[index]
+        name = Path(job.folder).name
+        raise_if_accident(outcome, name)
+        if outcome.ending is Ending.FINISHED:
+            results.append(outcome.result)
+        else:
+            warn(f"{name} did not finish: {outcome.reason}")
+    return results if len(results) == len(jobs) else []
 
 
-def repeat_changed_trials(plan: Plan, rows: list[dict[str, Any]], folder: Path, pool: Any) -> None:
+def repeat_changed_trials(plan: Plan, trials: list[Trial], folder: Path, workers: Workers) -> None:
     "Train again each run of a finished trial that has since been resumed with other settings."
     jobs = []
-    for row, seed in itertools.product(rows, range(plan.config.seeds)):
-        if row["state"] == "complete" and was_changed(first_trial_folder(folder, row["trial"], seed)):
-            params = {name: row[name] for name in plan.space}
-            jobs.append(job_for(plan, trial_folder(folder.resolve(), row["trial"], seed), params, seed))
-    _results(jobs, pool)
+    for trial, seed in itertools.product(trials, range(plan.config.seeds)):
+        if trial.state == "complete" and was_changed(first_trial_folder(folder, trial.number, seed)):
+            jobs.append(job_for(plan, trial_folder(folder.resolve(), trial.number, seed), trial.params, seed))
+    _results(jobs, workers)
+
+# %% ../../nbs/experiments/study.ipynb #9d2f21b0
+_FIRST_TEST_SEED = 1000  # which `SweepConfig.seeds` cannot reach
 
 
-def final_runs(plan: Plan, best: dict[str, Any], folder: Path, pool: Any) -> dict[str, Any]:
-    "The baseline's value, whether it won, and the winner's test score."
+@dataclass(frozen=True)
+class FinalRuns:
+    "What the runs after a search found."
+
+    baseline: float | None = None  # the value of the settings as they stood
+    baseline_won: bool = False
+    test_runs: list[str] | None = None  # the folders of the winner's runs on fresh seeds
+    test_bpb: float | None = None
+    test_loss: float | None = None
+
+
+def _baseline_value(plan: Plan, place: Path, workers: Workers) -> float | None:
+    seeds = range(plan.config.seeds)
+    jobs = [job_for(plan, folder_to_reuse(place / f"baseline-seed{seed}"), {}, seed) for seed in seeds]
+    values = []
+    for result in _results(jobs, workers):
+        value = lookup(result, plan.config.metric)
+        if value is None or result["artifact_fits"] is False:
+            return None
+        values.append(value)
+    return statistics.mean(values) if values else None
+
+
+def _mean_of(results: list[dict[str, Any]], key: str) -> float | None:
+    if not results or not results[0].get(key):
+        return None
+    return statistics.mean(result[key] for result in results)
+
+
+def final_runs(plan: Plan, best: Trial, folder: Path, workers: Workers) -> FinalRuns:
+    "Train the baseline. Then train the winner, which is it or the best trial, on fresh seeds for a test score."
     config = plan.config
     place = folder.resolve() / "final"
-    jobs = [job_for(plan, folder_to_reuse(place / f"baseline-seed{i}"), {}, i) for i in range(config.seeds)]
-    results = _results(jobs, pool)
-    values = [
-        x
-        for result in results
-        if (x := lookup(result, config.metric)) is not None and result["artifact_fits"] is not False
-    ]
-    value = statistics.mean(values) if len(values) == config.seeds else None
-    won = value is not None and config.sign * value < config.sign * best["value"]
-    params = {} if won else {name: best[name] for name in plan.space}
+    baseline = _baseline_value(plan, place, workers)
+    baseline_won = config.rank(baseline) < config.rank(best.value)
+    name = "baseline" if baseline_won else f"{best.number:04}"
+    params = {} if baseline_won else best.params
     if not plan.has_test:
-        params |= {"data.test": "", "data.test_fraction": 0.05, "data.test_before_val": True}
-    seeds = range(1000, 1000 + config.test_seeds)
-    name = "baseline" if won else f"{best['trial']:04}"
-    jobs = [job_for(plan, folder_to_reuse(place / f"test-{name}-seed{i}"), params, i) for i in seeds]
-    tests = _results(jobs, pool)
-    found = {"baseline": value, "baseline_won": won, "test_runs": [result["run_dir"] for result in tests]}
-    for key in ("test_bpb", "test_loss"):
-        found[key] = statistics.mean(x[key] for x in tests) if tests and tests[0].get(key) else None
-    return found
+        params = params | {"data.test": ""} | HELD_OUT_TEST
+    seeds = range(_FIRST_TEST_SEED, _FIRST_TEST_SEED + config.test_seeds)
+    jobs = [job_for(plan, folder_to_reuse(place / f"test-{name}-seed{seed}"), params, seed) for seed in seeds]
+    tests = _results(jobs, workers)
+    test_runs = [result["run_dir"] for result in tests]
+    return FinalRuns(baseline, baseline_won, test_runs, _mean_of(tests, "test_bpb"), _mean_of(tests, "test_loss"))
 
 # %% ../../nbs/experiments/study.ipynb #a3166c91
+def trial_row(trial: Trial) -> dict[str, Any]:
+    "A trial as `trials.csv` and a sweep's report give it, with a column for each setting."
+    return {"trial": trial.number, "state": trial.state, "value": trial.value, **trial.params, "reason": trial.reason}
+
+
 def trials_csv(rows: list[dict[str, Any]]) -> bytes:
-    return csv_table([list(rows[0]), *(list(row.values()) for row in rows)]).encode()
+    header = list(rows[0])
+    lines = [list(row.values()) for row in rows]
+    return csv_table([header, *lines]).encode()
 
 # %% ../../nbs/experiments/study.ipynb #faaae77b
-def plot_progress(rows: list[dict[str, Any]], metric: str, sign: int = 1) -> "Figure":
+def plot_progress(trials: list[Trial], metric: str, sign: int = 1) -> "Figure":
     "Each trial's score, and the best so far."
     figure, (ax,) = new_figure(size=(6.4, 3.6))
-    numbers, values = ([row[key] for row in rows if row["state"] == "complete"] for key in ("trial", "value"))
-    ax.plot(numbers, values, "o", alpha=0.6, label="trial")
-    ax.step(numbers, list(itertools.accumulate(values, min if sign > 0 else max)), where="post", label="best so far")
-    if lost := [row["trial"] for row in rows if row["state"] in ("infeasible", "pruned")]:
-        ax.plot(
-            lost, [0.97] * len(lost), "x", color="grey", transform=ax.get_xaxis_transform(), label="failed or stopped"
-        )
+    scores = {trial.number: trial.value for trial in trials if trial.value is not None and trial.state == "complete"}
+    best_so_far = itertools.accumulate(scores.values(), min if sign > 0 else max)
+    ax.plot(list(scores), list(scores.values()), "o", alpha=0.6, label="trial")
+    ax.step(list(scores), list(best_so_far), where="post", label="best so far")
+    lost = [trial.number for trial in trials if trial.state in ("infeasible", "pruned")]
+    if lost:
+        near_the_top = [0.97] * len(lost)
+        ax.plot(lost, near_the_top, "x", color="grey", transform=ax.get_xaxis_transform(), label="failed or stopped")
     ax.set(xlabel="trial", ylabel=literal(metric))
     ax.xaxis.get_major_locator().set_params(integer=True)
     ax.legend(frameon=False)
     return figure
 
 # %% ../../nbs/experiments/study.ipynb #74a67370
-def plot_settings(rows: list[dict[str, Any]], space: Mapping[str, Any], metric: str) -> "Figure":
+def plot_settings(trials: list[Trial], space: Mapping[str, Any], metric: str) -> "Figure":
     "The score against each setting. Later trials are darker."
     figure, axes = new_figure(len(space), columns=4, size=(3.2, 2.8))
-    complete = [row for row in rows if row["state"] == "complete"]
+    complete = [trial for trial in trials if trial.state == "complete"]
+    scores = [trial.value for trial in complete]
+    shades = [0.4 + 0.6 * trial.number / len(trials) for trial in complete]
     for ax, (name, distribution) in zip(axes, space.items()):
-        xs = [literal(row[name]) if hasattr(distribution, "choices") else row[name] for row in complete]
-        shades = [0.4 + 0.6 * row["trial"] / len(rows) for row in complete]
-        ax.scatter(xs, [row["value"] for row in complete], c=shades, cmap="Blues", vmin=0, vmax=1)
-        ax.set(xlabel=literal(name), **({"xscale": "log"} if getattr(distribution, "log", False) and xs else {}))
+        values = [trial.params[name] for trial in complete]
+        if hasattr(distribution, "choices"):
+            values = [literal(value) for value in values]
+        ax.scatter(values, scores, c=shades, cmap="Blues", vmin=0, vmax=1)
+        ax.set_xlabel(literal(name))
+        if values and getattr(distribution, "log", False):
+            ax.set_xscale("log")
         ax.tick_params(axis="x", which="minor", labelbottom=False)
     axes[0].set_ylabel(literal(metric))
     return figure
 
 # %% ../../nbs/experiments/study.ipynb #977b3fd9
-def _against_the_best(plan: Plan, ranked: list[dict[str, Any]], folder: Path) -> tuple[list[dict[str, Any]], "Figure"]:
-    numbers = [row["trial"] for row in ranked if row["state"] == "complete"]
-    seeds = range(plan.config.seeds)
-    runs = {f"trial {number}": [trial_folder(folder, number, seed) for seed in seeds] for number in numbers}
-    results = {name: dict(enumerate(read_json(run / "result.json") for run in each)) for name, each in runs.items()}
+def _against_the_best(plan: Plan, ranked: list[Trial], folder: Path) -> tuple[list[VerdictRow], "Figure"]:
+    results = {}
+    curves = {}
+    for trial in ranked:
+        if trial.state != "complete":
+            continue
+        name = f"trial {trial.number}"
+        runs = [trial_folder(folder, trial.number, seed) for seed in range(plan.config.seeds)]
+        results[name] = {seed: read_json(run / "result.json") for seed, run in enumerate(runs)}
+        curves[name] = [read_metrics(run) for run in runs]
     rows = judge(results, plan.config.metric, plan.config.sign)
-    figure = plot_verdicts(
-        rows, {name: list(map(read_metrics, each)) for name, each in runs.items()}, plan.config.metric
-    )
+    figure = plot_verdicts(rows, curves, plan.config.metric)
     save_plot(figure, folder / "seeds.png")
     return rows, figure
 
 # %% ../../nbs/experiments/study.ipynb #a97f7612
-def _winner(plan: Plan, best: dict[str, Any], folder: Path, final: Mapping[str, Any]) -> dict[str, Any]:
-    run = trial_folder(folder, best["trial"])
-    path = folder / "best_config.json"
-    found = {"trial": best["trial"], "value": best["value"], "params": {name: best[name] for name in plan.space}}
-    if final.get("baseline_won"):
+def _save_winner(best: Trial, folder: Path, final: FinalRuns) -> dict[str, Any]:
+    "Write `best_config.json`, and return the winner's entries in `best.json`."
+    if final.baseline_won:
         run = folder_to_reuse(folder / "final/baseline-seed0")
-        found = {"trial": "baseline", "value": final["baseline"], "params": {}}
+        winner: dict[str, Any] = {"trial": "baseline", "value": final.baseline, "params": {}}
+    else:
+        run = trial_folder(folder, best.number)
+        winner = {"trial": best.number, "value": best.value, "params": best.params}
     config = read_json(run / "config.json")
-    write_json(path, config | {"log": config["log"] | {"name": "", "mirror": ""}})
-    return found | {"run_dir": str(run), "config_path": str(path)}
+    config["log"] |= {"name": "", "mirror": ""}
+    path = folder / "best_config.json"
+    write_json(path, config)
+    return winner | {"run_dir": str(run), "config_path": str(path)}
 
 
-def _advice(plan: Plan, summary: dict[str, Any]) -> str:
+def _advice(plan: Plan, best: Trial, final: FinalRuns, config_path: str) -> str:
     lines = []
-    key = "test_bpb" if summary["test_bpb"] else "test_loss"
-    if summary["baseline"] is not None:
-        outcome = (
-            "so it beats every trial"
-            if summary["trial"] == "baseline"
-            else f"and the best trial {cell(summary['value'])}"
-        )
-        lines += [
-            f"The baseline, with nothing searched, has {plan.config.metric} {cell(summary['baseline'])}, {outcome}."
-        ]
-    if summary[key]:
-        lines += [
-            f"On {len(summary['test_runs'])} fresh seed(s) and unseen text, the winner has {key} {cell(summary[key])}."
-        ]
-    plugins = [word for name, _ in plan.plugins for word in ("--plugin", name)]
-    command = shlex.join(["gptlab", "train", "--config", summary["config_path"], *plugins])
-    return "\n".join(
-        [
-            *lines,
-            f"Train the best again with: {command}",
-        ]
-    )
+    if final.baseline is not None:
+        ending = "so it beats every trial" if final.baseline_won else f"and the best trial {cell(best.value)}"
+        lines.append(f"The baseline, with nothing searched, has {plan.config.metric} {cell(final.baseline)}, {ending}.")
+    if final.test_runs and (final.test_bpb or final.test_loss):
+        score = f"test_bpb {cell(final.test_bpb)}" if final.test_bpb else f"test_loss {cell(final.test_loss)}"
+        lines.append(f"On {len(final.test_runs)} fresh seed(s) and unseen text, the winner has {score}.")
+    command = ["gptlab", "train", "--config", config_path]
+    for name, _ in plan.plugins:
+        command += ["--plugin", name]
+    lines.append(f"Train the best again with: {shlex.join(command)}")
+    return "\n".join(lines)
 
 # %% ../../nbs/experiments/study.ipynb #9650ff3b
+_TRIALS_SHOWN = 10
+
+
 def write_summary(
-    plan: Plan,
-    rows: list[dict[str, Any]],
-    best: dict[str, Any] | None,
-    folder: Path,
-    final: Mapping[str, Any] | None = None,
+    plan: Plan, trials: list[Trial], best: Trial | None, folder: Path, final: FinalRuns | None = None
 ) -> Report:
-    sign = plan.config.sign
-    final = final or {}
-    summary: dict[str, Any] = {"format_version": 1, "metric": plan.config.metric, "mode": plan.config.mode}
-    summary |= dict.fromkeys(("trial", "value", "params", "run_dir", "config_path"))
-    summary |= {key: final.get(key) for key in ("baseline", "test_bpb", "test_loss", "test_runs")}
-    summary |= _winner(plan, best, folder, final) if best else {}
+    "Write `best.json` and the plots, and return the sweep's report."
+    config = plan.config
+    final = final or FinalRuns()
+    summary: dict[str, Any] = {"format_version": 1, "metric": config.metric, "mode": config.mode}
+    if best:
+        summary |= _save_winner(best, folder, final)
+        advice = _advice(plan, best, final, summary["config_path"])
+    else:
+        summary |= dict.fromkeys(["trial", "value", "params", "run_dir", "config_path"])
+        advice = f"No trial finished. The last reason: {trials[-1].reason}"
+    summary["baseline"] = final.baseline
+    summary["test_bpb"] = final.test_bpb
+    summary["test_loss"] = final.test_loss
+    summary["test_runs"] = final.test_runs
     write_json(folder / "best.json", summary)
-    save_plot(figure := plot_progress(rows, plan.config.metric, sign), folder / "progress.png")
-    save_plot(plot_settings(rows, plan.space, plan.config.metric), folder / "settings.png")
-    ranked = sorted(rows, key=lambda row: math.inf if row["value"] is None else sign * row["value"])
-    table = [list(rows[0])[:-1], *(list(row.values())[:-1] for row in ranked[:10])]
-    advice = _advice(plan, summary) if best else f"No trial finished. The last reason: {rows[-1]['reason']}"
-    if best and plan.config.seeds > 1:
-        summary["verdicts"], figure = _against_the_best(plan, ranked[:10], folder)
-        advice = f"{text_table(verdict_table(summary['verdicts'], plan.config.metric))}\n\n{advice}"
-    return Report(summary | {"trials": rows}, table=table, text=advice, figure=figure)
+
+    figure = plot_progress(trials, config.metric, config.sign)
+    save_plot(figure, folder / "progress.png")
+    save_plot(plot_settings(trials, plan.space, config.metric), folder / "settings.png")
+
+    leaders = sorted(trials, key=lambda trial: config.rank(trial.value))[:_TRIALS_SHOWN]
+    table: list[list[Any]] = [["trial", "state", "value", *plan.space]]
+    table += [[trial.number, trial.state, trial.value, *trial.params.values()] for trial in leaders]
+    if best and config.seeds > 1:
+        verdicts, figure = _against_the_best(plan, leaders, folder)
+        summary["verdicts"] = verdicts
+        advice = f"{text_table(verdict_table(verdicts, config.metric))}\n\n{advice}"
+    summary["trials"] = [trial_row(trial) for trial in trials]
+    return Report(summary, table=table, text=advice, figure=figure)

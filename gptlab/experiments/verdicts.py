@@ -9,112 +9,159 @@ __all__ = []
 import itertools
 import statistics
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
 
 import numpy as np
 
 from ..core.files import printable
 from ..core.plots import COLORS, LABELS, Records, comparable, literal, new_figure, placed, series
 from ..evaluation.metrics import lookup
-from .significance import paired
+from .trials import Paired, paired
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # %% ../../nbs/experiments/verdicts.ipynb #9ec102f3
-Results = Mapping[Any, Mapping[str, Any]]  # by seed
+Results = Mapping[Any, Mapping[str, Any]]  # each run's `result.json`, by seed
 
 
-def cost_of(results: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+class Cost(TypedDict):
     "The size of some runs' model, and their median time."
-    seconds = statistics.median(each["train_time_ms"] for each in results) / 1000 if results else None
-    return {"n_params": results[0].get("n_params") if results else None, "train_seconds": seconds}
+
+    n_params: int | None
+    train_seconds: float | None
 
 
-def judge(variants: Mapping[str, Results], metric: str, sign: int = 1) -> list[dict[str, Any]]:
+class VerdictRow(Paired, Cost):
+    "One variant beside the first, as `ablation.json` and a sweep's report give it."
+
+    name: str
+    mean: float | None
+    seeds: list[Any]
+    scores: list[float]  # in the order of `seeds`
+    time: float | None  # for a token, as a multiple of the first variant's
+    runs: NotRequired[list[str]]  # the folders of an ablation's runs
+
+
+def cost_of(results: Sequence[Mapping[str, Any]]) -> Cost:
+    if not results:
+        return Cost(n_params=None, train_seconds=None)
+    milliseconds = statistics.median(result["train_time_ms"] for result in results)
+    return Cost(n_params=results[0].get("n_params"), train_seconds=milliseconds / 1000)
+
+# %% ../../nbs/experiments/verdicts.ipynb #07e1ba73
+def _scores_of(results: Results, metric: str) -> dict[Any, float]:
+    values = {seed: lookup(result, metric) for seed, result in results.items()}
+    return {seed: value for seed, value in values.items() if value is not None}
+
+
+def _time_per_token(results: Results) -> dict[Any, float]:
+    return {
+        seed: result["train_time_ms"] / result["train_tokens"]
+        for seed, result in results.items()
+        if result["train_time_ms"] and result["train_tokens"]
+    }
+
+
+def judge(variants: Mapping[str, Results], metric: str, sign: int = 1) -> list[VerdictRow]:
     "A row for each variant: its scores, its paired difference from the first, its cost and a verdict."
-    scores = {
-        name: {s: x for s, r in runs.items() if (x := lookup(r, metric)) is not None} for name, runs in variants.items()
-    }
-    pace = {
-        name: {
-            s: r["train_time_ms"] / r["train_tokens"]
-            for s, r in runs.items()
-            if r["train_time_ms"] and r["train_tokens"]
-        }
-        for name, runs in variants.items()
-    }
     first = next(iter(variants))
+    first_scores = _scores_of(variants[first], metric)
+    first_times = _time_per_token(variants[first])
     rows = []
-    for name, own in scores.items():
-        ratios = [pace[name][seed] / pace[first][seed] for seed in pace[name] if seed in pace[first]]
-        row = {
+    for name, results in variants.items():
+        scores = _scores_of(results, metric)
+        times = _time_per_token(results)
+        ratios = [times[seed] / first_times[seed] for seed in times if seed in first_times]
+        if name == first:
+            comparison = Paired(difference=None, interval=None, p_value=None, seeds_needed=None, verdict="")
+        else:
+            comparison = paired(first_scores, scores, sign)
+        row: VerdictRow = {
             "name": name,
-            "mean": statistics.mean(own.values()) if own else None,
-            "seeds": list(own),
-            "scores": list(own.values()),
+            "mean": statistics.mean(scores.values()) if scores else None,
+            "seeds": list(scores),
+            "scores": list(scores.values()),
+            **comparison,
+            **cost_of(list(results.values())),
+            "time": statistics.median(ratios) if ratios else None,
         }
-        row |= paired(scores[first], own, sign) if name != first else {**paired({}, {}), "verdict": ""}
-        row |= cost_of(list(variants[name].values()))
-        rows.append(row | {"time": statistics.median(ratios) if ratios else None})
+        rows.append(row)
     return rows
 
 # %% ../../nbs/experiments/verdicts.ipynb #9989bd2c
-def to_settle(rows: Sequence[Mapping[str, Any]]) -> list[str]:
+def how_to_settle(name: str, seeds_needed: int | None) -> str:
+    "A sentence on how many seeds a comparison needs, when it is too close to call."
+    if seeds_needed:
+        return f"About {seeds_needed:,} seeds in all would settle {name}, if its difference is real."
+    return f"Not even a thousand seeds would settle {name}, if its difference is this small."
+
+
+def to_settle(rows: Sequence[VerdictRow]) -> list[str]:
     "A sentence for each row that is too close to call."
-    return [
-        f"About {row['seeds_needed']:,} seeds in all would settle {row['name']}, if its difference is real."
-        if row["seeds_needed"]
-        else f"Not even a thousand seeds would settle {row['name']}, if its difference is this small."
-        for row in rows
-        if row["verdict"] == "too close to call"
-    ]
+    return [how_to_settle(row["name"], row["seeds_needed"]) for row in rows if row["verdict"] == "too close to call"]
 
 
-def verdict_table(rows: Sequence[Mapping[str, Any]], metric: str) -> list[list[Any]]:
-    def short(name: str, most: int) -> str:
-        return name if len(name) <= most else name[: most - 1] + "…"
+def _shortened(name: str, most: int) -> str:
+    return name if len(name) <= most else name[: most - 1] + "…"
 
-    def signed(x: float) -> str:
-        return f"{x:+.4f}" if abs(x) < 10 else f"{x:+.1e}"
 
-    table: list[list[Any]] = [["variant", short(metric, 12), "difference", "95% interval", "time", "verdict"]]
+def _signed(value: float) -> str:
+    return f"{value:+.4f}" if abs(value) < 10 else f"{value:+.1e}"
+
+
+def verdict_table(rows: Sequence[VerdictRow], metric: str) -> list[list[Any]]:
+    "The rows as a table. It has a column of parameters only if the variants differ in size."
+    sizes_differ = len({row["n_params"] for row in rows} - {None}) > 1
+    header = ["variant", _shortened(metric, 12), "difference", "95% interval", "time"]
+    if sizes_differ:
+        header.append("parameters")
+    table: list[list[Any]] = [[*header, "verdict"]]
     for row in rows:
-        gap = "" if row["difference"] is None else signed(row["difference"])
-        interval = " to ".join(map(signed, row["interval"] or ()))
+        gap = "" if row["difference"] is None else _signed(row["difference"])
+        interval = " to ".join(_signed(end) for end in row["interval"] or ())
         time = f"{row['time']:.2f}x" if row["time"] else ""
-        table.append([short(printable(row["name"]), 22), row["mean"], gap, interval, time, row["verdict"]])
-    if len(set(sizes := [row.get("n_params") for row in rows]) - {None}) > 1:
-        table = [[*line[:-1], size, line[-1]] for line, size in zip(table, ["parameters", *sizes])]
+        line: list[Any] = [_shortened(printable(row["name"]), 22), row["mean"], gap, interval, time]
+        if sizes_differ:
+            line.append(row["n_params"])
+        table.append([*line, row["verdict"]])
     return table
 
 # %% ../../nbs/experiments/verdicts.ipynb #d4312aff
 def _band(ax: Any, runs: Sequence[Records], key: str, x: str, name: str, style: str) -> None:
+    "Draw the mean of some runs' curves, and the band that holds them all, over the range that they share."
     curves = [series(comparable(placed(records, x, name), key), key, x) for records in runs]
-    if curves := [curve for curve in curves if curve[0]]:
-        grid = np.clip(curves[0][0], max(xs[0] for xs, _ in curves), min(xs[-1] for xs, _ in curves))
-        values = np.array([np.interp(grid, *curve) for curve in curves])
-        (line,) = ax.plot(grid, values.mean(0), f".{style}", label=literal(name))
-        ax.fill_between(grid, values.min(0), values.max(0), color=line.get_color(), alpha=0.2, linewidth=0)
+    curves = [(xs, ys) for xs, ys in curves if xs]
+    if not curves:
+        return
+    start = max(xs[0] for xs, _ in curves)
+    end = min(xs[-1] for xs, _ in curves)
+    first_xs, _ = curves[0]
+    grid = np.clip(first_xs, start, end)
+    values = np.array([np.interp(grid, xs, ys) for xs, ys in curves])
+    (line,) = ax.plot(grid, values.mean(0), f".{style}", label=literal(name))
+    ax.fill_between(grid, values.min(0), values.max(0), color=line.get_color(), alpha=0.2, linewidth=0)
 
 # %% ../../nbs/experiments/verdicts.ipynb #9894b74d
 def plot_verdicts(
-    rows: Sequence[Mapping[str, Any]], curves: Mapping[str, Sequence[Records]], metric: str, x: str = "step"
+    rows: Sequence[VerdictRow], curves: Mapping[str, Sequence[Records]], metric: str, x: str = "step"
 ) -> "Figure":
+    "Each variant's curves, and its paired differences from the first."
     figure, (left, right) = new_figure(2, size=(5, max(3.4, 0.32 * len(rows))))
     key = "val_bpb" if "bpb" in metric else "val_loss"
-    styles = itertools.product(["-", "--", ":"], COLORS)
-    for i, (row, (style, color)) in enumerate(zip(rows, itertools.cycle(styles))):
+    first_scores = dict(zip(rows[0]["seeds"], rows[0]["scores"]))
+    styles = itertools.cycle(itertools.product(["-", "--", ":"], COLORS))
+    for i, row in enumerate(rows):
+        style, color = next(styles)
         left.set_prop_cycle(color=[color])
         _band(left, curves[row["name"]], key, x, row["name"], style)
-        if i and row["difference"] is not None:
-            gaps = [
-                s - rows[0]["scores"][rows[0]["seeds"].index(k)]
-                for k, s in zip(row["seeds"], row["scores"])
-                if k in rows[0]["seeds"]
-            ]
-            right.plot(gaps, [i] * len(gaps), "|", color=color, alpha=0.6)
-            right.errorbar(row["difference"], i, xerr=np.ptp(row["interval"] or 0) / 2, fmt="o", color=color)
+        if row["difference"] is None:
+            continue
+        scores = dict(zip(row["seeds"], row["scores"]))
+        gaps = [scores[seed] - first_scores[seed] for seed in scores if seed in first_scores]
+        reach = np.ptp(row["interval"]) / 2 if row["interval"] else 0
+        right.plot(gaps, [i] * len(gaps), "|", color=color, alpha=0.6)
+        right.errorbar(row["difference"], i, xerr=reach, fmt="o", color=color)
     right.axvline(0, color="grey", linewidth=1)
     right.set_yticks(range(1, len(rows)), [literal(row["name"]) for row in rows[1:]])
     label = f"difference in {LABELS.get(metric, metric)}\nfrom {rows[0]['name']}, with its 95% interval"
