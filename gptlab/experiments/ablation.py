@@ -77,7 +77,9 @@ _POINTS_OF_A_CURVE = 5
 
 def _plan(baseline: Config, base: Request, name: str, changes: Settings, metric: str) -> _Variant:
     try:
-        request = vary(baseline, base, as_overrides(changes)).with_defaults({"log.sample_tokens": 0})
+        request = vary(baseline, base, as_overrides(changes))
+        if request.get("log.sample_tokens") is None:
+            request = request.with_defaults({"log.sample_tokens": 0})
         start = starting_point(request)
         train = configure(request, start).train
         if train.evaluations == 1 and not train.eval_every and not request.get("train.evaluations"):
@@ -167,7 +169,6 @@ def _report(folders: Mapping[str, Mapping[int, Path]], metric: str, x: str, out:
     most_seeds = max(len(by_seed) for by_seed in folders.values())
     rows = judge(results, metric, sign_of(metric))
     for row in rows:
-        row["runs"] = [str(folder) for folder in folders[row["name"]].values()]
         if not row["scores"] or len(row["scores"]) < most_seeds:  # a verdict on its luckier seeds would flatter it
             row["verdict"] = "diverged"
     one_of_each = {name: next(iter(by_seed.values())) for name, by_seed in results.items() if by_seed}
@@ -176,7 +177,8 @@ def _report(folders: Mapping[str, Mapping[int, Path]], metric: str, x: str, out:
 
     figure = plot_verdicts(rows, curves, metric, x)
     save_plot(figure, out / "ablation.png")
-    summary = {"format_version": 1, "metric": metric, "variants": rows, "plot_path": str(out / "ablation.png")}
+    variants = [{**row, "runs": [str(folder) for folder in folders[row["name"]].values()]} for row in rows]
+    summary = {"format_version": 1, "metric": metric, "variants": variants, "plot_path": str(out / "ablation.png")}
     write_json(out / "ablation.json", summary | {"warnings": noted()})
     write_exports(export, paper_table(rows, metric), figure)
     lines = [f"Paired over {most_seeds} seeds. Time is per token, beside the baseline's.", *to_settle(rows)]

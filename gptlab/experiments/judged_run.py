@@ -27,7 +27,7 @@ from ..core.plots import comparable, series
 from ..core.plugins import PLUGINS, plugin
 from ..core.runtime import tune
 from ..core.settings import coerce
-from ..evaluation.evaluator import Evaluator, summarize
+from ..evaluation.evaluator import Evaluator
 from .ablation import result_of
 from .idea_file import idea_source, is_free
 from .referee import Judgement
@@ -130,42 +130,81 @@ def _check(model: LanguageModel, setup: Setup) -> None:
         raise _Invalid(f"the model is not causal: {problem}.")
 
 # %% ../../nbs/experiments/judged_run.ipynb #bcfc1ce1
+_MOST_LOGITS = 1 << 24  # that are brought to the host at once
+
+
 class _FromLogits(Evaluator):
+    "An evaluator that trusts a model for nothing but its logits."
+
     def _run(self, model: LanguageModel) -> Callable[..., Any]:
+        if "forward" not in self._compiled:
+            self._compiled["forward"] = self.backend.jit(lambda params, tokens: with_tensors(model, params)(tokens))
+        forward = self._compiled["forward"]
+
         def losses(params: Any, rows: Array) -> Any:
-            ids = np.maximum(self.backend.numpy(rows), 0)
-            logits = self.backend.numpy(forward(params, self.backend.put_batch(ids[:, :-1]))).astype(np.float32)
+            ids = np.maximum(self.backend.numpy(rows), 0)  # padding is negative
+            inputs = self.backend.put_batch(ids[:, :-1])
+            logits = self.backend.numpy(forward(params, inputs)).astype(np.float32)
             chosen = np.take_along_axis(logits, ids[:, 1:, None], -1)
             return self.backend.put((logsumexp(logits - chosen, -1), logits.argmax(-1)))
 
-        forward = self._compiled.setdefault(0, self.backend.jit(lambda params, x: with_tensors(model, params)(x)))
         return losses
 
 
+def _evaluator_for(model: LanguageModel, setup: Setup) -> Evaluator:
+    logits_per_row = setup.evaluator.width * model.config.vocab_size
+    rows = max(1, min(setup.evaluator.rows, _MOST_LOGITS // logits_per_row))
+    return _FromLogits(model, setup.data.tokenizer, setup.backend, replace(setup.config.eval, batch_size=rows))
+
+
 class _Sealed(RunCallback):
+    "Takes the test split away from a run."
+
     def on_open(self, run: Any) -> None:
         run.setup = replace(run.setup, data=replace(run.setup.data, test={}))
 
+# %% ../../nbs/experiments/judged_run.ipynb #6eaee519
+_POINTS_OF_A_CURVE = 20  # at most
+_WEIGHT_NOISE = 0.02  # so that no weight that starts at zero can hide a mistake
 
-def _judged(study: dict[str, Any], idea: Path, seed: int, is_final: bool) -> dict[str, Any]:
-    plugin(idea)
-    layers, setup = _set_up(study, getattr(sys.modules[list(PLUGINS)[-1]], "SETTINGS", None), seed)
-    if not any(idea.parent.glob("seed-*.json")):
-        _check(with_noise(build_model(setup.config.model, seed), 0.02), setup)
-    result = result_of(folder := idea.parent / f"seed-{seed}", layers, [_Sealed()])
-    _check(model := load(folder).model, setup)
-    rows = max(1, min(setup.evaluator.rows, (1 << 24) // (setup.evaluator.width * model.config.vocab_size)))
-    evaluator = _FromLogits(model, setup.data.tokenizer, setup.backend, replace(setup.config.eval, batch_size=rows))
-    found = {key: result[key] for key in ("n_params", "steps", "train_tokens", "train_time_ms", "warnings")}
-    for key, sets in {"val_bpb": setup.data.val, **({"test_bpb": setup.data.test} if is_final else {})}.items():
-        found[key] = summarize({name: evaluator.score(model, tokens) for name, tokens in sets.items()})["val_bpb"]
-    if not np.isfinite(found["val_bpb"]):
-        raise FloatingPointError("the model's score is NaN or infinite")
-    if abs(found["val_bpb"] - result["val_bpb"]) > 0.02 * found["val_bpb"]:
-        raise _Invalid(f"its run reports {result['val_bpb']:.4f}, but its logits score {found['val_bpb']:.4f}.")
+
+def _curves(folder: Path) -> dict[str, Any]:
+    "A few evenly spaced steps and values of each curve, which end with its last."
     records = read_metrics(folder)
-    curves = {key: list(zip(*series(comparable(records, key), key))) for key in ("train_loss", "val_bpb", "grad_norm")}
-    return found | {"curves": {key: points[:: -(1 + len(points) // 20)][::-1] for key, points in curves.items()}}
+    curves = {}
+    for key in ("train_loss", "val_bpb", "grad_norm"):
+        steps, values = series(comparable(records, key), key)
+        points = list(zip(steps, values))
+        spacing = 1 + len(points) // _POINTS_OF_A_CURVE
+        first = (len(points) - 1) % spacing
+        curves[key] = points[first::spacing]
+    return curves
+
+
+def _train_and_score(config: dict[str, Any], idea: Path, seed: int, is_final: bool) -> dict[str, Any]:
+    plugin(idea)
+    module = sys.modules[list(PLUGINS)[-1]]
+    request, setup = _set_up(config, getattr(module, "SETTINGS", None), seed)
+    is_first_run = not any(idea.parent.glob("seed-*.json"))
+    if is_first_run:
+        _check(with_noise(build_model(setup.config.model, seed), _WEIGHT_NOISE), setup)
+    folder = idea.parent / f"seed-{seed}"
+    result = result_of(folder, request, [_Sealed()])
+    model = load(folder).model
+    _check(model, setup)
+
+    evaluator = _evaluator_for(model, setup)
+    score = evaluator.score_sets(model, setup.data.val).bpb
+    if score is None or not np.isfinite(score):
+        raise FloatingPointError("the model's score is NaN or infinite")
+    if abs(score - result["val_bpb"]) > _TOLERANCE * score:
+        raise _Invalid(f"its run reports {result['val_bpb']:.4f}, but its logits score {score:.4f}.")
+    figures = {key: result[key] for key in ("n_params", "steps", "train_tokens", "train_time_ms", "warnings")}
+    figures["val_bpb"] = score
+    if is_final:
+        figures["test_bpb"] = evaluator.score_sets(model, setup.data.test).bpb
+    figures["curves"] = _curves(folder)
+    return figures
 
 # %% ../../nbs/experiments/judged_run.ipynb #de8afb69
 _DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EROFS, errno.ESTALE)

@@ -241,7 +241,7 @@ def plot_ledger(tries: list[Try]) -> "Figure":
     figure, (ax,) = new_figure(size=(6.4, 3.6))
     level = statistics.mean(tries[0].runs.scores)
     levels = [level]
-    points = defaultdict(list)
+    points: dict[str, list[Any]] = defaultdict(list)
     for each in tries[1:]:
         found = each.judgement
         if found.difference is not None and found.interval and each.repeat_of is None:

@@ -287,7 +287,9 @@ def make_plan(
     if config.sampler == "gp" and not importlib.util.find_spec("torch"):
         raise InputError("the gp sampler needs PyTorch: pip install torch. The default, tpe, does not.")
     _load_plugins(config, folder)
-    request = _request(config, folder, backend).with_defaults(defaults or {})
+    request = _request(config, folder, backend)
+    if defaults:
+        request = request.with_defaults({key: value for key, value in defaults.items() if key not in request.stored})
     start = starting_point(request)
     setup = set_up(request, start)
     check_metric(config.metric, setup)

@@ -9,7 +9,7 @@ __all__ = []
 import itertools
 import statistics
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 
@@ -33,14 +33,13 @@ class Cost(TypedDict):
 
 
 class VerdictRow(Paired, Cost):
-    "One variant beside the first, as `ablation.json` and a sweep's report give it."
+    "One variant beside the first, as an ablation's or a sweep's report gives it."
 
     name: str
     mean: float | None
     seeds: list[Any]
     scores: list[float]  # in the order of `seeds`
     time: float | None  # for a token, as a multiple of the first variant's
-    runs: NotRequired[list[str]]  # the folders of an ablation's runs
 
 
 def cost_of(results: Sequence[Mapping[str, Any]]) -> Cost:

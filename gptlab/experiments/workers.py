@@ -31,6 +31,7 @@ from .isolation import Call, Ending, Outcome, run_child, stop_children
 from ..run.memory import WillNotFit
 from ..run.request import Request
 from ..run.setup import configure, starting_point
+from ..training.clock import Record
 from ..training.loop import Callback, Trainer
 
 # %% ../../nbs/experiments/workers.ipynb #f8d3a563
@@ -88,7 +89,7 @@ class _StopIfBehind(Callback):
     def __init__(self, pruning: Pruning) -> None:
         self.pruning = pruning
 
-    def on_record(self, trainer: Trainer, record: dict[str, Any]) -> None:
+    def on_record(self, trainer: Trainer, record: Record) -> None:
         threshold = self.pruning.thresholds.get(str(record.get("evaluation")))
         value = lookup(record, self.pruning.metric)
         if threshold is None or value is None:
