@@ -30,9 +30,17 @@ def _learn(lines: list[str], vocab_size: int, coverage: float) -> bytes:
     import sentencepiece
 
     model = io.BytesIO()
-    options: dict[str, Any] = {"vocab_size": vocab_size, "hard_vocab_limit": False, "character_coverage": coverage}
-    options |= {"model_type": "bpe", "split_digits": True, "max_sentence_length": 8192, "eos_id": -1, "minloglevel": 2}
-    options |= _LOSSLESS
+    options: dict[str, Any] = {
+        "model_type": "bpe",
+        "vocab_size": vocab_size,
+        "hard_vocab_limit": False,
+        "character_coverage": coverage,
+        "split_digits": True,
+        "max_sentence_length": 8192,
+        "eos_id": -1,
+        "minloglevel": 2,
+        **_LOSSLESS,
+    }
     sentences = iter([*lines, "a a"])
     sentencepiece.SentencePieceTrainer.train(sentence_iterator=sentences, model_writer=model, **options)
     return model.getvalue()
@@ -46,7 +54,8 @@ def train_bpe(texts: Iterable[str], vocab_size: int, exact: bool = True) -> Sent
             tokenizer = SentencePieceTokenizer(_learn(lines, vocab_size, coverage))
             break
         except RuntimeError as error:
-            if not (needed := re.search(r"required_chars\. \d+ vs (\d+)", str(error))):
+            needed = re.search(r"required_chars\. \d+ vs (\d+)", str(error))
+            if not needed:
                 raise InputError(f"cannot train a BPE tokenizer on this text: {error}") from error
             smallest = int(needed[1])
     else:

@@ -33,19 +33,20 @@ def catalogue(tasks: bool = False) -> dict[str, dict[str, Any]]:
     root = checkout_dir()
     file = (root / "data" if root else resources.files("gptlab")) / "catalogue.toml"
     entries = tomllib.loads(file.read_text("utf-8"))
-    return (
-        entries["tasks"]
-        if tasks
-        else {name: x for name, x in entries.items() if name not in ("tasks", "format_version")}
-    )
+    if tasks:
+        return entries["tasks"]
+    return {name: entry for name, entry in entries.items() if name not in ("tasks", "format_version")}
 
 # %% ../../nbs/data/catalogue.ipynb #4bc818f2
 _NOT_LIBRARY = {"site-packages", "dist-packages", "test", "tests", "idle_test", "pydoc_data", "__pycache__"}
 
 
 def _docstrings(body: list[ast.stmt]) -> Iterator[str]:
-    if body and isinstance(body[0], ast.Expr) and isinstance(text := getattr(body[0].value, "value", None), str):
-        yield inspect.cleandoc(text)
+    "The docstring of a module, class or function, and those of all that it defines."
+    if body and isinstance(body[0], ast.Expr):
+        text = getattr(body[0].value, "value", None)
+        if isinstance(text, str):
+            yield inspect.cleandoc(text)
     for node in body:
         if isinstance(node, ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):
             yield from _docstrings(node.body)
@@ -71,7 +72,8 @@ def python_docs() -> list[str]:
     for text in [*(topics[name] for name in sorted(topics)), *_library_texts()]:
         fresh = []
         for paragraph in re.split(r"\n\s*\n", text.encode(errors="replace").decode()):
-            if (words := " ".join(paragraph.split())) not in seen:
+            words = " ".join(paragraph.split())
+            if words not in seen:
                 seen.add(words)
                 fresh.append(paragraph.strip("\n"))
         if fresh:

@@ -58,13 +58,17 @@ class ChatTokenizer(Tokenizer):
         ids: list[int] = []
         answers: list[bool] = []
         for turn in turns:
-            if (role := turn["role"]) not in _ROLES:
+            role = turn["role"]
+            if role not in _ROLES:
                 raise InputError(f"a turn has the unknown role '{role}'. {did_you_mean(role, _ROLES)}")
-            if lost := ["tools"] * bool(tools) + [key for key in ("tool_calls", "reasoning_content") if turn.get(key)]:
-                raise InputError(f"this model's conversations cannot show `{lost[0]}`. Write it into `content`.")
+            extras = {"tools": tools} | {key: turn.get(key) for key in ("tool_calls", "reasoning_content")}
+            for key, value in extras.items():
+                if value:
+                    raise InputError(f"this model's conversations cannot show `{key}`. Write it into `content`.")
             said = [*self.encode(turn["content"]).tolist(), self.end]
             ids += [self.first + _ROLES.index(role), *said]
-            answers += [False] + [role == "assistant" and bool(turn.get("weight", 1))] * len(said)
+            is_answer = role == "assistant" and bool(turn.get("weight", 1))
+            answers += [False] + [is_answer] * len(said)  # the role's token belongs to the prompt
         return np.array(ids, np.int32), np.array(answers, bool)
 
     def render(self, turns: Turns, then_answer: bool = False, kwargs: TemplateKwargs | None = None) -> str:

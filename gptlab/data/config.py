@@ -80,6 +80,7 @@ class DataConfig:
 
 # %% ../../nbs/data/config.ipynb #41140ae9
 def reading_of(config: DataConfig) -> ReadOptions:
+    "The settings that say how files are read."
     given = {each.name: getattr(config, each.name) for each in fields(ReadOptions) if hasattr(config, each.name)}
     return replace(ReadOptions(**given), delimiter=config.delimiter.replace("\\t", "\t"))
 
@@ -90,25 +91,35 @@ Sources: TypeAlias = PathLike | Sequence[PathLike]
 def as_settings(sources: Sources) -> dict[str, Any]:
     "`source` and `also`, for one source or several. A pipe is read now, once."
     listed = sources if isinstance(sources, list | tuple) else [sources]
-    if not (names := [from_pipe(coerce(source, str, "data.source")) for source in listed]):
+    names = [from_pipe(coerce(source, str, "data.source")) for source in listed]
+    if not names:
         raise InputError("the list of sources is empty.")
     return {"source": names[0], "also": tuple(names[1:])}
 
 # %% ../../nbs/data/config.ipynb #f4ba42ea
+_ABOUT_TEXT = (
+    "val test val_fraction test_fraction overlap vocab_size max_vocab_size text_field encoding delimiter "
+    "quotes format separator line_ends deduplicate held_out decontaminate"
+)
+
+
 def note_idle_data(config: DataConfig, usual: DataConfig, was_tokens: bool = False) -> None:
-    about_text = "val test val_fraction test_fraction overlap vocab_size max_vocab_size text_field encoding delimiter"
-    for is_idle, names, reason in [
-        (
-            was_tokens,
-            f"{about_text} quotes format separator line_ends deduplicate held_out decontaminate",
-            "the data is tokens already",
-        ),
-        (not was_tokens, "token_bits", "the data is text"),
-        (not was_tokens and config.source not in catalogue(), "max_files", "it is for downloads and shards"),
-        (not was_tokens and config.tokenizer != "bpe", "vocab_size max_vocab_size", "no BPE is being learnt"),
-        (not was_tokens and config.val, "val_fraction", "data.val gives the validation text"),
-        (not was_tokens and config.test, "test_fraction", "data.test gives the test text"),
-        (config.mixture, "source", "data.mixture gives the sources"),
-    ]:
-        if is_idle:
-            note_idle("data", names, config, usual, reason)
+    "Tell the user of each setting that differs from `usual`, and can have no effect."
+
+    def idle(names: str, reason: str) -> None:
+        note_idle("data", names, config, usual, reason)
+
+    if was_tokens:
+        idle(_ABOUT_TEXT, "the data is tokens already")
+    else:
+        idle("token_bits", "the data is text")
+        if config.source not in catalogue():
+            idle("max_files", "it is for downloads and shards")
+        if config.tokenizer != "bpe":
+            idle("vocab_size max_vocab_size", "no BPE is being learnt")
+        if config.val:
+            idle("val_fraction", "data.val gives the validation text")
+        if config.test:
+            idle("test_fraction", "data.test gives the test text")
+    if config.mixture:
+        idle("source", "data.mixture gives the sources")

@@ -43,8 +43,14 @@ class Batches:
         self.order = order
         self.seed = seed
         self.tapes = tapes
-        needed = max(context, tapes if order == "tapes" else 0) + 1 if any(x.answers is None for x in sources) else 2
-        if (shortest := min(map(len, sources))) < needed:
+        if all(source.answers is not None for source in sources):
+            needed = 2  # conversations are padded
+        elif order == "tapes":
+            needed = max(context, tapes) + 1
+        else:
+            needed = context + 1
+        shortest = min(map(len, sources))
+        if shortest < needed:
             raise InputError(
                 f"too little training data: {shortest:,} tokens, and one batch needs {needed:,}. "
                 "Use more text, or a smaller model.context."
@@ -58,7 +64,8 @@ class Batches:
     def _shuffle(self, block: int) -> tuple[np.ndarray, np.ndarray]:
         "For each row of a block: its source, and how many rows that source has given before."
         source = np.random.default_rng([self.seed, block]).permutation(np.arange(len(self.shares)).repeat(self.shares))
-        earlier = (source[:, None] == np.arange(len(self.shares))).cumsum(0)[np.arange(_BLOCK), source] - 1
+        is_from = source[:, None] == np.arange(len(self.shares))  # (row, source)
+        earlier = is_from.cumsum(axis=0)[np.arange(_BLOCK), source] - 1
         return source, block * self.shares[source] + earlier
 
     def _row(self, tokens: Tokens, index: int, chance: int) -> np.ndarray:
@@ -70,11 +77,13 @@ class Batches:
             start = chance % (length - context)
             return tokens.read(start, start + context + 1)
         if self.order == "sequential":
-            row = tokens.read(start := index * context % length, start + context + 1)
+            start = index * context % length
+            row = tokens.read(start, start + context + 1)
             return np.concatenate([row, tokens.read(0, context + 1 - len(row))])
         turn, tape = divmod(index, self.tapes)
         span = (length - 1) // self.tapes
-        start = turn % -(-span // context) * context
+        rows_per_tape = (span + context - 1) // context
+        start = turn % rows_per_tape * context
         return tokens.read(tape * span + start, tape * span + min(start + context, span) + 1)
 
     def rows(self, first: int, count: int) -> np.ndarray:

@@ -29,22 +29,28 @@ _SHARD_TOKENS = 1 << 23
 
 
 class _Shards:
+    "Writes a stream of numbers, all below `limit`, as numbered shard files."
+
     def __init__(self, folder: Path, name: str, limit: int) -> None:
-        self.folder, self.name, self.limit = folder, name, limit  # every number is below `limit`
+        self.folder = folder
+        self.name = name
+        self.limit = limit
         self.buffer = np.empty(_SHARD_TOKENS, np.uint32)
         self.filled = 0
         self.files: list[str] = []
 
     def add(self, numbers: np.ndarray) -> None:
         while len(numbers):
-            taken = numbers[: _SHARD_TOKENS - self.filled]
-            numbers = numbers[_SHARD_TOKENS - self.filled :]
+            room = _SHARD_TOKENS - self.filled
+            taken = numbers[:room]
+            numbers = numbers[room:]
             self.buffer[self.filled : self.filled + len(taken)] = taken
             self.filled += len(taken)
             if self.filled == _SHARD_TOKENS:
                 self.flush()
 
     def flush(self) -> list[str]:
+        "Write what is in the buffer, and return the names of all the files so far."
         if self.filled:
             self.files.append(f"{self.name}_{len(self.files):06}.bin")
             write_shard(self.folder / self.files[-1], self.buffer[: self.filled], self.limit)
@@ -54,7 +60,9 @@ class _Shards:
 # %% ../../nbs/data/prepared.ipynb #0a7e05e7
 def _shares(counts: np.ndarray, total: int) -> np.ndarray:
     "Whole numbers in proportion to `counts`, which add up to `total`."
-    running = np.cumsum(counts if counts.any() else counts + 1)
+    if not counts.any():
+        counts = np.ones_like(counts)
+    running = np.cumsum(counts)
     return np.diff(running * total // running[-1], prepend=0)
 
 
@@ -63,65 +71,90 @@ class _Inexact(Exception):
 
 # %% ../../nbs/data/prepared.ipynb #090265bc
 class _SplitWriter:
+    "Tokenizes one split into shards. `with_counts` also stores how many of the source's bytes each token stands for."
+
     def __init__(self, folder: Path, split: str, tokenizer: Tokenizer, with_counts: bool) -> None:
+        self.folder = folder
+        self.split = split
         self.tokenizer = tokenizer
         self.tokens = _Shards(folder, split, tokenizer.vocab_size)
         self.counts = _Shards(folder, f"{split}_bytes", 1 << 32) if with_counts else None
         self.fingerprint = Fingerprinter() if split == "train" else None
         self.previous = tokenizer.start
-        self.text = hashlib.sha256()
+        self.text_hash = hashlib.sha256()
         self.lossless = True
-        self.totals = {"documents": 0, "bytes": 0, "source_bytes": 0}
+        self.documents = 0
+        self.counted_bytes = 0  # that the tokens stand for
+        self.source_bytes = 0
 
     def add(self, piece: str, begins: bool) -> None:
+        "Tokenize a piece of text, which may begin a document."
         tokenizer = self.tokenizer
+        if begins:
+            if tokenizer.bos is not None or self.documents == 0:
+                self._push(np.array([tokenizer.start]), np.array([0]))
+            self.documents += 1
         source = piece.encode()
-        totals = self.totals
-        if begins and (tokenizer.bos is not None or not totals["documents"]):
-            self._push(np.array([tokenizer.start]), np.array([0]))
+        self.text_hash.update(source)
+        self.source_bytes += len(source)
+
         ids = tokenizer.encode(piece, continued=not begins)
         spelt = tokenizer.spell(ids, self.previous)
-        counts = tokenizer.count_bytes(ids, np.append(self.previous, ids)[:-1])
-        self.text.update(source)
-        totals["documents"] += begins
-        totals["source_bytes"] += len(source)
-        self.lossless &= spelt == source or (begins and spelt == b" " + source)
-        if counts.sum() != (owed := totals["source_bytes"] - totals["bytes"]):
-            if not self.counts:
-                raise _Inexact
-            counts[:1] -= spelt == b" " + source
-            counts = _shares(counts, owed) if len(ids) else counts
+        has_added_space = spelt == b" " + source
+        if spelt != source and not (begins and has_added_space):
+            self.lossless = False
         if self.fingerprint:
             self.fingerprint.add(spelt, begins)
+
+        counts = tokenizer.count_bytes(ids, np.append(self.previous, ids)[:-1])
+        owed = self.source_bytes - self.counted_bytes
+        if counts.sum() != owed:
+            if not self.counts:
+                raise _Inexact
+            if has_added_space:
+                counts[0] -= 1
+            if len(ids):
+                counts = _shares(counts, owed)
         self._push(ids, counts)
+
+    def finish(self) -> dict[str, Any]:
+        "Write what is left, and return the split's entry in the manifest."
+        if self.documents == 0:
+            raise InputError(
+                f"no text is left in the {self.split} split: all its documents are on the other side too. "
+                "Drop the copies before the split, with --deduplicate, or give other validation text."
+            )
+        tokens = self._written(self.tokens)
+        entry = {
+            "files": self.tokens.files,
+            "tokens": len(tokens),
+            "documents": self.documents,
+            "bytes": self.counted_bytes,
+            "source_bytes": self.source_bytes,
+            "sha256": tokens.digest,
+            "text_sha256": self.text_hash.hexdigest(),
+        }
+        if self.counts:
+            counts = self._written(self.counts)
+            entry["byte_counts"] = {"files": self.counts.files, "sha256": counts.digest}
+        if self.fingerprint:
+            stored = self.fingerprint.result().entries.tobytes()
+            write_bytes(self.folder / f"{self.split}.fingerprint", stored)
+            entry["fingerprint_sha256"] = hashlib.sha256(stored).hexdigest()
+        return entry
+
+    def _written(self, shards: _Shards) -> Tokens:
+        return Tokens([open_shard(self.folder / name) for name in shards.flush()])
 
     def _push(self, ids: np.ndarray, counts: np.ndarray) -> None:
         self.tokens.add(ids)
         if self.counts:
             self.counts.add(counts)
-        self.totals["bytes"] += int(counts.sum())
-        self.previous = int(ids[-1]) if len(ids) else self.previous
+        self.counted_bytes += int(counts.sum())
+        if len(ids):
+            self.previous = int(ids[-1])
 
 # %% ../../nbs/data/prepared.ipynb #18d9591c
-def _finish(writer: _SplitWriter, folder: Path, split: str) -> dict[str, Any]:
-    if not writer.totals["documents"]:
-        raise InputError(
-            f"no text is left in the {split} split: all its documents are on the other side too. "
-            "Drop the copies before the split, with --deduplicate, or give other validation text."
-        )
-    tokens = Tokens([open_shard(folder / name) for name in writer.tokens.flush()])
-    entry = {"files": writer.tokens.files, "tokens": len(tokens), **writer.totals}
-    entry |= {"sha256": tokens.digest, "text_sha256": writer.text.hexdigest()}
-    if writer.counts:
-        counts = Tokens([open_shard(folder / name) for name in writer.counts.flush()])
-        entry["byte_counts"] = {"files": writer.counts.files, "sha256": counts.digest}
-    if writer.fingerprint:
-        stored = writer.fingerprint.result().entries.tobytes()
-        write_bytes(folder / f"{split}.fingerprint", stored)
-        entry["fingerprint_sha256"] = hashlib.sha256(stored).hexdigest()
-    return entry
-
-
 def _tokenize(folder: Path, corpus: Corpus, tokenizer: Tokenizer, with_counts: bool) -> dict[str, _SplitWriter]:
     writers = {split: _SplitWriter(folder, split, tokenizer, with_counts) for split in corpus.text.splits}
     with progress_bar(
@@ -137,36 +170,48 @@ UNFINISHED = ".unfinished"
 DATASET_VERSION = 2
 
 
+_OUR_FILES = re.compile(
+    r"manifest\.json|tokenizer\.(json|model)|(train|val|test)(\.docs|\.marks|\.fingerprint|(_bytes)?_\d{6}\.bin)"
+)
+
+
 def _clear(folder: Path) -> None:
+    "Mark `folder` as unfinished, and delete the files of any dataset in it."
     write_bytes(folder / UNFINISHED, b"")
     for path in folder.iterdir():
-        if re.fullmatch(
-            r"manifest\.json|tokenizer\.(json|model)|(train|val|test)(\.docs|\.marks|\.fingerprint|(_bytes)?_\d{6}\.bin)",
-            path.name,
-        ):
+        if _OUR_FILES.fullmatch(path.name):
             path.unlink()
 
 
 def _notes(corpus: Corpus) -> list[str]:
-    "With short names for the files, since a dataset may be shared."
-    top = os.path.commonprefix([f"{path.parent}/" for path in corpus.files if path.is_absolute()]).rpartition("/")[0]
-    return [line.replace(f"{top}/", "") if top else line for line in corpus.notes]
+    "The corpus's notes without the folder that its files have in common, since a dataset may be shared."
+    folders = [f"{path.parent}/" for path in corpus.files if path.is_absolute()]
+    top, _, _ = os.path.commonprefix(folders).rpartition("/")
+    if not top:
+        return list(corpus.notes)
+    return [line.replace(f"{top}/", "") for line in corpus.notes]
 
 # %% ../../nbs/data/prepared.ipynb #e3e00892
 def write_dataset(folder: Path, corpus: Corpus, tokenizer: Tokenizer, recipe: str) -> None:
+    "Write the shards of `corpus`, its tokenizer and, last, the manifest."
     _clear(folder)
     try:
         writers = _tokenize(folder, corpus, tokenizer, with_counts=False)
     except _Inexact:
         writers = _tokenize(folder, corpus, tokenizer, with_counts=True)
-    splits = {split: _finish(writer, folder, split) for split, writer in writers.items()}
-    write_bytes(folder / (file := f"tokenizer{tokenizer.suffix}"), tokenizer.serialize())
-    about = {"kind": tokenizer.kind, "file": file, "vocab_size": tokenizer.vocab_size, "sha256": tokenizer.digest}
-    about["lossless"] = all(writer.lossless for writer in writers.values())
+    splits = {split: writer.finish() for split, writer in writers.items()}
+    tokenizer_file = f"tokenizer{tokenizer.suffix}"
+    write_bytes(folder / tokenizer_file, tokenizer.serialize())
     manifest = {
         "format_version": DATASET_VERSION,
         "recipe": recipe,
-        "tokenizer": about,
+        "tokenizer": {
+            "kind": tokenizer.kind,
+            "file": tokenizer_file,
+            "vocab_size": tokenizer.vocab_size,
+            "sha256": tokenizer.digest,
+            "lossless": all(writer.lossless for writer in writers.values()),
+        },
         "splits": splits,
         "notes": _notes(corpus),
     }
@@ -175,19 +220,21 @@ def write_dataset(folder: Path, corpus: Corpus, tokenizer: Tokenizer, recipe: st
 
 
 def is_prepared(folder: Path) -> bool:
-    return (folder / "manifest.json").is_file() and any(
-        (folder / f"{split}_000000.bin").is_file() for split in ("train", "val", "test")
-    )
+    "Whether `folder` has a manifest and a first shard."
+    first_shards = [folder / f"{split}_000000.bin" for split in ("train", "val", "test")]
+    return (folder / "manifest.json").is_file() and any(path.is_file() for path in first_shards)
 
 # %% ../../nbs/data/prepared.ipynb #ccd03ef4
 def replace_dataset(folder: Path, corpus: Corpus, tokenizer: Tokenizer, recipe: str) -> None:
+    "Replace the dataset in `folder`, which stays whole until the new one is written."
+    new = folder / ".new"
     try:
-        write_dataset(new := folder / ".new", corpus, tokenizer, recipe)
+        write_dataset(new, corpus, tokenizer, recipe)
     except BaseException:
         shutil.rmtree(new, ignore_errors=True)
         raise
     _clear(folder)
-    for path in sorted(new.iterdir(), key=lambda path: path.name == "manifest.json"):
+    for path in sorted(new.iterdir(), key=lambda path: path.name == "manifest.json"):  # the manifest goes last
         path.replace(folder / path.name)
     new.rmdir()
     (folder / UNFINISHED).unlink()

@@ -111,16 +111,29 @@ _LABELS = r"(^|[\W_])(category|class|type|tag|lang|language|source|license|licen
 
 
 def _length(value: Any) -> int:
-    if isinstance(value, dict | list):
-        return sum(map(_length, value.values() if isinstance(value, dict) else value))
+    "The characters in all the strings of `value`."
+    if isinstance(value, dict):
+        return sum(map(_length, value.values()))
+    if isinstance(value, list):
+        return sum(map(_length, value))
     return len(value) if isinstance(value, str) else 0
 
 
+_LONGEST_LABEL = 100  # characters
+
+
 def _likely_field(row: Mapping[str, Any]) -> list[str]:
-    texts = [key for key, x in row.items() if isinstance(x, str) and (len(row) == 1 or not re.search(_IDS, key, re.I))]
-    texts = [key for key in texts if not re.search(_LABELS, key, re.I) or len(row[key]) > 100] or texts
+    "The one field of text that is neither an id nor a label, unless a nested field holds more text than it."
+    texts = [key for key, value in row.items() if isinstance(value, str)]
+    if len(row) > 1:
+        texts = [key for key in texts if not re.search(_IDS, key, re.I)]
+    not_labels = [key for key in texts if not re.search(_LABELS, key, re.I) or len(row[key]) > _LONGEST_LABEL]
+    if not_labels:
+        texts = not_labels
     nested = max((_length(value) for value in row.values() if not isinstance(value, str)), default=0)
-    return texts if len(texts) == 1 and len(row[texts[0]]) >= nested else []
+    if len(texts) == 1 and len(row[texts[0]]) >= nested:
+        return texts
+    return []
 
 # %% ../../nbs/data/rows.ipynb #ff03f64a
 def choose_fields(row: Mapping[str, Any], how: ReadOptions, name: str, guess: bool = True) -> list[str]:
@@ -184,6 +197,7 @@ class FieldChoice:
 
 # %% ../../nbs/data/rows.ipynb #73f44269
 def _value(row: Any, name: str, where: str) -> Any:
+    "The field `name` of a row. A dot in the name reaches into a field."
     if isinstance(row, dict) and name in row:
         return row[name]
     outer, _, inner = name.partition(".")

@@ -10,7 +10,7 @@ import io
 import pickle
 import pickletools
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ import numpy as np
 
 from ..core.files import InputError, reading
 from ..core.logging import note
-from .shards import Dataset, Shard, Tokens, open_shard
+from .shards import MAGIC_NUMBERS, Dataset, Shard, Tokens, open_shard
 from .tokenizers import ByteTokenizer, CharTokenizer, Tokenizer
 
 # %% ../../nbs/data/token_formats.ipynb #b8c8d696
@@ -59,29 +59,43 @@ def _raw(path: Path, dtype: str) -> Shard:
 
 
 def _has_header(path: Path) -> bool:
-    return np.fromfile(path, "<i4", 1).tolist() in ([20240520], [20240801])
+    first_number = np.fromfile(path, "<i4", 1).tolist()  # an empty file has none
+    return any(number in MAGIC_NUMBERS for number in first_number)
 
 # %% ../../nbs/data/token_formats.ipynb #31ad49f6
-def _words(path: Path) -> list[str]:
-    return re.split("[-_.]", path.stem)
+def _words(path: Path) -> tuple[str, ...]:
+    return tuple(re.split("[-_.]", path.stem))
+
+
+def _split_of(path: Path) -> str | None:
+    "The split that a file's name has as a word. Of several, `test` wins, and then `val`."
+    return next((split for split in reversed(_SPLITS) if split in _words(path)), None)
+
+
+def _companions(names: Collection[tuple[str, ...]]) -> dict[tuple[str, ...], tuple[tuple[str, ...], str]]:
+    "Each name that is another name and one more word, as `val_bytes_0` is, with that other name and that word."
+    with_word = {}
+    for name in names:
+        for i, word in enumerate(name):
+            with_word[name[:i] + name[i + 1 :], word] = name
+    return {name: (other, word) for (other, word), name in with_word.items() if other in names and not word.isdigit()}
 
 
 def _headed(folder: Path) -> _Layout:
+    "Shards with a header, as llm.c and parameter golf write them."
     files = sorted(path for path in folder.glob("*.bin") if not path.name.startswith("."))
     parts: _Parts = {}
     for split in _SPLITS:
-        shards = {
-            tuple(_words(p)): open_shard(p) for p in files if [s for s in _SPLITS if s in _words(p)][-1:] == [split]
-        }
-        beside = {(*name[:i], *name[i + 1 :], name[i]): name for name in shards for i in range(len(name))}
-        extras = {name: key for key, name in beside.items() if key[:-1] in shards and not key[-1].isdigit()}
-        for name, (*other, word) in extras.items():
-            if word != "bytes" and shards[name].count == shards[tuple(other)].count:
+        shards = {_words(path): open_shard(path) for path in files if _split_of(path) == split}
+        counts = []
+        for name, (other, word) in _companions(shards).items():
+            if word == "bytes":
+                counts.append(name)
+            elif shards[name].count == shards[other].count:
                 raise InputError(
-                    f"{shards[name].path} has a number for each token of {shards[tuple(other)].path.name}, "
+                    f"{shards[name].path} has a number for each token of {shards[other].path.name}, "
                     "so it may hold no tokens. Move it away."
                 )
-        counts = [name for name, key in extras.items() if key[-1] == "bytes"]
         parts[split] = [shard for name, shard in shards.items() if name not in counts]
         parts[f"{split} bytes"] = [shards[name] for name in counts]
     return parts, None
@@ -94,36 +108,55 @@ _NOT_TOKENS = {
 }
 
 
+def _other_kind(head: bytes) -> str | None:
+    "What a file that begins with `head` is, if it is plainly not tokens."
+    for magic, kind in _NOT_TOKENS.items():
+        if head.startswith(magic):
+            return kind
+    has_control_bytes = re.search(rb"[\x00-\x08\x0e-\x1f]", head)
+    if len(head) >= 64 and not has_control_bytes:
+        return "text"
+    return None
+
+
 def _token_bits(path: Path) -> int:
+    "The width of the tokens in a file with no header. Read as 16 bits, wider ones have every second number near zero."
     head = np.fromfile(path, "u1", 1 << 18).tobytes()
-    kinds = [kind for magic, kind in _NOT_TOKENS.items() if head.startswith(magic)]
-    kinds += ["text"] * (len(head) >= 64 and not re.search(rb"[\x00-\x08\x0e-\x1f]", head))
-    if kinds:
-        raise InputError(f"{path} is {kinds[0]}, and not bare tokens. If it is tokens, --set data.token_bits=16.")
-    columns = np.frombuffer(head[: len(head) // 8 * 8], "<u2").reshape(-1, 4)
-    if len(columns) < 8 or columns[:, 1::2].max() > min(15, columns[:, ::2].max() // 4):
+    kind = _other_kind(head)
+    if kind:
+        raise InputError(f"{path} is {kind}, and not bare tokens. If it is tokens, --set data.token_bits=16.")
+    columns = np.frombuffer(head[: len(head) // 8 * 8], "<u2").reshape(-1, 4)  # a row is 64 bits
+    low_halves = columns[:, ::2]
+    high_halves = columns[:, 1::2]
+    if len(columns) < 8 or high_halves.max() > min(15, low_halves.max() // 4):
         return 16
-    if columns[:, 1::2].any() and columns[:, ::2].max() < 1 << 15:
+    if high_halves.any() and low_halves.max() < 1 << 15:
         raise InputError(f"cannot tell how wide the tokens in {path} are. Say so: --set data.token_bits=16, or 32.")
     bits = 32 if columns[:, 1:].any() else 64
     note(f"The tokens in {path.parent} are read as {bits} bits wide. If they are not: --set data.token_bits=16")
     return bits
 
 # %% ../../nbs/data/token_formats.ipynb #d25f3e42
+def _nanogpt_tokenizer(path: Path) -> Tokenizer | None:
+    if not path.exists():
+        return None
+    with reading(path, "nanoGPT's table of characters"):
+        meta = safe_unpickle(path.read_bytes(), path)
+        chars = [meta["itos"][i] for i in range(meta["vocab_size"])]
+        if any(len(char) != 1 for char in chars) or meta["stoi"] != {char: i for i, char in enumerate(chars)}:
+            raise ValueError("its tables disagree")
+        return CharTokenizer("".join(chars))
+
+
 def _nanogpt(folder: Path, bits: int) -> _Layout:
+    "Bare tokens in `train.bin` and `val.bin`. With `bits` of 0, their width is told from the largest file."
     paths = {split: folder / f"{split}.bin" for split in _SPLITS}
-    if not any(path.exists() and not _has_header(path) for path in paths.values()):
-        return {}, None
-    tokenizer = None
-    if (path := folder / "meta.pkl").exists():
-        with reading(path, "nanoGPT's table of characters"):
-            meta = safe_unpickle(path.read_bytes(), path)
-            chars = [meta["itos"][i] for i in range(meta["vocab_size"])]
-            if any(len(char) != 1 for char in chars) or meta["stoi"] != {c: i for i, c in enumerate(chars)}:
-                raise ValueError("its tables disagree")
-            tokenizer = CharTokenizer("".join(chars))
     paths = {split: path for split, path in paths.items() if path.exists()}
-    bits = bits or _token_bits(max(paths.values(), key=lambda path: path.stat().st_size))
+    if all(map(_has_header, paths.values())):
+        return {}, None
+    tokenizer = _nanogpt_tokenizer(folder / "meta.pkl")
+    if not bits:
+        bits = _token_bits(max(paths.values(), key=lambda path: path.stat().st_size))
     return {split: [_raw(path, f"<u{bits // 8}")] for split, path in paths.items()}, tokenizer
 
 
@@ -176,13 +209,19 @@ def open_foreign(
         check_same_tokenizer(tokenizer, own, folder)
     if max_files and layout is _headed:
         parts |= {key: parts[key][:max_files] for key in ("train", "train bytes")}
-    counts = {split: Tokens(found) for split in _SPLITS if (found := parts.pop(f"{split} bytes", None))}
+    counts = {}
+    for split in _SPLITS:
+        count_files = parts.pop(f"{split} bytes", None)
+        if count_files:
+            counts[split] = Tokens(count_files)
     if counts:
         note(f"The files of byte counts in {folder} give the bytes of its {' and '.join(counts)} tokens.")
-    if tokenizer := tokenizer or own:
+    tokenizer = tokenizer or own
+    if tokenizer:
         size = tokenizer.vocab_size
     else:
-        size = 1 + max((int(block.max()) for found in parts.values() for block in Tokens(found).blocks()), default=0)
+        blocks = (block for found in parts.values() for block in Tokens(found).blocks())
+        size = 1 + max((int(block.max()) for block in blocks), default=0)
     splits = {split: Tokens(found, size, counts.get(split)) for split, found in parts.items() if found}
     digests = {split: tokens.digest for split, tokens in splits.items()}  # which also checks the token ids
     if "val" in digests and digests["val"] == digests.get("train"):

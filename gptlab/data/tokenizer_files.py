@@ -28,14 +28,17 @@ def load_tokenizer(kind: str, content: bytes) -> Tokenizer:
     "The inverse of `Tokenizer.serialize`."
     if kind == "chat":
         about = json.loads(content)
-        return ChatTokenizer(
-            load_tokenizer(about["kind"], base64.b64decode(about["content"])), about["first_chat_token"]
-        )
-    if kind in ("byte", "char"):
-        return (ByteTokenizer if kind == "byte" else CharTokenizer)(**json.loads(content))
-    return {"bpe": SentencePieceTokenizer, "hf": ByteLevelTokenizer, "byte260": GolfByteTokenizer}[kind](content)
+        base = load_tokenizer(about["kind"], base64.b64decode(about["content"]))
+        return ChatTokenizer(base, about["first_chat_token"])
+    if kind == "byte":
+        return ByteTokenizer(**json.loads(content))
+    if kind == "char":
+        return CharTokenizer(**json.loads(content))
+    classes = {"bpe": SentencePieceTokenizer, "hf": ByteLevelTokenizer, "byte260": GolfByteTokenizer}
+    return classes[kind](content)
 
 
+# The key by which each kind of JSON file is known. The first that a file has decides.
 _MARKS = {"model": "hf", "alphabet": "char", "tokenizer_type": "byte260", "bos": "byte", "first_chat_token": "chat"}
 
 
@@ -50,6 +53,10 @@ def open_tokenizer(name: PathLike) -> Tokenizer:
         content = path.read_bytes()
         if path.suffix.lower() != ".json":
             return load_tokenizer("bpe", content)
-        if not (found := [kind for key, kind in _MARKS.items() if key in json.loads(content)]):
+        described = json.loads(content)
+        kind = next((kind for key, kind in _MARKS.items() if key in described), None)
+        if kind is None:
             raise InputError(f"{path} is JSON, but not a tokenizer.json. A vocab.json alone is not enough.")
-        return load_tokenizer(*from_tokenizer_json(path) if found[0] == "hf" else (found[0], content))
+        if kind == "hf":
+            kind, content = from_tokenizer_json(path)
+        return load_tokenizer(kind, content)

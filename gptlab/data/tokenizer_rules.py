@@ -27,7 +27,8 @@ def sentencepiece_rules(model: bytes) -> tuple[bytes, Any]:
     trainer = proto.trainer_spec
     normalizer = proto.normalizer_spec
     paths = [(trainer, "input"), (trainer, "model_prefix"), (normalizer, "normalization_rule_tsv")]
-    if private := [(spec, name) for spec, name in paths if getattr(spec, name)]:
+    private = [(spec, name) for spec, name in paths if getattr(spec, name)]
+    if private:
         for spec, name in private:
             spec.ClearField(name)
         model = proto.SerializeToString()
@@ -52,7 +53,8 @@ class _CachingEncoder(dict[bytes, bytes]):
     def __missing__(self, stretch: bytes) -> bytes:
         if len(self) > 1 << 18:
             self.clear()
-        ids = self[stretch] = np.array(self.processor.encode(stretch), np.int32).tobytes()
+        ids = np.array(self.processor.encode(stretch), np.int32).tobytes()
+        self[stretch] = ids
         return ids
 
     def __call__(self, text: str) -> np.ndarray:
@@ -73,15 +75,24 @@ def sentencepiece_encoder(processor: Any, rules: dict[str, Any]) -> Callable[[st
 _IDLE = ("trim_offsets", "dropout")  # the first changes no id, and the second is switched off
 
 
+def _is_default(key: str, value: Any) -> bool:
+    "Whether a file could leave this setting out. Only `use_regex` is on by default."
+    if key == "use_regex":
+        return bool(value)
+    return not value
+
+
 def _plain(value: Any) -> Any:
+    "`value` without the settings that change nothing, which versions of the library write differently."
     if isinstance(value, list):
         return [_plain(item) for item in value]
     if not isinstance(value, dict):
         return value
-    return {key: _plain(x) for key, x in value.items() if key not in _IDLE and bool(x) != (key == "use_regex")}
+    return {key: _plain(item) for key, item in value.items() if key not in _IDLE and not _is_default(key, item)}
 
 
 def hf_rules(described: dict[str, Any]) -> Any:
+    "All that decides the ids in a tokenizer.json besides its pieces, in one spelling."
     model = described["model"]
     merges = [merge.split(" ") if isinstance(merge, str) else merge for merge in model.get("merges", [])]
     scores = model["vocab"] if isinstance(model["vocab"], list) else None  # a table of ids is in the pieces already
@@ -90,6 +101,7 @@ def hf_rules(described: dict[str, Any]) -> Any:
 
 # %% ../../nbs/data/tokenizer_rules.ipynb #0cce7ccb
 def hf_encoder(described: dict[str, Any], continued: bool = False) -> Any:
+    "The `tokenizers` library's encoder for a tokenizer.json. With `continued`, it puts no space in front of a text."
     if described["model"].get("dropout"):
         note("The tokenizer's dropout is switched off, so that one text always gives the same tokens.")
         described = described | {"model": described["model"] | {"dropout": None}}
@@ -108,24 +120,39 @@ def hf_encoder(described: dict[str, Any], continued: bool = False) -> Any:
 USUAL_BOS = ("<|begin_of_text|>", "<|endoftext|>", "<s>")
 
 
+def _piece_type(name: str, is_added: bool, unknown: str) -> str:
+    "SentencePiece's name for the type of a token."
+    if name == unknown:
+        return "UNKNOWN"
+    if re.fullmatch(r"<0x[0-9A-F]{2}>", name):
+        return "BYTE"
+    return "CONTROL" if is_added else "NORMAL"
+
+
 def _as_sentencepiece(described: dict[str, Any], bos: str) -> bytes:
+    "The SentencePiece model that a tokenizer.json was converted from. It is checked on a line of text."
     import sentencepiece
     from sentencepiece import sentencepiece_model_pb2
 
-    model, proto = described["model"], sentencepiece_model_pb2.ModelProto()  # type: ignore[attr-defined]
-    ranks = {"".join(pair): rank for rank, pair in reversed(list(enumerate(hf_rules(described)["model"]["merges"])))}
+    model = described["model"]
+    proto = sentencepiece_model_pb2.ModelProto()  # type: ignore[attr-defined]
+    ranks: dict[str, int] = {}  # the first merge that makes each piece
+    for rank, pair in enumerate(hf_rules(described)["model"]["merges"]):
+        ranks.setdefault("".join(pair), rank)
     added = {token["id"]: token["content"] for token in described["added_tokens"]}
-    for i, name in sorted(({i: name for name, i in model["vocab"].items()} | added).items()):
-        is_byte = re.fullmatch(r"<0x[0-9A-F]{2}>", name)
-        is_unknown = name == (model.get("unk_token") or "<unk>")
-        kind = "UNKNOWN" if is_unknown else "BYTE" if is_byte else "CONTROL" if i in added else "NORMAL"
+    names = {i: name for name, i in model["vocab"].items()} | added
+    for i, name in sorted(names.items()):
+        kind = _piece_type(name, is_added=i in added, unknown=model.get("unk_token") or "<unk>")
         proto.pieces.add(piece=name, score=-ranks.get(name, len(model["merges"])), type=kind)
     proto.trainer_spec.MergeFrom(type(proto.trainer_spec)(model_type="BPE", byte_fallback=True, bos_piece=bos))
     theirs = hf_encoder(described)
-    probe = "The quick  brown fox,\n    1234 times: déjà vu."
-    proto.normalizer_spec.add_dummy_prefix = theirs.encode("a", add_special_tokens=False).tokens[0].startswith("\u2581")
+    first_token = theirs.encode("a", add_special_tokens=False).tokens[0]
+    proto.normalizer_spec.add_dummy_prefix = first_token.startswith("\u2581")
     proto.normalizer_spec.remove_extra_whitespaces = False
-    ours = sentencepiece.SentencePieceProcessor(model_proto=(content := proto.SerializeToString()))
+    content = proto.SerializeToString()
+
+    ours = sentencepiece.SentencePieceProcessor(model_proto=content)
+    probe = "The quick  brown fox,\n    1234 times: déjà vu."
     if ours.encode(probe) != theirs.encode(probe, add_special_tokens=False).ids:
         raise InputError(
             "this tokenizer.json is neither byte-level nor SentencePiece's BPE, so its bytes cannot be counted."
@@ -133,19 +160,27 @@ def _as_sentencepiece(described: dict[str, Any], bos: str) -> bytes:
     return content
 
 
+def _likely_bos(special: list[str], config_path: Path) -> str | None:
+    "The special token that begins a document: one that the config names, or else the first with no other job."
+    config = json.loads(config_path.read_bytes()) if config_path.exists() else {}
+    for key in ("bos_token", "eos_token"):
+        token = config.get(key)
+        name = token["content"] if token and isinstance(token, dict) else token
+        if name and name in special:
+            return name
+    return next((name for name in special if not re.search("unk|pad|mask", name, re.I)), None)
+
+
 def from_tokenizer_json(path: Path) -> tuple[str, bytes]:
-    "The kind and the content of the tokenizer in it."
-    described, beside = json.loads(content := path.read_bytes()), path.with_name("tokenizer_config.json")
-    config = json.loads(beside.read_bytes()) if beside.exists() else {}
+    "The kind and the content of the tokenizer in a tokenizer.json."
+    content = path.read_bytes()
+    described = json.loads(content)
     special = [token["content"] for token in described.get("added_tokens", []) if token["special"]]
-    named = [x["content"] if isinstance(x, dict) else x for key in ("bos_token", "eos_token") if (x := config.get(key))]
-    likely = [
-        name
-        for name in (*named, *special)
-        if name in special and (name in named or not re.search("unk|pad|mask", name, re.I))
-    ]
-    if described["model"].get("byte_fallback") and '"ByteLevel"' not in json.dumps(described.get("decoder")):
-        return "bpe", _as_sentencepiece(described, next(iter(likely), "<s>"))
-    if "gptlab_bos" in described or set(USUAL_BOS) & set(special) or likely[:1] == special[:1]:
+    bos = _likely_bos(special, path.with_name("tokenizer_config.json"))
+    is_byte_level = '"ByteLevel"' in json.dumps(described.get("decoder"))
+    if described["model"].get("byte_fallback") and not is_byte_level:
+        return "bpe", _as_sentencepiece(described, bos or "<s>")
+    bos_is_evident = not special or bos == special[0] or any(name in special for name in USUAL_BOS)
+    if bos_is_evident or "gptlab_bos" in described:
         return "hf", content
-    return "hf", json.dumps(described | {"gptlab_bos": next(iter(likely), "")}).encode()
+    return "hf", json.dumps(described | {"gptlab_bos": bos or ""}).encode()

@@ -9,6 +9,7 @@ __all__ = ['SPACE', 'Tokenizer', 'ByteTokenizer', 'SentencePieceTokenizer', 'Cha
 # %% ../../nbs/data/tokenizers.ipynb #5d18d95e
 import hashlib
 import json
+import sys
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
@@ -75,7 +76,11 @@ class Tokenizer:
 
     @cached_property
     def digest(self) -> str:
-        return _hash([self._pieces_digest, rules]) if (rules := self._rules()) else self._pieces_digest
+        "A hash of all that decides the ids."
+        rules = self._rules()
+        if rules:
+            return _hash([self._pieces_digest, rules])
+        return self._pieces_digest
 
     def has_digest(self, digest: str) -> bool:
         "Whether a stored hash is this tokenizer's. Version 0.1.0 hashed the pieces alone."
@@ -99,8 +104,10 @@ class ByteTokenizer(Tokenizer):
     kind = "byte"
 
     def __init__(self, bos: bool = True) -> None:
-        self.pieces = [bytes([byte]) for byte in range(256)] + [b""] * bos
-        self.bos = 256 if bos else None
+        self.pieces = [bytes([byte]) for byte in range(256)]
+        if bos:
+            self.bos = len(self.pieces)
+            self.pieces.append(b"")
 
     def encode(self, text: str, continued: bool = False) -> np.ndarray:
         return np.frombuffer(text.encode(), np.uint8).astype(np.int32)
@@ -129,7 +136,8 @@ class SentencePieceTokenizer(Tokenizer):
         self._model, self._ruled_by = sentencepiece_rules(model)
         sp = sentencepiece.SentencePieceProcessor(model_proto=model)
         self._encode = sentencepiece_encoder(sp, self._ruled_by)
-        self.names = names = [sp.id_to_piece(i) for i in range(sp.get_piece_size())]
+        names = [sp.id_to_piece(i) for i in range(sp.get_piece_size())]
+        self.names = names
         if SPACE not in names:
             raise InputError(
                 f"this SentencePiece model has no piece for a lone space ({SPACE}), so its tokens would count "
@@ -149,8 +157,9 @@ class SentencePieceTokenizer(Tokenizer):
     def encode(self, text: str, continued: bool = False) -> np.ndarray:
         ids: list[Any] = []
         for i, part in enumerate(text.split(SPACE)):
-            ids.append(self._raw_marker if i else [])
-            if (continued or i) and part.startswith(" "):  # or the model may strip this space, or add another
+            if i > 0:  # the text has SentencePiece's own mark for a space here, which is spelt out in bytes
+                ids.append(self._raw_marker)
+            if (continued or i > 0) and part.startswith(" "):  # or the model may strip this space, or add another
                 ids.append(self._encode("a" + part)[len(self._encode("a")) :])
             else:
                 ids.append(self._encode(part))
@@ -162,8 +171,10 @@ class SentencePieceTokenizer(Tokenizer):
         return super().count_bytes(ids, previous) - added
 
     def spell(self, ids: np.ndarray, previous: int) -> bytes:
-        added = len(ids) > 0 and self._added_space[ids[0]] and not self.pieces[previous]
-        return super().spell(ids, previous)[int(added) :]
+        spelt = super().spell(ids, previous)
+        if len(ids) > 0 and self._added_space[ids[0]] and not self.pieces[previous]:
+            return spelt[1:]  # without the space that the model put in front of the document
+        return spelt
 
     def serialize(self) -> bytes:
         return self._model
@@ -179,9 +190,11 @@ class CharTokenizer(Tokenizer):
 
     def __init__(self, alphabet: str, bos: bool = False) -> None:
         self.alphabet = alphabet
-        self.pieces = [char.encode() for char in alphabet] + [b""] * bos
-        self.bos = len(alphabet) if bos else None
-        self._ids = np.full(0x110000, -1, np.int32)  # by code point
+        self.pieces = [char.encode() for char in alphabet]
+        if bos:
+            self.bos = len(self.pieces)
+            self.pieces.append(b"")
+        self._ids = np.full(sys.maxunicode + 1, -1, np.int32)  # by code point
         self._ids[[ord(char) for char in alphabet]] = np.arange(len(alphabet))
 
     def encode(self, text: str, continued: bool = False) -> np.ndarray:
@@ -212,15 +225,16 @@ class ByteLevelTokenizer(Tokenizer):
 
     def __init__(self, source: bytes) -> None:
         self._source = source
-        self._described = described = json.loads(source)
+        described = json.loads(source)
         self.chat = described.pop("gptlab_chat", None)
         named = described.pop("gptlab_bos", None)
         if '"ByteLevel"' not in json.dumps(described.get("decoder")):
             raise InputError("this tokenizer.json is not of the byte-level kind, so its bytes cannot be counted.")
-        self._hf = hf = hf_encoder(described)
+        self._described = described
+        self._hf = hf_encoder(described)
         alphabet = byte_alphabet()
-        added = hf.get_added_tokens_decoder()
-        vocab = hf.get_vocab()
+        added = self._hf.get_added_tokens_decoder()
+        vocab = self._hf.get_vocab()
         if max(vocab.values()) >= 2 * len(vocab):
             raise ValueError("its token ids have large gaps")
         self.pieces = [b""] * (max(vocab.values()) + 1)
@@ -231,7 +245,12 @@ class ByteLevelTokenizer(Tokenizer):
                 self.pieces[i] = name.encode()
         special = {token.content: i for i, token in sorted(added.items()) if token.special}
         usual = [special[name] for name in USUAL_BOS if name in special]
-        self.bos = special.get(named) if named is not None else next(iter([*usual, *special.values()]), None)
+        if named is not None:
+            self.bos = special.get(named)
+        elif usual:
+            self.bos = usual[0]
+        elif special:
+            self.bos = next(iter(special.values()))
 
     def encode(self, text: str, continued: bool = False) -> np.ndarray:
         encoder = self._continuing if continued and not text.startswith(" ") else self._hf
