@@ -6,6 +6,7 @@
 __all__ = ['ContextFull', 'is_valid_text', 'Conversation', 'check_tokens_and_seed', 'chat']
 
 # %% ../../nbs/commands/chat.ipynb #6e4b4189
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from typing import Any
@@ -18,8 +19,8 @@ from ..core.logging import note
 from ..core.settings import coerce
 from ..data.chat import template_of
 from ..data.chat_tokens import TemplateKwargs
-from ..evaluation.decoding import new_decoder
-from ..evaluation.generation import Sampler, spelt, until
+from ..evaluation.decoding import Decoder, new_decoder
+from ..evaluation.generation import Sampler, draw_tokens, spelt, until
 from ..interop.hf import context_for
 from ..run.load import Model, load, tokenizer_of
 from ..saved_model import SavedModel
@@ -56,27 +57,39 @@ class Conversation:
         self.template_kwargs = template_kwargs
         self.stop_ids = saved.settings.published.get("stop_ids", ())
         self.turns: list[dict[str, Any]] = []
-        self._decoders = [new_decoder(saved.model, backend, context)]  # blank, after the prompt, after the answer
+        self._blank = new_decoder(saved.model, backend, context)
+        self._after_prompt: Decoder | None = None  # has read the last prompt
+        self._after_answer: Decoder | None = None  # has read its answer too
 
-    def _draw(self, ids: list[int]) -> Iterator[int]:
-        "The tokens of the answer to the prompt `ids`, to which they are added."
-        kept = self._decoders
-        usable = [each for each in kept if len(each.seen) < len(ids) and each.seen == tuple(ids[: len(each.seen)])]
-        decoder = usable[-1]
-        del kept[1:]
-        number = sum(turn["role"] == "assistant" for turn in self.turns)
-        for _ in range(self.tokens):
-            if len(ids) > self.context:
-                note(f"Answer {number} is cut off, because the context of {self.context:,} tokens is full.")
-                return
-            decoder, logits = decoder.step(ids[len(decoder.seen) :])
-            kept[2:] = [decoder]
-            token = self.sampler.draw(logits[: self.tokenizer.vocab_size], ids, self.rng)
+    def _decoder_for(self, prompt: list[int]) -> Decoder:
+        "The decoder that has already read the most of `prompt`, and nothing else."
+        for decoder in (self._after_answer, self._after_prompt):
+            if decoder is None or len(decoder.seen) >= len(prompt):
+                continue
+            if decoder.seen == tuple(prompt[: len(decoder.seen)]):
+                return decoder
+        return self._blank
+
+    def _draw(self, prompt: list[int]) -> Iterator[int]:
+        "The tokens of the answer to `prompt`."
+        decoder = self._decoder_for(prompt)
+        self._after_prompt = None
+        self._after_answer = None
+        drawn = draw_tokens(decoder, prompt, self.context, self.sampler, self.rng, self.tokenizer.vocab_size)
+        length = 0
+        for token, decoder in itertools.islice(drawn, self.tokens):
+            if length == 0:
+                self._after_prompt = decoder
+            self._after_answer = decoder
             if token in self.stop_ids or not self.tokenizer.pieces[token]:
                 return
             yield token
-            ids.append(token)
-        note(f"Answer {number} is cut off at {self.tokens:,} tokens. A larger --tokens lets it finish.")
+            length += 1
+        number = sum(turn["role"] == "assistant" for turn in self.turns)
+        if length < self.tokens:
+            note(f"Answer {number} is cut off, because the context of {self.context:,} tokens is full.")
+        else:
+            note(f"Answer {number} is cut off at {self.tokens:,} tokens. A larger --tokens lets it finish.")
 
     def say(self, text: str, stream: Callable[[str], Any] | None = None, stop: Sequence[str] = ()) -> str:
         "The answer to `text`. A `stream` is given each piece as it is made. If that is interrupted, the part is kept."
@@ -91,7 +104,8 @@ class Conversation:
             )
         answer = {"role": "assistant", "content": ""}
         self.turns += [asked, answer]
-        for piece in until(spelt(self.tokenizer, ids[-1], self._draw(ids)), stop):
+        pieces = spelt(self.tokenizer, ids[-1], self._draw(ids))
+        for piece in until(pieces, stop):
             answer["content"] += piece
             if stream:
                 stream(piece)

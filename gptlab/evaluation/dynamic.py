@@ -19,6 +19,7 @@ import numpy as np
 from .. import ops
 from ..backend import Array, Backend, namespace
 from ..data.shards import Tokens
+from .bpb import Predictions
 from .decoding import empty_cache
 from .evaluator import Evaluator
 from ..layers import Flow, LanguageModel, hidden_states, logits_from, roles
@@ -205,7 +206,7 @@ class DynamicEvaluator(Evaluator):
             past, votes = vote(past, features, followers)
             yield row[places[:count]], row[places[:count] + 1], (odds, *votes)
 
-    def targets(self, model: LanguageModel, tokens: Tokens, last: int) -> Iterator[tuple[Array, Array, Array, Array]]:
+    def targets(self, model: LanguageModel, tokens: Tokens, last: int) -> Iterator[Predictions]:
         counts = _Counts()
         predictions = itertools.chain(self._predictions(model, tokens, last), [None])
         for prediction, _ in itertools.pairwise(predictions):  # the device works on the next window meanwhile
@@ -216,7 +217,7 @@ class DynamicEvaluator(Evaluator):
             if self.counts:
                 known = (x.tolist() for x in (targets, *votes))
                 nats = np.array(list(map(counts.cost, odds, *known)))
-            yield previous, targets, nats, odds.argmax(-1)
+            yield Predictions(previous, targets, nats, odds.argmax(-1))
 
     def protocol(self, sets: Mapping[str, Tokens], lossless: bool | None = None) -> dict[str, Any]:
         return super().protocol(sets, lossless) | {"adapt": True}

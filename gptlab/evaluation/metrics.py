@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 
 # %% ../../nbs/evaluation/metrics.ipynb #43c56b1b
 class Metric(NamedTuple):
+    "A number in a result, and which way is better."
+
     name: str
     higher_is_better: bool = False
 
@@ -20,16 +22,41 @@ class Metric(NamedTuple):
         return -1 if self.higher_is_better else 1
 
 
-SCORES = [Metric("bpb"), Metric("loss"), Metric("bits_per_token"), Metric("accuracy", higher_is_better=True)]
-_OTHERS = """macro_loss micro_loss macro_bpb artifact_val_bpb artifact_val_loss artifact_bytes raw_val_bpb raw_val_loss
-train_loss train_time_ms n_params steps train_tokens peak_memory_bytes"""
-METRICS = [score._replace(name=f"{split}_{score.name}") for split in ("val", "test") for score in SCORES]
-METRICS += map(Metric, _OTHERS.split())
+# The figures of `Score.report`, which every scored set of text has.
+SCORES = [
+    Metric("bpb"),
+    Metric("loss"),
+    Metric("bits_per_token"),
+    Metric("accuracy", higher_is_better=True),
+]
+
+METRICS = [
+    *(Metric(f"val_{score.name}", score.higher_is_better) for score in SCORES),
+    *(Metric(f"test_{score.name}", score.higher_is_better) for score in SCORES),
+    Metric("macro_loss"),
+    Metric("micro_loss"),
+    Metric("macro_bpb"),
+    Metric("artifact_val_bpb"),
+    Metric("artifact_val_loss"),
+    Metric("artifact_bytes"),
+    Metric("raw_val_bpb"),
+    Metric("raw_val_loss"),
+    Metric("train_loss"),
+    Metric("train_time_ms"),
+    Metric("n_params"),
+    Metric("steps"),
+    Metric("train_tokens"),
+    Metric("peak_memory_bytes"),
+]
 
 # %% ../../nbs/evaluation/metrics.ipynb #5086aa8b
 def sign_of(metric: str) -> int:
     "1 if lower is better, and -1 if higher is."
-    return next((each.sign for each in (*METRICS, *SCORES) if each.name == metric.rpartition(".")[2]), 1)
+    name = metric.rpartition(".")[2]  # without a validation set's name
+    for known in [*METRICS, *SCORES]:
+        if known.name == name:
+            return known.sign
+    return 1
 
 
 def lookup(figures: Mapping[str, Any], metric: str) -> float | None:
