@@ -22,12 +22,14 @@ from ..data.config import DataConfig, Sources, as_settings
 from ..data.datasets import open_run_data, seen_in
 from ..data.fingerprints import Fingerprint
 from ..data.loader import Batches
-from ..evaluation.evaluator import EvalConfig, Evaluator, summarize
+from ..evaluation.evaluator import EvalConfig, Evaluator
 from ..layers import Flow, LanguageModel, ModelConfig
 from ..run.provenance import overlap_of
 
 # %% ../../nbs/commands/own_loop.ipynb #c2f027b1
 class _Function(LanguageModel):
+    "A function from tokens to logits, in the form of a model."
+
     predict: Callable[[Array], Any] = eqx.field(static=True)
 
     def features(self, tokens: Array, flow: Flow) -> Array:
@@ -43,6 +45,8 @@ class _Function(LanguageModel):
 
 
 class _NumPy(Backend):
+    "A back end that compiles nothing, so that any function can be called."
+
     def put(self, tree: Tree) -> Tree:
         return tree
 
@@ -51,6 +55,7 @@ class _NumPy(Backend):
 
 # %% ../../nbs/commands/own_loop.ipynb #7e298549
 def _refuse_peeking(model: _Function, tokens: Array) -> None:
+    "Raise an error if changing later tokens changes earlier logits."
     before = model(tokens[None])[0]
     for position in sorted({1, len(tokens) // 2, len(tokens) - 1} - {0}):
         changed = np.concatenate([tokens[:position], (tokens[position:] + 1) % model.config.vocab_size])
@@ -81,16 +86,14 @@ class TextData:
         "Score a function from `(batch, time)` tokens to their logits. `protocol` is any `eval` settings."
         model = _Function(ModelConfig(self.vocab_size, self.context), predict)
         data = self._data
-        evaluator = Evaluator(
-            model,
-            self.tokenizer,
-            _NumPy("numpy", "cpu"),
-            build(EvalConfig, protocol, "eval"),
-            max(map(len, data.val.values())),
-        )
-        _refuse_peeking(model, next(iter(data.val.values())).read(0, evaluator.width))
-        figures = summarize({name: evaluator.score(model, tokens) for name, tokens in data.val.items()})
-        figures["val_overlap"] = overlap_of(seen_in(data) | Fingerprint(complete=not pretrained), evaluator, data.val)
+        config = build(EvalConfig, protocol, "eval")
+        longest = max(len(tokens) for tokens in data.val.values())
+        evaluator = Evaluator(model, self.tokenizer, _NumPy("numpy", "cpu"), config, longest)
+        first_set = next(iter(data.val.values()))
+        _refuse_peeking(model, first_set.read(0, evaluator.width))
+        figures = evaluator.score_sets(model, data.val).to_json()
+        seen = seen_in(data) | Fingerprint(complete=not pretrained)
+        figures["val_overlap"] = overlap_of(seen, evaluator, data.val)
         shown = ("val_bpb", "val_loss", "val_tokens", "val_bytes", "val_overlap")
         return Report(figures | {"protocol": evaluator.protocol(data.val, data.lossless)}, shown)
 

@@ -27,6 +27,7 @@ _PPMD_MEMORY = 1 << 30  # bytes, which are taken only as they are needed
 
 
 def _xz(before: bytes, text: bytes) -> int:
+    "The bytes that `text` adds to the compressed size of `before`."
     filters = [{"id": lzma.FILTER_LZMA2, "preset": 6, "dict_size": max(4096, len(before) + len(text))}]
     with ThreadPoolExecutor(2) as threads:
         alone, both = threads.map(lambda x: lzma.compress(x, lzma.FORMAT_RAW, filters=filters), [before, before + text])
@@ -34,6 +35,7 @@ def _xz(before: bytes, text: bytes) -> int:
 
 
 def _ppmd(before: bytes, text: bytes) -> int:
+    "The bytes that PPMd writes for `text`, once it has read `before`."
     encoder = pyppmd.Ppmd7Encoder(_PPMD_ORDER, _PPMD_MEMORY)
     encoder.encode(before)
     return len(encoder.encode(text)) + len(encoder.flush())
@@ -96,9 +98,10 @@ def in_words(result: Mapping[str, Any]) -> str:
     scores = list((result.get("baselines") or {}).items())
     if not scores:
         return ""
-    (name, score), *others = scores
+    name, score = scores[0]
     text = f" On the same text {NAMES[name]} needs {score:.3f}"
-    if not others:
+    if len(scores) == 1:
         return f"{text}; it learns as it reads."
-    rest = "".join(f" and {NAMES[name]} {score:.3f}" for name, score in others)
-    return f"{text}{rest}; they learn as they read."
+    for name, score in scores[1:]:
+        text += f" and {NAMES[name]} {score:.3f}"
+    return f"{text}; they learn as they read."

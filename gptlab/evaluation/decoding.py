@@ -31,13 +31,22 @@ class Decoder:
         raise NotImplementedError
 
     def step(self, tokens: Sequence[int]) -> tuple[Self, Array]:
-        "A decoder that has also read `tokens`, and the logits of the next. To step this one again spoils that one."
-        logits = (after := copy.copy(self))._read(tokens)
+        """A decoder that has also read `tokens`, and the logits of the next token.
+
+        The two decoders may share a KV cache, so the new one must not be used once this one has been stepped again.
+        """
+        after = copy.copy(self)
+        logits = after._read(tokens)
         after.seen = (*self.seen, *tokens)
         return after, logits
 
 # %% ../../nbs/evaluation/decoding.ipynb #9462df73
+_NUMPY_BLOCK = 256  # tokens that are read at a time, which bounds the size of the attention weights
+
+
 class _GrowingFlow(Flow):
+    "A flow whose KV cache is NumPy arrays, which are written in place and doubled in size when they are full."
+
     def _append(self, x: Array) -> Array:
         held = self._recall(x, 0)
         end = self.position + x.shape[1]
@@ -45,7 +54,8 @@ class _GrowingFlow(Flow):
             held = x
         else:
             if held.shape[1] < end:
-                held = np.pad(held, [(0, 0), (0, min(2 * end, max(end, self.span)) - held.shape[1]), (0, 0), (0, 0)])
+                capacity = min(2 * end, max(end, self.span))
+                held = np.pad(held, [(0, 0), (0, capacity - held.shape[1]), (0, 0), (0, 0)])
             held[:, self.position : end] = x
         self.kept.append(held)
         return held[:, :end]
@@ -61,7 +71,8 @@ class _GrowingFlow(Flow):
 
 
 def runs_in_numpy(model: LanguageModel, backend: Backend) -> bool:
-    return model.cacheable and (backend.name, backend.device) == ("jax", "cpu")
+    "Whether the model reads text in NumPy, which has nothing to compile."
+    return model.cacheable and backend.name == "jax" and backend.device == "cpu"
 
 
 def read_in_numpy(
@@ -69,14 +80,16 @@ def read_in_numpy(
 ) -> tuple[Array, list[Array]]:
     "The hidden states of `(batch, time)` tokens that follow `position` others, and the memory after them."
     blocks = []
-    for at in range(0, tokens.shape[1], 256):
+    for at in range(0, tokens.shape[1], _NUMPY_BLOCK):
         flow = _GrowingFlow(memory=memory, position=position + at, span=span)
-        blocks.append(hidden_states(model, tokens[:, at : at + 256], flow))
+        blocks.append(hidden_states(model, tokens[:, at : at + _NUMPY_BLOCK], flow))
         memory = flow.kept
     return np.concatenate(blocks, axis=1), memory
 
 
 class NumpyDecoder(Decoder):
+    "A decoder that runs in NumPy, with a KV cache that grows."
+
     def __init__(self, model: LanguageModel, span: int) -> None:
         self.model = model
         self.span = span
@@ -90,11 +103,17 @@ class NumpyDecoder(Decoder):
 # %% ../../nbs/evaluation/decoding.ipynb #bd6ff5fa
 def empty_cache(model: LanguageModel, span: int) -> list[Array]:
     "A KV cache of `span` positions, with whatever else the model remembers."
-    hidden_states(model, np.zeros((1, 1), np.int32), flow := Flow(memory=[], span=span))
+    flow = Flow(memory=[], span=span)
+    hidden_states(model, np.zeros((1, 1), np.int32), flow)
     return [np.zeros_like(x) for x in flow.kept]
 
 
+_COMPILED_BLOCK = 32  # a prompt is read in blocks of so many tokens, and then singly, so two shapes are compiled
+
+
 class CompiledDecoder(Decoder):
+    "A decoder that is compiled, with a KV cache of a fixed size."
+
     def __init__(self, model: LanguageModel, backend: Backend, span: int) -> None:
         def advance(params: Tensors, memory: list[Array], tokens: Array, position: Any) -> tuple[Array, Any]:
             flow = Flow(memory=memory, position=position, span=span)
@@ -108,13 +127,16 @@ class CompiledDecoder(Decoder):
     def _read(self, tokens: Sequence[int]) -> Array:
         at = 0
         while at < len(tokens):
-            block = np.array([tokens[at : at + (32 if len(tokens) - at >= 32 else 1)]], np.int32)
+            size = _COMPILED_BLOCK if len(tokens) - at >= _COMPILED_BLOCK else 1
+            block = np.array([tokens[at : at + size]], np.int32)
             logits, self.memory = self.advance(self.params, self.memory, block, np.int32(len(self.seen) + at))
-            at += block.shape[1]
+            at += size
         return self.backend.numpy(logits)
 
 
 class _UncachedDecoder(Decoder):
+    "A decoder that reads the whole text again at each step."
+
     def __init__(self, model: LanguageModel, backend: Backend, span: int) -> None:
         def last_logits(params: Tensors, tokens: Array, index: Array) -> Array:
             ready = with_tensors(model, params)
@@ -149,7 +171,8 @@ def opening_for(model: LanguageModel, tokenizer: Tokenizer, backend: Backend) ->
     risks = {}
     for opening in ["", *(each for each in _OPENINGS if each.encode() in tokenizer.pieces)]:
         ids = [tokenizer.start, *tokenizer.encode(opening).tolist()]
-        logits = new_decoder(model, backend, len(ids)).step(ids)[1][: tokenizer.vocab_size]
+        _, logits = new_decoder(model, backend, len(ids)).step(ids)
+        logits = logits[: tokenizer.vocab_size]
         risks[opening] = np.exp(logits - ops.logsumexp(logits))[is_not_text].sum()
         if risks[opening] < _RARE:
             return opening

@@ -6,10 +6,8 @@
 __all__ = []
 
 # %% ../../nbs/evaluation/dynamic.ipynb #e76358fc
-import functools
 import itertools
 import math
-import operator
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -30,20 +28,34 @@ from ..tensors import Tensors, abstract, state_dict, with_tensors
 def _drift(model: LanguageModel, span: int) -> float:
     "The mean KL divergence, in nats, between predictions from a fresh start and in midstream."
     ids = np.random.default_rng(0).integers(0, model.config.vocab_size, (1, 3 * span), np.int32)
-    last = (model(x, Flow(memory=[], span=span))[0, -span // 4 :] for x in (ids[:, -span:], ids))
-    fresh, later = (logits - ops.logsumexp(logits)[:, None] for logits in last)
+
+    def last_log_probs(tokens: Array) -> Array:
+        logits = model(tokens, Flow(memory=[], span=span))[0, -span // 4 :]
+        return logits - ops.logsumexp(logits)[:, None]
+
+    fresh = last_log_probs(ids[:, -span:])
+    later = last_log_probs(ids)
     return float((np.exp(fresh) * (fresh - later)).sum(-1).mean())
 
 # %% ../../nbs/evaluation/dynamic.ipynb #5843b99b
+_SMALL_CONTEXT = 1024  # a larger model than this would take too long to ask in NumPy
+_SMALL_PARAMS = 5_000_000
+_MAX_DRIFT = 0.1  # nats
+
+
 def stream_span(model: LanguageModel, context: int, stride: int) -> int:
     "How many keys each token sees in a stream, so that a step holds `context` of them. 0 if it must read windows."
-    is_small = context <= 1024 and sum(w.size for w in state_dict(model).values()) < 5e6
-    if not (is_small and 2 * stride <= context and model.cacheable and model.longest_context() is None):
+    n_params = sum(w.size for w in state_dict(model).values())
+    if context > _SMALL_CONTEXT or n_params >= _SMALL_PARAMS:
         return 0
+    if 2 * stride > context or not model.cacheable or model.longest_context() is not None:
+        return 0
+    span = context - stride + 1
     try:
-        return span if _drift(model, span := context - stride + 1) < 0.1 else 0
+        drift = _drift(model, span)
     except Exception:  # a user's model that cannot run on NumPy, or past its context
         return 0
+    return span if drift < _MAX_DRIFT else 0
 
 # %% ../../nbs/evaluation/dynamic.ipynb #aa5c1dc4
 class Step(NamedTuple):
@@ -56,133 +68,223 @@ class Step(NamedTuple):
 
 
 def stream(tokens: Tokens, start: int, stop: int, stride: int, restart: int = 1 << 16) -> Iterator[Step]:
+    "Steps that each read only `stride` new tokens. The position returns to 0 after about `restart` tokens."
+    steps_per_restart = math.ceil(restart / stride)
+    places = np.arange(stride, dtype=np.int32)
     for step, done in enumerate(range(start, stop, stride)):
         row = tokens.read(done, min(done + stride, stop) + 1)
-        position = step % -(-restart // stride) * stride
-        yield Step(np.pad(row, (0, stride + 1 - len(row))), np.arange(stride, dtype=np.int32), len(row) - 1, position)
+        padded = np.pad(row, (0, stride + 1 - len(row)))
+        yield Step(padded, places, targets=len(row) - 1, position=step % steps_per_restart * stride)
 
 # %% ../../nbs/evaluation/dynamic.ipynb #83b7bbbb
+_FULL_RATE_DIM = 96  # a wider or deeper model than this gets a lower rate
+_FULL_RATE_LAYERS = 2
+_EMBEDDING_RATE_FACTOR = 2.5
+
+
 def _rates(model: LanguageModel, rate: float) -> dict[str, float]:
-    "Tables that a window hardly touches are left out: they would take most of the time."
-    rate *= min(1, 96 / model.config.dim) * min(1, 2 / model.config.num_layers) ** 0.5
+    "The learning rate of each tensor that adapts."
+    for_width = min(1, _FULL_RATE_DIM / model.config.dim)
+    for_depth = min(1, _FULL_RATE_LAYERS / model.config.num_layers) ** 0.5
+    rate *= for_width * for_depth
     tables = model.rows_used(np.zeros((1, 1), np.int32))
     kinds = roles(model)
-    sizes = {name: float(np.mean(w * w)) ** 0.5 for name, w in state_dict(model).items() if name not in tables}
-    return {name: rate * size * (2.5 if kinds[name] == "embedding" else 1) for name, size in sizes.items()}
+    rates = {}
+    for name, w in state_dict(model).items():
+        if name in tables:  # a window hardly touches these, and they would take most of the time
+            continue
+        rms = float(np.mean(w * w)) ** 0.5
+        rates[name] = rate * rms
+        if kinds[name] == "embedding":
+            rates[name] *= _EMBEDDING_RATE_FACTOR
+    return rates
 
 # %% ../../nbs/evaluation/dynamic.ipynb #8cba8811
-def _stepped(state: Any, grads: Tensors, trained: Tensors, rates: dict[str, float]) -> Any:
-    params, squares, count = state
-    squares = {name: 0.999 * squares[name] + 0.001 * g * g for name, g in grads.items()}
-    roots = {name: namespace(s).sqrt(s / (1 - 0.999 ** (count + 1))) + 1e-10 for name, s in squares.items()}
-    steps = {name: rates[name] * g / (roots[name] + 0.5 * roots[name].mean()) for name, g in grads.items()}
-    return {name: w - steps[name] + 0.003 * (trained[name] - w) for name, w in params.items()}, squares, count + 1
+# The update has the form of dynamic evaluation's, from Krause and others: a gradient divided by its root mean square
+# plus a damping term, and a decay toward the trained weights. The values are gptlab's own.
+_SQUARES_BETA = 0.999  # of the moving average of squared gradients, as Adam's second beta
+_EPSILON = 1e-10
+_DAMPING = 0.5  # as a fraction of the tensor's mean root
+_DECAY_TO_TRAINED = 0.003
+
+
+class _Adapted(NamedTuple):
+    "The weights that adapt, and their optimizer's state."
+
+    params: Tensors
+    squares: Tensors
+    steps: Array
+
+
+def _stepped(state: _Adapted, grads: Tensors, trained: Tensors, rates: dict[str, float]) -> _Adapted:
+    "`state` after one gradient step."
+    steps = state.steps + 1
+    params = {}
+    squares = {}
+    for name, w in state.params.items():
+        g = grads[name]
+        squares[name] = _SQUARES_BETA * state.squares[name] + (1 - _SQUARES_BETA) * g * g
+        unbiased = squares[name] / (1 - _SQUARES_BETA**steps)
+        root = namespace(g).sqrt(unbiased) + _EPSILON
+        update = rates[name] * g / (root + _DAMPING * root.mean())
+        params[name] = w - update + _DECAY_TO_TRAINED * (trained[name] - w)
+    return _Adapted(params, squares, steps)
 
 # %% ../../nbs/evaluation/dynamic.ipynb #beecca1d
 def _compile(model: LanguageModel, backend: Backend, precision: str, rates: dict[str, float], span: int) -> Any:
+    "One program that predicts a step's new targets, and then learns from them."
     shapes = abstract(model)
 
-    def step(state: Any, trained: Tensors, memory: Any, new: Step) -> tuple[Any, Any, Any]:
+    def step(state: _Adapted, trained: Tensors, memory: Any, new: Step) -> tuple[_Adapted, Any, Any]:
+        xp = namespace(new.row)
+
         def loss(params: Tensors) -> tuple[Array, tuple[Array, Array, Any]]:
             ready = in_precision(with_tensors(shapes, trained | params), precision)
             flow = Flow(memory=memory, position=new.position, span=span) if span else Flow()
             features = hidden_states(ready, new.row[None, :-1], flow)
-            features = features if span else features[:, new.places]  # in a stream, every place is new
+            if not span:  # in a stream, every place is new
+                features = features[:, new.places]
             logits = logits_from(ready, features)[0]
-            log_odds = logits - ops.logsumexp(logits)[:, None]
+            log_probs = logits - ops.logsumexp(logits)[:, None]
             is_new = xp.arange(len(new.places)) < new.targets
             kept = [x.astype(before.dtype) for x, before in zip(flow.kept, memory)]
-            nats = -ops.gather(log_odds, new.row[1:][new.places])
-            hidden = features[0, :, : -len(ready.ngrams.levels)] if ready.ngrams else features[0]
-            return (nats * is_new).mean(), (xp.exp(log_odds), ops.as_float32(hidden), kept)
+            nats = -ops.gather(log_probs, new.row[1:][new.places])
+            hidden = features[0]
+            if ready.ngrams:  # the last few numbers are n-gram contexts, not features
+                hidden = hidden[:, : -len(ready.ngrams.levels)]
+            return (nats * is_new).mean(), (xp.exp(log_probs), ops.as_float32(hidden), kept)
 
-        xp = namespace(new.row)
-        (_, (odds, features, kept)), grads = backend.value_and_grad(loss, has_aux=True)(state[0])
-        return _stepped(state, grads, trained, rates), kept, (odds, features)
+        (_, (probs, features, kept)), grads = backend.value_and_grad(loss, has_aux=True)(state.params)
+        return _stepped(state, grads, trained, rates), kept, (probs, features)
 
     return backend.jit(step, donate=(0,))
 
 # %% ../../nbs/evaluation/dynamic.ipynb #8fd0d25d
+_ORDERS = (1, 2, 3, 4, 6, 12)  # the lengths of the contexts that are counted
+_TOKEN_BITS = 24  # a context is one integer, with so many bits for each token
+_MASKS = [(1 << _TOKEN_BITS * order) - 1 for order in _ORDERS]
+_MAX_CONTEXTS = 1 << 20  # beyond this, counting starts again
+_FIRST_TRUST = -3.0  # the theta of the equation above
+_MAX_TRUST = 8.0
+_SMALLEST_PROBABILITY = 1e-45  # about the least that float32 holds
+
+# Predictions of one kind share their trust. These say how finely the kinds are told apart.
+_LIKENESS_BINS = 20
+_OFTEN = 3  # contexts that were seen at least so many times are alike
+_AGREEMENT_BIN_NATS = 1.5
+_AGREEMENT_FLOOR = 1e-4
+
+
+class _Context(NamedTuple):
+    "What was known of a context before the target came."
+
+    total: int  # how often it was seen
+    latest: int  # the token that last followed it
+    is_alone: bool  # whether no other token has followed it
+    hits: int  # how often the target followed it
+
+
 class _Counts:
-    BITS, CAPACITY = 24, 1 << 20  # a context is one integer, with so many bits for each token
-    MASKS = [(1 << 24 * order) - 1 for order in (1, 2, 3, 4, 6, 12)]
+    "Counts of the text so far, mixed with the network by weights that are learnt on the way."
 
     def __init__(self, rate: float = 0.25) -> None:
-        self.rate, self.past = rate, 0  # the rate at which trust is learnt
-        self.contexts: dict[
-            int, tuple[int, int, bool]
-        ] = {}  # its count, its latest follower, and if that is the only one
+        self.rate = rate  # at which trust is learnt
+        self.past = 0  # the longest context
+        self.contexts: dict[int, tuple[int, int, bool]] = {}  # the first three fields of a `_Context`
         self.pairs: dict[tuple[int, int], int] = {}  # how often a token followed a context
         self.trust: dict[Any, float] = {}
 
-    def cost(self, odds: Array, target: int, likeness: float = 0, vote: float = 0) -> float:
-        "The nats of `target`, given the network's `odds`. Only then is it learnt from."
+    def cost(self, probs: Array, target: int, likeness: float = 0, vote: float = 0) -> float:
+        "The nats of `target`, given the network's `probs`. Only then is it learnt from."
+        kinds: list[Any] = []
+        guesses = []  # each table's probability of the target
+        if likeness > 0:
+            kinds.append(int(_LIKENESS_BINS * likeness))
+            guesses.append(vote)
         known = self._look_up_and_count(target)
-        trust = self.trust
-        kinds = list[Any]([int(20 * likeness)] * (likeness > 0))
-        guesses = [vote] * (likeness > 0)
-        for order, (total, latest, is_alone, count) in enumerate(known, 1):
-            agreement = int(math.log(odds.item(latest) + 1e-4) / 1.5)
-            kinds.append((order, order == len(known), total if total < 3 else 3, is_alone, agreement))
-            guesses.append(count / total)
-        weights = [math.exp(trust.setdefault(kind, -3.0)) for kind in kinds]
+        for order, context in enumerate(known, 1):
+            is_longest = order == len(known)
+            agreement = int(math.log(probs.item(context.latest) + _AGREEMENT_FLOOR) / _AGREEMENT_BIN_NATS)
+            kinds.append((order, is_longest, min(context.total, _OFTEN), context.is_alone, agreement))
+            guesses.append(context.hits / context.total)
+        weights = [math.exp(self.trust.setdefault(kind, _FIRST_TRUST)) for kind in kinds]
         scale = 1 / (1 + sum(weights))
-        p = max(scale * (odds.item(target) + sum(map(operator.mul, weights, guesses))), 1e-45)
-        for kind, w, guess in zip(kinds, weights, guesses):
-            slope = scale * w * (guess / p - 1)  # of log p
-            trust[kind] = min(8.0, trust[kind] + self.rate * slope)
+        from_tables = sum([weight * guess for weight, guess in zip(weights, guesses)])
+        p = max(scale * (probs.item(target) + from_tables), _SMALLEST_PROBABILITY)
+        for kind, weight, guess in zip(kinds, weights, guesses):
+            slope = scale * weight * (guess / p - 1)  # of log p
+            self.trust[kind] = min(_MAX_TRUST, self.trust[kind] + self.rate * slope)
         return -math.log(p)
 
-    def _look_up_and_count(self, target: int) -> list[tuple[int, int, bool, int]]:
-        "What was known of each context before `target`, and how often `target` had followed it."
+    def _look_up_and_count(self, target: int) -> list[_Context]:
+        "The contexts that had been seen before, from the shortest. `target` is then counted after each."
+        if len(self.contexts) > _MAX_CONTEXTS:
+            self.contexts.clear()
+            self.pairs.clear()
         known = []
-        contexts = self.contexts
-        pairs = self.pairs
-        if len(contexts) > self.CAPACITY:
-            contexts.clear()
-            pairs.clear()
-        for mask in self.MASKS:
-            if (context := self.past & mask) <= mask >> self.BITS:  # the text is still shorter than this
+        for mask in _MASKS:
+            context = self.past & mask
+            if context <= mask >> _TOKEN_BITS:  # the text is still shorter than this
                 break
-            total, latest, is_alone = contexts.get(context, (0, target, True))
-            count = pairs.get((context, target), 0)
-            contexts[context], pairs[context, target] = (total + 1, target, count == total), count + 1
+            total, latest, is_alone = self.contexts.get(context, (0, target, True))
+            hits = self.pairs.get((context, target), 0)
             if total:
-                known.append((total, latest, is_alone, count))
-        self.past = (self.past << self.BITS | target + 1) & self.MASKS[-1]
+                known.append(_Context(total, latest, is_alone, hits))
+            self.contexts[context] = (total + 1, target, hits == total)
+            self.pairs[context, target] = hits + 1
+        shifted = self.past << _TOKEN_BITS
+        self.past = (shifted | (target + 1)) & _MASKS[-1]  # one is added so that 0 stands for no token
         return known
 
 # %% ../../nbs/evaluation/dynamic.ipynb #1ec4dbcc
+# This is the continuous cache of Grave and others. The values are gptlab's own.
+_CACHE_SIZE = 4096  # positions that vote
+_SHARPNESS = 20  # a vote's weight is exp(sharpness * likeness), where the likeness is a cosine
+_UNLIKE = -9  # the likeness of a position that may not vote: less than any cosine
+_LOWEST_GAP = -4  # below the best likeness; it keeps the weights within float32's normal range
+
+
 def _lookalikes(past: tuple[Array, Array], features: Array, targets: Array) -> tuple[Any, Any]:
     "For each new position: its best likeness to an earlier one, and the fraction of their votes that its target got."
     xp = namespace(features)
     count = len(targets)
     new = ops.rms_norm(features) * features.shape[1] ** -0.5
-    seen = xp.concatenate([past[0], new])
-    followers = xp.concatenate([past[1], targets])
-    is_earlier = xp.arange(-len(past[1]), count) < xp.arange(count)[:, None]
-    likeness = xp.where(is_earlier & (followers >= 0), ops.linear(new, seen), -9)  # a target of -1 is padding
+    past_features, past_followers = past
+    seen = xp.concatenate([past_features, new])
+    followers = xp.concatenate([past_followers, targets])
+    is_earlier = xp.arange(-len(past_followers), count) < xp.arange(count)[:, None]
+    likeness = xp.where(is_earlier & (followers >= 0), ops.linear(new, seen), _UNLIKE)  # a target of -1 is padding
     best = likeness.max(1)
-    votes = xp.exp(20 * xp.maximum(likeness - best[:, None], -4))
+    votes = xp.exp(_SHARPNESS * xp.maximum(likeness - best[:, None], _LOWEST_GAP))
     share = xp.where(followers == targets[:, None], votes, 0).sum(1) / votes.sum(1)
     return (seen[count:], followers[count:]), (best, share)
 
 # %% ../../nbs/evaluation/dynamic.ipynb #6f3f1ea0
 def _windows(tokens: Tokens, start: int, stop: int, stride: int, width: int) -> Iterator[Step]:
+    "Steps that each read a whole window, which ends with `stride` new targets."
     for done in range(start, stop, stride):
         end = min(done + stride, stop)
-        row = tokens.read(first := max(start, end - width), end + 1)
+        first = max(start, end - width)
+        row = tokens.read(first, end + 1)
         places = np.minimum(done - first + np.arange(stride, dtype=np.int32), width - 1)
         yield Step(np.pad(row, (0, width + 1 - len(row))), places, end - done)
 
 # %% ../../nbs/evaluation/dynamic.ipynb #7cc6708a
 class DynamicEvaluator(Evaluator):
-    "A `Evaluator` that learns from each set as it goes, starting anew from the saved weights."
+    "An `Evaluator` that learns from each set as it goes, starting anew from the saved weights."
 
-    rate = 0.004
-    counts = True
+    rate = 0.004  # the learning rate, as a fraction of each tensor's root mean square
+    counts = True  # whether counts of recent text are mixed in
 
-    def _predictions(self, model: LanguageModel, tokens: Tokens, last: int) -> Iterator[tuple[Array, Array, Array]]:
+    def _steps(self, tokens: Tokens, last: int, stride: int, is_stream: bool) -> Iterator[Step]:
+        for start, stop in self.spans(tokens, last):
+            if is_stream:
+                yield from stream(tokens, start, stop, stride)
+            else:
+                yield from _windows(tokens, start, stop, stride, self.width)
+
+    def _adapt(self, model: LanguageModel, tokens: Tokens, last: int) -> Iterator[tuple[Array, Array, Any]]:
+        "For each step: the tokens before its targets, the targets, and the results that the device is working on."
         backend = self.backend.spread(1, local=True)
         rates = _rates(model, self.rate)
         trained = state_dict(model)
@@ -192,32 +294,35 @@ class DynamicEvaluator(Evaluator):
         vote = backend.jit(_lookalikes)
         moving = {name: trained[name] for name in rates}
         blank = empty_cache(model, span) if span else []
-        state = moving, jax.tree.map(np.zeros_like, moving), np.float32(0)
+        state = _Adapted(moving, jax.tree.map(np.zeros_like, moving), np.float32(0))
         state, trained, blank = backend.put((state, trained, blank))
-        read = stream if span else functools.partial(_windows, width=self.width)
-        steps = (each for start, stop in self.spans(tokens, last) for each in read(tokens, start, stop, stride))
         memory = blank
         past = None
-        for row, places, count, position in steps:
+        for row, places, count, position in self._steps(tokens, last, stride, is_stream=span > 0):
+            if position == 0:
+                memory = blank
             new = Step(row, places, np.int32(count), np.int32(position))
-            state, memory, (odds, features) = step(state, trained, memory if position else blank, new)
-            past = past or backend.put((np.zeros((4096, features.shape[1]), np.float32), np.full(4096, -1, np.int32)))
+            state, memory, (probs, features) = step(state, trained, memory, new)
+            if past is None:
+                no_features = np.zeros((_CACHE_SIZE, features.shape[1]), np.float32)
+                past = backend.put((no_features, np.full(_CACHE_SIZE, -1, np.int32)))
             followers = np.where(np.arange(stride) < count, row[places + 1], -1).astype(np.int32)
-            past, votes = vote(past, features, followers)
-            yield row[places[:count]], row[places[:count] + 1], (odds, *votes)
+            past, (likeness, share) = vote(past, features, followers)
+            yield row[places[:count]], row[places[:count] + 1], (probs, likeness, share)
 
     def targets(self, model: LanguageModel, tokens: Tokens, last: int) -> Iterator[Predictions]:
         counts = _Counts()
-        predictions = itertools.chain(self._predictions(model, tokens, last), [None])
-        for prediction, _ in itertools.pairwise(predictions):  # the device works on the next window meanwhile
-            assert prediction is not None
-            previous, targets, found = prediction
-            odds, *votes = (x[: len(targets)] for x in self.backend.numpy(found))
-            nats = -np.log(np.maximum(odds[np.arange(len(targets)), targets], 1e-45))
+        steps = itertools.chain(self._adapt(model, tokens, last), [None])
+        for step, _ in itertools.pairwise(steps):  # the device works on the next step meanwhile
+            assert step is not None
+            previous, targets, results = step
+            probs, likeness, share = (x[: len(targets)] for x in self.backend.numpy(results))
             if self.counts:
-                known = (x.tolist() for x in (targets, *votes))
-                nats = np.array(list(map(counts.cost, odds, *known)))
-            yield Predictions(previous, targets, nats, odds.argmax(-1))
+                nats = np.array(list(map(counts.cost, probs, targets.tolist(), likeness.tolist(), share.tolist())))
+            else:
+                of_targets = probs[np.arange(len(targets)), targets]
+                nats = -np.log(np.maximum(of_targets, _SMALLEST_PROBABILITY))
+            yield Predictions(previous, targets, nats, probs.argmax(-1))
 
     def protocol(self, sets: Mapping[str, Tokens], lossless: bool | None = None) -> dict[str, Any]:
         return super().protocol(sets, lossless) | {"adapt": True}

@@ -7,6 +7,7 @@ __all__ = ['Request', 'Scorer']
 
 # %% ../../nbs/evaluation/likelihood.ipynb #ac7a8237
 import functools
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -32,16 +33,32 @@ class _Window(NamedTuple):
 
 
 def _windows(request: Request, context: int) -> list[_Window]:
+    "The windows that score each token of a request's continuation once."
     before, after = request
-    before = before[len(after) - context - 1 :] if len(after) <= context else before[-max(1, context // 2) :]
+    if len(after) == 0:
+        return []
+    if len(after) <= context:
+        room = context + 1 - len(after)
+    else:
+        room = max(1, context // 2)
+    before = before[-room:]
     ids = (*before, *after)
     found = []
-    for start, first, last in windows(0, len(ids) - 1, context, -(-context // 2)) if len(after) else ():
+    for start, first, last in windows(0, len(ids) - 1, context, stride=math.ceil(context / 2)):
         first = max(first, len(before))
         found.append(_Window(ids[start : first - 1], ids[first - 1 : last], ids[first : last + 1]))
     return found
 
 # %% ../../nbs/evaluation/likelihood.ipynb #509e3c6d
+_MIN_SHARED = 4  # a prefix of fewer tokens is not worth a pass of its own
+_MIN_COMPILED_WIDTH = 32
+
+
+def _compiled_width(width: int) -> int:
+    "`width` rounded up to a power of two, so that few shapes are compiled."
+    return max(_MIN_COMPILED_WIDTH, 1 << (width - 1).bit_length())
+
+
 def _padded(rows: Sequence[Sequence[int]], height: int = 0, width: int = 0) -> Array:
     tokens = np.zeros((height or len(rows), width or max(map(len, rows))), np.int32)
     for padded, row in zip(tokens, rows):
@@ -53,30 +70,45 @@ def _batches(todo: Sequence[_Window], shares: bool, budget: int) -> Iterator[tup
     "How many tokens each batch reads first, once for each prefix; and its windows."
     uses = Counter(each.prefix for each in todo)
 
-    def shape(each: _Window) -> tuple[int, int]:
-        shared = len(each.prefix) if shares and uses[each.prefix] > 1 and len(each.prefix) > 3 else 0
-        width = len(each.prefix) + len(each.inputs)
-        return shared, 0 if shared else width if shares else max(32, 1 << (width - 1).bit_length())
+    def shape(window: _Window) -> tuple[int, int]:
+        "How many of its tokens are shared; and its width in a batch, or 0 if any are."
+        width = len(window.prefix) + len(window.inputs)
+        if not shares:
+            return 0, _compiled_width(width)
+        if uses[window.prefix] > 1 and len(window.prefix) >= _MIN_SHARED:
+            return len(window.prefix), 0
+        return 0, width
 
-    batch = list[_Window]()
-    last = (0, 0)
+    batch: list[_Window] = []
+    batch_shared = 0
     widest = 0
-    for each in sorted(todo, key=lambda each: (shape(each), each.prefix)):
-        width = shape(each)[1] or len(each.prefix) + len(each.inputs)
-        is_alike = shape(each)[0] == last[0] if shares else shape(each) == last
-        if batch and not (is_alike and (len(batch) + 1) * max(widest, width) <= budget):
-            yield last[0], batch
+    for window in sorted(todo, key=lambda window: (shape(window), window.prefix)):
+        shared, width = shape(window)
+        if shared:
+            width = len(window.prefix) + len(window.inputs)
+        is_alike = shared == batch_shared if shares else width == widest
+        fits = (len(batch) + 1) * max(widest, width) <= budget
+        if batch and not (is_alike and fits):
+            yield batch_shared, batch
             batch = []
             widest = 0
-        batch.append(each)
-        last = shape(each)
+        batch.append(window)
+        batch_shared = shared
         widest = max(widest, width)
-    yield from [(last[0], batch)] if batch else []
+    if batch:
+        yield batch_shared, batch
 
 # %% ../../nbs/evaluation/likelihood.ipynb #33f4ac7d
+_CPU_BATCH_TOKENS = 1024
+_ACCELERATOR_BATCH_TOKENS = 8192
+_HEAD_BLOCK = 256  # targets that go through the output layer at a time
+
+
 def _head(model: LanguageModel, hidden: Array, targets: Array) -> tuple[Array, Array]:
+    "Each target's log-probability, and whether it is the likeliest token."
     logits = logits_from(model, hidden[None])[0]
-    return ops.gather(logits, targets) - ops.logsumexp(logits), namespace(logits).argmax(logits, -1) == targets
+    logprobs = ops.gather(logits, targets) - ops.logsumexp(logits)
+    return logprobs, namespace(logits).argmax(logits, -1) == targets
 
 
 class Scorer:
@@ -87,29 +119,33 @@ class Scorer:
         self.backend = backend
         self.context = context
         self.in_numpy = runs_in_numpy(model, backend)
-        self.budget = 1024 if backend.device == "cpu" else 8192
+        self.budget = _CPU_BATCH_TOKENS if backend.device == "cpu" else _ACCELERATOR_BATCH_TOKENS
         self.params = {} if self.in_numpy else backend.put(state_dict(model))
         self._hidden = self._ready(lambda model, tokens: ops.as_float32(hidden_states(model, tokens, Flow())))
         self._head = self._ready(_head)
 
     def _ready(self, f: Callable[..., Any]) -> Callable[..., Any]:
+        "`f` with the model as its first argument, from NumPy arrays to NumPy arrays."
         if self.in_numpy:
             return functools.partial(f, self.model)
         compiled = self.backend.jit(lambda params, *arrays: f(with_tensors(self.model, params), *arrays))
         return lambda *arrays: self.backend.numpy(compiled(self.params, *self.backend.put(arrays)))
 
     def _states(self, shared: int, batch: list[_Window]) -> list[Array]:
+        "For each window, the hidden states that predict its targets."
         rows = [(*each.prefix[shared:], *each.inputs) for each in batch]
-        memory = list[Array]()
         width = max(map(len, rows))
-        if not self.in_numpy:
-            width = max(32, 1 << (width - 1).bit_length())
-            hidden = self._hidden(_padded(rows, max(1, self.budget // width), min(width, self.context)))
-        else:
+        if self.in_numpy:
+            memory: list[Array] = []
             if shared:
                 prefixes, owners = np.unique(_padded([each.prefix for each in batch]), axis=0, return_inverse=True)
-                memory = [x[owners] for x in read_in_numpy(self.model, prefixes, [], 0, shared + width)[1]]
-            hidden = read_in_numpy(self.model, _padded(rows), memory, shared, shared + width)[0]
+                _, of_prefixes = read_in_numpy(self.model, prefixes, [], 0, shared + width)
+                memory = [x[owners] for x in of_prefixes]
+            hidden, _ = read_in_numpy(self.model, _padded(rows), memory, shared, shared + width)
+        else:
+            width = _compiled_width(width)
+            height = max(1, self.budget // width)
+            hidden = self._hidden(_padded(rows, height, min(width, self.context)))
         return [states[len(row) - len(each.inputs) : len(row)] for states, row, each in zip(hidden, rows, batch)]
 
     def _map(self, requests: Sequence[Request], f: Callable[..., Sequence[Any]]) -> list[list[Any]]:
@@ -124,31 +160,43 @@ class Scorer:
         return [[found[each] for each in some] for some in cut]
 
     def _scores(self, batch: list[_Window], states: list[Array]) -> list[Array]:
+        "For each window, two rows: its targets' log-probabilities, and whether each is the likeliest token."
         hidden = np.concatenate(states)
         targets = np.concatenate([each.targets for each in batch], dtype=np.int32)
         if not self.in_numpy:
-            hidden, targets = (
-                np.pad(hidden, [(0, -len(hidden) % 256), (0, 0)]),
-                np.pad(targets, (0, -len(hidden) % 256)),
-            )
-        blocks = [self._head(hidden[at : at + 256], targets[at : at + 256]) for at in range(0, len(targets), 256)]
-        if not np.isfinite(both := np.concatenate(blocks, axis=1)).all():
+            padding = -len(targets) % _HEAD_BLOCK
+            hidden = np.pad(hidden, [(0, padding), (0, 0)])
+            targets = np.pad(targets, (0, padding))
+        blocks = []
+        for at in range(0, len(targets), _HEAD_BLOCK):
+            blocks.append(self._head(hidden[at : at + _HEAD_BLOCK], targets[at : at + _HEAD_BLOCK]))
+        scores = np.concatenate(blocks, axis=1)
+        if not np.isfinite(scores).all():
             raise InputError("this model's predictions are not finite numbers, so it cannot be scored.")
-        return np.split(both, np.cumsum([len(each) for each in states]), axis=1)
+        return np.split(scores, np.cumsum([len(each) for each in states]), axis=1)
 
     def logprobs(self, requests: Sequence[Request]) -> list[tuple[Array, bool]]:
         "Each continuation's log-probabilities, and whether greedy decoding would write it."
-        joined = (
-            np.concatenate([np.zeros((2, 0), np.float32), *each], 1) for each in self._map(requests, self._scores)
-        )
-        return [(values, bool(is_best.all())) for values, is_best in joined]
+        no_scores = np.zeros((2, 0), np.float32)  # an empty continuation has no windows
+        found = []
+        for by_window in self._map(requests, self._scores):
+            values, is_best = np.concatenate([no_scores, *by_window], axis=1)
+            found.append((values, bool(is_best.all())))
+        return found
 
     def pooled(self, texts: Sequence[Sequence[int]], pooling: str) -> Array:
         "For each text, the mean of its tokens' last hidden states, or the last one's. The start token is left out."
 
-        def totals(batch: list[_Window], states: list[Array]) -> list[Array]:
+        def sum_and_last(batch: list[_Window], states: list[Array]) -> list[Array]:
             return [np.stack([each.sum(0), each[-1]]) for each in states]
 
         requests = [(ids[:2], [*ids[2:], 0]) for ids in texts]  # a token's state is what predicts the one after it
-        pairs = zip(self._map(requests, totals), requests)
-        return np.array([np.sum(x, 0)[0] / len(after) if pooling == "mean" else x[-1][1] for x, (_, after) in pairs])
+        found = []
+        for by_window, (_, after) in zip(self._map(requests, sum_and_last), requests):
+            if pooling == "mean":
+                total, _ = np.sum(by_window, 0)
+                found.append(total / len(after))
+            else:
+                _, last = by_window[-1]
+                found.append(last)
+        return np.array(found)
