@@ -85,18 +85,16 @@ class _Trial:
         trainer = self.trainer(backend, precision)
         if resume:
             with tempfile.TemporaryDirectory() as folder:
-                (first := self.trainer(backend, precision, until=6)).callbacks = [Checkpoints(Path(folder))]
+                first = self.trainer(backend, precision, until=6)
+                first.callbacks = [Checkpoints(Path(folder))]
                 first.fit()
                 load_checkpoint(next(Path(folder).glob("step_*"))).restore(trainer)
         trainer.fit()
         return trainer
 
     def score(self, model: LanguageModel, backend: Backend, precision: str) -> float:
-        return (
-            Evaluator(model, None, backend, EvalConfig(batch_size=32), precision=precision)
-            .score(model, self.text, 4096)
-            .loss
-        )
+        evaluator = Evaluator(model, None, backend, EvalConfig(batch_size=32), precision=precision)
+        return evaluator.score(model, self.text, max_tokens=4096).loss
 
 # %% ../../nbs/commands/check_machine.ipynb #fd826d62
 def _comparisons(
@@ -123,17 +121,21 @@ def _comparisons(
             _kernels(backend, cpu, "float32"),
         )
 
-    return {
-        **({"native kernels against XLA": (kernels, 1e-4)} if backend.kernels == "native" else {}),
-        f"attention in {half}": (lambda: _kernels(backend, cpu, half), 0.02),
-        f"gradients in {half}": (lambda: _error(trial.gradients(backend, half), trial.gradients(cpu, "float32")), 0.02),
-        f"training in {usual}": (training, 1e-4 if usual == "float32" else 0.01),
-        "resuming": (
-            lambda: _error(trained(backend, usual, True).model(), trained(backend, usual).model()),
-            0 if backend.device == "cpu" else 0.02,  # a GPU adds up in no fixed order
-        ),
-        "a score in float32": (score, 1e-5),
-    }
+    def gradients() -> float:
+        return _error(trial.gradients(backend, half), trial.gradients(cpu, "float32"))
+
+    def resuming() -> float:
+        return _error(trained(backend, usual, True).model(), trained(backend, usual).model())
+
+    checks: dict[str, tuple[Callable[[], float], float]] = {}
+    if backend.kernels == "native":
+        checks["native kernels against XLA"] = (kernels, 1e-4)
+    checks[f"attention in {half}"] = (lambda: _kernels(backend, cpu, half), 0.02)
+    checks[f"gradients in {half}"] = (gradients, 0.02)
+    checks[f"training in {usual}"] = (training, 1e-4 if usual == "float32" else 0.01)
+    checks["resuming"] = (resuming, 0 if backend.device == "cpu" else 0.02)  # a GPU adds up in no fixed order
+    checks["a score in float32"] = (score, 1e-5)
+    return checks
 
 
 def _outcome(name: str, measure: Callable[[], float], limit: float) -> dict[str, Any]:
@@ -152,21 +154,24 @@ def check(backend: str = "auto") -> Report:
     about = device.description()._replace(native=device.kernels == "native")
     cpu = JaxBackend("jax", "cpu", tuple(jax.local_devices(backend="cpu")[:1]), wanted_kernels="xla")
     checks = [_outcome(name, *each) for name, each in _comparisons(device, cpu, speed).items()]
-    if advice := unused_gpu(about) if device.name == "jax" else "":
+    advice = unused_gpu(about) if device.name == "jax" else ""
+    if advice:
         warn(advice)
         checks.append({"check": "the GPU is used", "error": None, "limit": None, "passed": False, "problem": advice})
     if device.kernels == "xla" and device.device == "cpu":
         note(f"The native kernels cannot be built ({load_kernels()}).")
     precision = choose_precision("auto", device)
-    refused = any("cuDNN refused" in line for line in noted())
-    kernel = "plain" if device.name == "mlx" else "blocks" if refused else attention_kernel(about, precision, 64)
+    if device.name == "mlx":
+        kernel = "plain"
+    elif any("cuDNN refused" in line for line in noted()):
+        kernel = "blocks"
+    else:
+        kernel = attention_kernel(about, precision, 64)
     versions = {name: library_version(name) for name in ("gptlab", "jax", "jaxlib", "mlx", "numpy")}
     result: dict[str, Any] = {
         "passed": all(each["passed"] for each in checks),
         "checks": checks,
         "platform": describe_platform(device),
-    }
-    result |= {
         "memory_bytes": about.memory,
         "precision": precision,
         "kernel": kernel,

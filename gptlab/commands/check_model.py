@@ -41,7 +41,8 @@ def check_causal(model: LanguageModel, tokens: Array, backend: Backend, position
     for position in positions or range(1, tokens.shape[1]):
         changed = tokens.copy()
         changed[0, position:] = (changed[0, position:] + 1) % model.config.vocab_size
-        moved = np.abs(backend.numpy(forward(params, backend.put(changed))) - before) > 1e-5 * (1 + np.abs(before))
+        after = backend.numpy(forward(params, backend.put(changed)))
+        moved = np.abs(after - before) > 1e-5 * (1 + np.abs(before))
         if moved[0, :position].any():
             return f"the logits at position {moved[0].any(-1).argmax()} depend on the token at {position} or later"
         if moved[1:].any():
@@ -50,6 +51,8 @@ def check_causal(model: LanguageModel, tokens: Array, backend: Backend, position
 
 # %% ../../nbs/commands/check_model.ipynb #1f8ba3f2
 def _gradient(model: LanguageModel, tokens: Array, backend: Backend, training: bool) -> tuple[Any, Tensors]:
+    "A function from weights to the loss and its gradient, and the gradient at the model's own weights."
+
     def loss(params: Tensors, rows: Array, seed: Array) -> Array:
         return training_loss(with_tensors(model, params), rows, Flow(seed), 1 / rows[:, 1:].size, own=training)
 
@@ -62,6 +65,9 @@ def _gradient(model: LanguageModel, tokens: Array, backend: Backend, training: b
     return run, run(state_dict(model))[1]
 
 # %% ../../nbs/commands/check_model.ipynb #e369ffd7
+_STEP = 0.003  # the length of the step by which a slope is measured
+
+
 def _check_gradients(model: LanguageModel, tokens: Array, backend: Backend) -> str:
     run, grads = _gradient(model, tokens, backend, training=False)
     params = state_dict(model)
@@ -73,20 +79,19 @@ def _check_gradients(model: LanguageModel, tokens: Array, backend: Backend) -> s
         if np.linalg.norm(trained[name] - on_jax[name]) > 0.01 * np.linalg.norm(on_jax[name]) + 1e-6:
             return f"the gradient of {name} is not JAX's. Is a NumPy number multiplied by an array somewhere?"
         size = float(np.linalg.norm(g))
-        distance = 0.003  # for a central difference along the gradient
-        step = distance * g / max(size, 1e-12)
-        above = run(params | {name: params[name] + step})[0]
-        below = run(params | {name: params[name] - step})[0]
-        slope = (above - below) / (2 * distance)
+        step = _STEP * g / max(size, 1e-12)
+        ahead, _ = run(params | {name: params[name] + step})
+        behind, _ = run(params | {name: params[name] - step})
+        slope = (ahead - behind) / (2 * _STEP)
         if abs(slope - size) > 0.1 * size + 1e-3:
             return f"the gradient of {name} has length {size:.3g}, but along it the loss has slope {slope:.3g}"
     return ""
 
 # %% ../../nbs/commands/check_model.ipynb #e8c20d31
 def _check_cache(model: LanguageModel, tokens: Array, backend: Backend) -> str:
-    whole = backend.numpy(
-        backend.jit(lambda params, x: with_tensors(model, params)(x))(*backend.put((state_dict(model), tokens[:1])))
-    )[0]
+    forward = backend.jit(lambda params, x: with_tensors(model, params)(x))
+    params, first_row = backend.put((state_dict(model), tokens[:1]))
+    whole = backend.numpy(forward(params, first_row))[0]
     span = tokens.shape[1]
     decoders = list[Decoder]()
     if model.cacheable:
@@ -126,11 +131,12 @@ def _outcome(check: Callable[..., str], model: LanguageModel, tokens: Array, bac
         with jax.default_matmul_precision("highest"):
             return check(model, tokens, backend)
     except Exception as error:
-        return f"{type(error).__name__}: {str(error).strip().splitlines()[0][:200] if str(error).strip() else ''}"
+        lines = str(error).strip().splitlines() or [""]
+        return f"{type(error).__name__}: {lines[0][:200]}"
 
 # %% ../../nbs/commands/check_model.ipynb #585a8491
 def with_noise(model: LanguageModel, size: float) -> LanguageModel:
-    "A weight that starts at zero would hide whatever is behind it."
+    "`model` with noise on every weight, since a weight that starts at zero would hide whatever is behind it."
     rng = np.random.default_rng(0)
     tensors = state_dict(model).items()
     return with_tensors(
@@ -146,24 +152,27 @@ def check_model(
 ) -> Report:
     "Check a model's causality, gradients, sampling and saving. The result has `passed`, and each check's `problem`."
     refresh()
-    name = (
-        arch
-        if isinstance(arch, str)
-        else next((key for key, cls in ARCHITECTURES.items() if cls is arch), arch.__name__)
-    )
+    if isinstance(arch, str):
+        name = arch
+    else:
+        name = next((key for key, cls in ARCHITECTURES.items() if cls is arch), arch.__name__)
     rng = np.random.default_rng(0)
     small = {"vocab_size": 48, "dim": 32, "context": 12, "bos": 0}
     model = with_noise(build_model({"arch": name, **small, **settings}, seed=0), 0.1)
     tokens = rng.integers(1, model.config.vocab_size, (2, min(model.config.context, 32)), dtype=np.int32)
     tokens[0] = np.resize(tokens[0, : 1 + tokens.shape[1] // 2], tokens.shape[1])  # a repeat, for parts that copy
     tokens[1, tokens.shape[1] // 2] = max(0, model.config.bos)
-    if backends is None and not importlib.util.find_spec("mlx"):
+    has_mlx = importlib.util.find_spec("mlx") is not None
+    if backends is None and not has_mlx:
         note("MLX is not installed, so the model is checked on JAX alone.")
-    backends = backends or ["jax", "mlx"][: 1 + bool(importlib.util.find_spec("mlx"))]
-    rows = [(check, on, _outcome(f, model, tokens, get_backend(on))) for check, f in _CHECKS.items() for on in backends]
-    checks = [{"check": check, "backend": on, "problem": problem or None} for check, on, problem in rows]
-    table = [
-        ("check", "back end", ""),
-        *((check, on, f"FAILED: {problem}" if problem else "ok") for check, on, problem in rows),
-    ]
-    return Report({"passed": not any(problem for *_, problem in rows), "checks": checks}, table=table)
+    if not backends:
+        backends = ["jax", "mlx"] if has_mlx else ["jax"]
+    checks = []
+    table = [("check", "back end", "")]
+    for title, check in _CHECKS.items():
+        for backend in backends:
+            problem = _outcome(check, model, tokens, get_backend(backend))
+            checks.append({"check": title, "backend": backend, "problem": problem or None})
+            table.append((title, backend, f"FAILED: {problem}" if problem else "ok"))
+    passed = not any(each["problem"] for each in checks)
+    return Report({"passed": passed, "checks": checks}, table=table)

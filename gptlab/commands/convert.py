@@ -42,6 +42,9 @@ def _to_ptz(saved: SavedModel, path: Path) -> Report:
     return Report(result, ("format", "path", "bytes", "tokenizer_path"), text=f"Its script reads it with: {variables}")
 
 # %% ../../nbs/commands/convert.ipynb #9b5ff9b1
+_DESCRIPTIONS = {"hf": "a Hugging Face model's config", "gguf": "a GGUF model", "ptz": "a .ptz model"}
+
+
 @with_warnings
 def convert(
     model: Model, to: str, out: PathLike, *, tokenizer: PathLike | None = None, overwrite: bool = False
@@ -52,20 +55,23 @@ def convert(
     target = path / "config.json" if kind == "hf" else path
     if (path / "run.json").exists():
         raise InputError(f"{out} is a run folder. Use another --out.")
-    check_replaceable(
-        target, {"hf": "a Hugging Face model's config", "gguf": "a GGUF model", "ptz": "a .ptz model"}[kind], model
-    )
+    check_replaceable(target, _DESCRIPTIONS[kind], model)
     if kind == "hf" and not target.exists():
         check_none_of(path, MODEL_FILES, "export")
-    if not overwrite and (taken := [each for each in (target, Path(f"{path}.model")) if each.is_file()]):
-        raise InputError(f"{taken[0]} exists. Use another --out, or add --overwrite.")
+    for each in (target, Path(f"{path}.model")):
+        if not overwrite and each.is_file():
+            raise InputError(f"{each} exists. Use another --out, or add --overwrite.")
     saved = load(model, tokenizer)
     if saved.model.ngrams:
         warn("No other program mixes in n-gram counts, so the export is the network alone, which scores worse.")
     if kind == "ptz":
         return _to_ptz(saved, path)
-    (save_hf if kind == "hf" else save_gguf)(saved, path)
-    size = (path / "model.safetensors" if kind == "hf" else path).stat().st_size
+    if kind == "hf":
+        save_hf(saved, path)
+        size = (path / "model.safetensors").stat().st_size
+    else:
+        save_gguf(saved, path)
+        size = path.stat().st_size
     if not isinstance(model, SavedModel) and Path(model).is_file() and is_a(model, "an artifact"):
         sizes = f"{model} has {Path(model).stat().st_size:,} bytes, and this export {size:,}: it is float32"
         note(f"{sizes}, with the loss of the artifact's rounding. To do without, convert {source_of(Path(model))}.")

@@ -7,6 +7,7 @@ __all__ = []
 
 # %% ../../nbs/commands/evaluate.ipynb #269faefa
 import codecs
+import math
 import os
 import re
 import time
@@ -32,9 +33,8 @@ from ..data.shards import Tokens
 from ..data.tasks import Tasks, read_tasks
 from ..data.tokenizers import Tokenizer
 from ..evaluation.baselines import compressor_baselines, in_words
-from ..evaluation.bpb import Score
 from ..evaluation.dynamic import DynamicEvaluator
-from ..evaluation.evaluator import EvalConfig, Evaluator, summarize
+from ..evaluation.evaluator import EvalConfig, Evaluator, Scores
 from ..layers import LanguageModel
 from ..run.load import Model, load
 from ..run.provenance import data_config, open_own, overlap_of, seen_by, training_text
@@ -43,6 +43,8 @@ from ..saved_model import SavedModel
 
 # %% ../../nbs/commands/evaluate.ipynb #bac6b73e
 class _Documents:
+    "Writes a line for each document of one set of text, as its targets are scored."
+
     def __init__(self, file: IO[str], tokenizer: Tokenizer | None, name: str) -> None:
         self.file = file
         self.tokenizer = tokenizer
@@ -50,14 +52,19 @@ class _Documents:
         self.number = 0
         self.parts: list[tuple[Array, Array, Array]] = []
 
-    def __call__(self, targets: Array, nats: Array, counts: Array) -> None:
-        ends = np.flatnonzero(targets == (self.tokenizer.bos if self.tokenizer else None)) + 1
-        for i, part in enumerate(zip(*(np.split(x, ends) for x in (targets, nats, counts)))):
-            self.parts.append(part)
-            if i < len(ends):
+    def add(self, targets: Array, nats: Array, counts: Array) -> None:
+        "Take the next targets, with their losses and their byte counts."
+        start = 0
+        if self.tokenizer and self.tokenizer.bos is not None:
+            stops = np.flatnonzero(targets == self.tokenizer.bos) + 1
+            for stop in stops.tolist():
+                self.parts.append((targets[start:stop], nats[start:stop], counts[start:stop]))
                 self.end()
+                start = stop
+        self.parts.append((targets[start:], nats[start:], counts[start:]))
 
     def end(self) -> None:
+        "Write the line of the document that has been read."
         ids, nats, counts = map(np.concatenate, zip(*self.parts))
         if len(ids):
             line = {
@@ -65,34 +72,35 @@ class _Documents:
                 "document": self.number,
                 "bytes": int(counts.sum()),
                 "nats": float(nats.sum(dtype=np.float64)),
+                "tokens": _texts(ids, self.tokenizer),
+                "token_nats": nats.tolist(),
             }
-            self.file.write(to_json(line | {"tokens": _texts(ids, self.tokenizer), "token_nats": nats.tolist()}) + "\n")
+            self.file.write(to_json(line) + "\n")
         self.parts = []
-        self.number = self.number + 1
+        self.number += 1
 
 # %% ../../nbs/commands/evaluate.ipynb #5cafff22
 def _texts(ids: Array, tokenizer: Tokenizer | None) -> list[str]:
+    "The text of each token. A character that is spread over several tokens goes to the last of them."
     if tokenizer is None:
         return [f"<{i}>" for i in ids.tolist()]
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
-    pieces = tokenizer.pieces
     first = tokenizer.spell(ids[:1], tokenizer.start)  # without a space that the tokenizer put in front
-    return [decoder.decode(piece) for piece in (first, *(pieces[i] for i in ids[1:].tolist()))]
+    pieces = tokenizer.pieces
+    rest = [pieces[i] for i in ids[1:].tolist()]
+    return [decoder.decode(piece) for piece in [first, *rest]]
 
 # %% ../../nbs/commands/evaluate.ipynb #653b7b9f
-def score_into(
-    path: PathLike, evaluator: Evaluator, model: LanguageModel, sets: Mapping[str, Tokens]
-) -> dict[str, Score]:
+def score_into(path: PathLike, evaluator: Evaluator, model: LanguageModel, sets: Mapping[str, Tokens]) -> Scores:
     "Score each set, and write its losses to `path`."
     check_replaceable(path, "a file of losses")
     scores = {}
     with atomic(path) as partial, open(partial, "w", encoding="utf-8") as file:
         for name, tokens in sets.items():
-            scores[name] = evaluator.score(
-                model, tokens, each=(documents := _Documents(file, evaluator.tokenizer, name))
-            )
+            documents = _Documents(file, evaluator.tokenizer, name)
+            scores[name] = evaluator.score(model, tokens, each=documents.add)
             documents.end()
-    return scores
+    return Scores(scores)
 
 # %% ../../nbs/commands/evaluate.ipynb #ca37b35a
 def _check_vocabulary(saved: SavedModel, tokenizer: Tokenizer | None, vocab_size: int) -> None:
@@ -111,9 +119,10 @@ def held_out(saved: SavedModel, config: DataConfig, is_own: bool, split: str) ->
         raise InputError("this model does not carry its tokenizer, so it cannot read text. Give it with --tokenizer.")
     if split != "all" and (is_own or config.mixture or config.val_sets):
         data = open_own(saved, config) if is_own else open_run_data(config, saved.tokenizer)
-        if not getattr(data, split):
+        sets = data.val if split == "val" else data.test
+        if not sets:
             raise InputError("this run's data has no 'test' split.")
-        data = replace(data, val=getattr(data, split))
+        data = replace(data, val=sets)
     elif config.mixture:
         raise InputError("--split all scores one source, and this run has several. Name one with --data.")
     else:
@@ -123,54 +132,85 @@ def held_out(saved: SavedModel, config: DataConfig, is_own: bool, split: str) ->
 
 # %% ../../nbs/commands/evaluate.ipynb #9b0aecaf
 def _other_text(config: DataConfig, tokenizer: Tokenizer | None, split: str) -> RunData:
-    found = open_held_out(config, config.source, tokenizer) if split == "all" else open_dataset(config, tokenizer)
-    sets = found.splits if split == "all" else {"val": found.split(split)}
-    training = [found.splits["train"]] if split != "all" and "train" in found.splits else []
+    "Text that is not the model's own: all of it, or one split."
+    training = []
+    if split == "all":
+        found = open_held_out(config, config.source, tokenizer)
+        sets = found.splits
+    else:
+        found = open_dataset(config, tokenizer)
+        sets = {"val": found.split(split)}
+        if "train" in found.splits:
+            training.append(found.splits["train"])
     return RunData(training, [1.0], sets, {}, found.vocab_size, found.tokenizer, found.lossless, found.was_tokens)
 
 # %% ../../nbs/commands/evaluate.ipynb #7a1621b9
 def protocol_for(saved: SavedModel, chosen: dict[str, Any]) -> EvalConfig:
+    "The model's own evaluation protocol, with the `eval` settings in `chosen` in place of its own."
     stored = asdict(saved.settings.eval or EvalConfig())
     asked = build(EvalConfig, chosen, "eval")
-    clashing = ["drop_tail"] * bool(asked.stride or asked.documents) + ["stride", "documents"] * asked.drop_tail
-    clashing += ["stride"] * (0 < asked.context < stored.get("stride", 0))
+    clashing = []
+    if asked.stride or asked.documents:
+        clashing.append("drop_tail")
+    if asked.drop_tail:
+        clashing += ["stride", "documents"]
+    if 0 < asked.context < stored["stride"]:
+        clashing.append("stride")
     for key in clashing:
-        if stored.get(key) and key not in chosen:
+        if stored[key] and key not in chosen:
             note(f"The model's own eval.{key} is left out, since it cannot go with these flags.")
-    return build(EvalConfig, {key: value for key, value in stored.items() if key not in clashing} | chosen, "eval")
+    kept = {key: value for key, value in stored.items() if key not in clashing}
+    return build(EvalConfig, kept | chosen, "eval")
 
 
 def _sliding(saved: SavedModel, chosen: dict[str, Any]) -> EvalConfig:
-    "The protocol for adapting."
-    if (asked := build(EvalConfig, chosen, "eval")).drop_tail or asked.batch_size:
+    "The protocol for adapting, whose windows slide by half the context unless a stride is chosen."
+    asked = build(EvalConfig, chosen, "eval")
+    if asked.drop_tail or asked.batch_size:
         raise InputError("--adapt slides one window at a time, so it cannot go with --drop-tail or --batch-size.")
     context = protocol_for(saved, chosen).context or saved.model.config.context
-    return protocol_for(saved, chosen | {"stride": asked.stride or -(-context // 2)})
+    return protocol_for(saved, chosen | {"stride": asked.stride or math.ceil(context / 2)})
 
 
 def sections(settings: Settings | None, *names: str) -> list[dict[str, Any]]:
     "The values in `settings` for each of these sections. Any other is refused."
-    layer = as_overrides(settings)
-    if others := [key for key in layer if key.partition(".")[0] not in names]:
-        raise InputError(f"{others[0]} cannot be set here. Only the settings of {' and '.join(names)} can.")
-    return [
-        {key[len(name) + 1 :]: value for key, value in layer.items() if key.startswith(f"{name}.")} for name in names
-    ]
+    found: dict[str, dict[str, Any]] = {name: {} for name in names}
+    for key, value in as_overrides(settings).items():
+        section, _, setting = key.partition(".")
+        if section not in found:
+            raise InputError(f"{key} cannot be set here. Only the settings of {' and '.join(names)} can.")
+        if setting:
+            found[section][setting] = value
+    return list(found.values())
 
 # %% ../../nbs/commands/evaluate.ipynb #fcc7e7cf
-def _report(figures: dict[str, Any], about: dict[str, Any]) -> Report:
-    first = "val_bpb" if about["tokenizer_sha256"] else "val_bits_per_token"
-    rows = [(name, each["bpb"], each["loss"], each["tokens"]) for name, each in figures.get("val_sets", {}).items()]
-    table = [("set", "bpb", "loss", "tokens"), *rows] if rows else []
-    shown = (first, "val_loss", "val_tokens", "val_bytes", "val_accuracy", "val_overlap")
-    text = f"Split {about['split']}{', a subset' * about['subset']}; "
-    text += "context {context}, stride {stride}, {precision}.".format(**about)
-    text += " The model adapted as it read, so compare this only with other adapted scores." * about["adapt"]
-    text += f" It counts {about.get('counts')}." * ("counts" in about) + in_words(figures)
-    return Report(figures | {"protocol": about}, shown, table, text)
+def _protocol_in_words(protocol: dict[str, Any]) -> str:
+    split = protocol["split"]
+    if protocol["subset"]:
+        split += ", a subset"
+    sentences = [f"Split {split}; context {protocol['context']}, stride {protocol['stride']}, {protocol['precision']}."]
+    if protocol["adapt"]:
+        sentences.append("The model adapted as it read, so compare this only with other adapted scores.")
+    if "counts" in protocol:
+        sentences.append(f"It counts {protocol['counts']}.")
+    return " ".join(sentences)
+
+
+def _report(scores: Scores, details: dict[str, Any], protocol: dict[str, Any]) -> Report:
+    "The result of `evaluate`. `details` are its figures other than the scores."
+    result = scores.to_json() | details | {"protocol": protocol}
+    headline = "val_bpb" if protocol["tokenizer_sha256"] else "val_bits_per_token"
+    shown = (headline, "val_loss", "val_tokens", "val_bytes", "val_accuracy", "val_overlap")
+    table: list[tuple[Any, ...]] = []
+    if "val_sets" in result:
+        table.append(("set", "bpb", "loss", "tokens"))
+        for name, score in scores.by_set.items():
+            table.append((name, score.bpb, score.loss, score.tokens))
+    return Report(result, shown, table, _protocol_in_words(protocol) + in_words(result))
 
 # %% ../../nbs/commands/evaluate.ipynb #2743acf4
 def _task_report(scorer: TextScorer, seen: Fingerprint, tasks: Tasks, limit: int | None) -> Report:
+    "The result of `evaluate` on tasks."
     began = time.perf_counter()
     named = read_tasks(tasks, limit)
     found = {name: task_figures(items, score_items(scorer, items, name)) for name, items in named.items()}
@@ -180,6 +220,18 @@ def _task_report(scorer: TextScorer, seen: Fingerprint, tasks: Tasks, limit: int
     protocol = {"context": scorer.scorer.context, "limit": limit, "chat": scorer.template is not None}
     values = {"tasks": found, "protocol": protocol, "seconds": round(time.perf_counter() - began, 2)}
     return Report(values, table=task_table(found))
+
+
+def _refuse_with_tasks(**options: Any) -> None:
+    "Refuse the first of `options` that was given."
+    for name in specified(**options):
+        flag = name.replace("_", "-")
+        raise InputError(f"--{flag} is for bits per byte, and cannot go with --tasks. Run eval once for each.")
+
+
+def _could_be_source(text: Any) -> bool:
+    "Whether this is a path that exists, or looks like a path, a pattern or a dataset's name."
+    return os.path.exists(text) or re.search(r"[*/]|^\S*$", str(text)) is not None
 
 
 @with_warnings
@@ -208,43 +260,62 @@ def evaluate(
 ) -> Report:
     "Score a model in bits per byte, or on tasks."
     if tasks is not None:
-        others = specified(data=data, stride=stride, documents=documents, drop_tail=drop_tail, max_tokens=max_tokens)
-        others |= specified(batch_size=batch_size, text_field=text_field, encoding=encoding, precision=precision)
-        others |= specified(
-            set=set or None, losses=losses, adapt=adapt or None, split=None if split == "val" else split
+        _refuse_with_tasks(
+            data=data,
+            stride=stride,
+            documents=documents,
+            drop_tail=drop_tail,
+            max_tokens=max_tokens,
+            batch_size=batch_size,
+            text_field=text_field,
+            encoding=encoding,
+            precision=precision,
+            set=set or None,
+            losses=losses,
+            adapt=adapt or None,
+            split=None if split == "val" else split,
         )
-        if others:
-            flag = next(iter(others)).replace("_", "-")
-            raise InputError(f"--{flag} is for bits per byte, and cannot go with --tasks. Run eval once for each.")
         saved = load(model, tokenizer)
         return _task_report(TextScorer(saved, backend, context, chat), seen_by(saved), tasks, limit)
     if limit is not None or chat:
         raise InputError("--limit and --chat are for --tasks. To score less text, use --max-tokens.")
     split = coerce(split, Literal["val", "test", "all"], "--split")
-    chosen = specified(context=context, stride=stride, documents=documents, drop_tail=drop_tail)
-    chosen |= specified(max_tokens=max_tokens, batch_size=batch_size, precision=precision)
-    if isinstance(data, list | tuple) and not any(
-        os.path.exists(each) or re.search(r"[*/]|^\S*$", str(each)) for each in data
-    ):
+    if isinstance(data, list | tuple) and not any(map(_could_be_source, data)):
         raise InputError("`data` lists files, and these are none. To score strings, use gptlab.logprobs.")
+
     saved = load(model, tokenizer)
-    reading, more = sections(set, "data", "eval")
-    protocol = (_sliding if adapt else protocol_for)(saved, more | chosen)
-    config, is_own = data_config(saved, data, **reading | specified(text_field=text_field, encoding=encoding))
+    data_settings, eval_settings = sections(set, "data", "eval")
+    data_settings |= specified(text_field=text_field, encoding=encoding)
+    eval_settings |= specified(
+        context=context,
+        stride=stride,
+        documents=documents,
+        drop_tail=drop_tail,
+        max_tokens=max_tokens,
+        batch_size=batch_size,
+        precision=precision,
+    )
+    protocol = _sliding(saved, eval_settings) if adapt else protocol_for(saved, eval_settings)
+
+    config, is_own = data_config(saved, data, **data_settings)
     if split != "all" and not is_own:
         note(f"Only the {split} split of {config.source} is scored, not all of it. For all of it, add --split all.")
     opened = held_out(saved, config, is_own, split)
     if adapt and any(tokens.answers is not None for tokens in opened.val.values()):
         raise InputError("--adapt learns from running text, and these are conversations, of which only answers count.")
+
     kind = DynamicEvaluator if adapt else Evaluator
-    evaluator = kind(saved.model, opened.tokenizer, get_backend(backend), protocol, max(map(len, opened.val.values())))
+    longest = max(len(tokens) for tokens in opened.val.values())
+    evaluator = kind(saved.model, opened.tokenizer, get_backend(backend), protocol, longest)
     began = time.perf_counter()
     if losses:
-        figures = summarize(score_into(losses, evaluator, saved.model, opened.val))
+        scores = score_into(losses, evaluator, saved.model, opened.val)
     else:
-        figures = summarize({name: evaluator.score(saved.model, tokens) for name, tokens in opened.val.items()})
-    figures |= {"seconds": round(time.perf_counter() - began, 2), "kernels": evaluator.backend.kernels}
-    figures["val_overlap"] = overlap_of(seen_by(saved, None if data is None else config), evaluator, opened.val)
+        scores = evaluator.score_sets(saved.model, opened.val)
+
+    details: dict[str, Any] = {"seconds": round(time.perf_counter() - began, 2), "kernels": evaluator.backend.kernels}
+    seen = seen_by(saved, None if data is None else config)
+    details["val_overlap"] = overlap_of(seen, evaluator, opened.val)
     training = training_text(saved, opened if is_own and split != "all" else None)
-    figures |= compressor_baselines(training, opened.val, evaluator)
-    return _report(figures, evaluator.protocol(opened.val, opened.lossless) | {"split": split})
+    details |= compressor_baselines(training, opened.val, evaluator)
+    return _report(scores, details, evaluator.protocol(opened.val, opened.lossless) | {"split": split})

@@ -161,7 +161,9 @@ class _Adapter:
                 ids.add(number)
         if self.published:
             return ids | {self.eot_token_id, *self.published.get("stop_ids", ())}
-        return ids if tokenizer.bos is None else ids | {tokenizer.bos}
+        if tokenizer.bos is not None:
+            ids.add(tokenizer.bos)
+        return ids
 
     def _generate(self, prompt: str, generation_kwargs: dict[str, Any]) -> str:
         utils = require("lm_eval.models.utils", "harness")

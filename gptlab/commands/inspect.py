@@ -65,7 +65,7 @@ def _tokens(model: Model, text: str) -> tuple[SavedModel, Tokenizer, Array]:
 def costs(model: Model, text: str, backend: str = "auto") -> Costs:
     "Score a string, token by token. In a notebook it shows as the text, coloured by loss."
     saved, tokenizer, ids = _tokens(model, text)
-    protocol = EvalConfig(stride=-(-saved.model.config.context // 2), batch_size=1)
+    protocol = EvalConfig(stride=math.ceil(saved.model.config.context / 2), batch_size=1)
     evaluator = Evaluator(saved.model, tokenizer, get_backend(backend), protocol)
     tokens = Tokens([ids])
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
@@ -74,30 +74,50 @@ def costs(model: Model, text: str, backend: str = "auto") -> Costs:
     for before, targets, nats, _ in evaluator.targets(saved.model, tokens, evaluator.last_target(tokens)):
         for i, previous in enumerate(before.tolist()):
             bits += float(nats[i]) / math.log(2)
-            if piece := decoder.decode(tokenizer.spell(targets[i : i + 1], previous)):
+            piece = decoder.decode(tokenizer.spell(targets[i : i + 1], previous))
+            if piece:  # a token that is only the start of a character passes its loss on to the next
                 pieces.append((piece, bits))
                 bits = 0.0
     return Costs(pieces)
 
 # %% ../../nbs/commands/inspect.ipynb #14188ef0
+def _bits_before(pieces: list[tuple[str, float]]) -> dict[int, float]:
+    "For each place in the text where a piece begins or ends, the total loss before it."
+    places = np.cumsum([0, *(len(piece) for piece, _ in pieces)])
+    totals = np.cumsum([0, *(bits for _, bits in pieces)])
+    return dict(zip(places.tolist(), totals.tolist()))
+
+
 def _subtract(ours: list[tuple[str, float]], theirs: list[tuple[str, float]]) -> list[tuple[str, float]]:
-    if (text := "".join(piece for piece, _ in ours)) != "".join(piece for piece, _ in theirs):
+    "The difference in loss over each stretch of text at whose ends both tokenizers cut."
+    text = "".join(piece for piece, _ in ours)
+    if text != "".join(piece for piece, _ in theirs):
         raise InputError("these are the losses of two different texts, so they cannot be subtracted.")
-    a, b = (
-        dict(zip(np.cumsum([0, *(len(p) for p, _ in x)]).tolist(), np.cumsum([0, *(c for _, c in x)]).tolist()))
-        for x in (ours, theirs)
-    )
-    return [(text[i:j], a[j] - a[i] - (b[j] - b[i])) for i, j in itertools.pairwise(sorted(a.keys() & b.keys()))]
+    our_bits = _bits_before(ours)
+    their_bits = _bits_before(theirs)
+    cuts = sorted(our_bits.keys() & their_bits.keys())
+    differences = []
+    for start, stop in itertools.pairwise(cuts):
+        difference = (our_bits[stop] - our_bits[start]) - (their_bits[stop] - their_bits[start])
+        differences.append((text[start:stop], difference))
+    return differences
 
 # %% ../../nbs/commands/inspect.ipynb #35c7c483
+_BLUE = "0, 114, 178"
+_RED = "213, 94, 0"
+_MAX_OPACITY = 0.75
+
+
 def coloured(pieces: Sequence[tuple[str, float]], is_difference: bool = False) -> str:
     "A passage as HTML, redder where its loss is higher."
-    sign, darkest = ("+", 8) if is_difference else ("", 20)
-    spans = "".join(
-        f'<span title="{bits:{sign}.1f} bits" style="background: rgba({"0, 114, 178" if bits < 0 else "213, 94, 0"}, '
-        f'{min(0.75, abs(bits) / darkest):.2f}); box-shadow: inset -1px 0 #8886">{escape(piece)}</span>'
-        for piece, bits in pieces
-    )
+    sign = "+" if is_difference else ""
+    opaque_bits = 8 if is_difference else 20
+    spans = ""
+    for piece, bits in pieces:
+        colour = _BLUE if bits < 0 else _RED
+        opacity = min(_MAX_OPACITY, abs(bits) / opaque_bits)
+        style = f"background: rgba({colour}, {opacity:.2f}); box-shadow: inset -1px 0 #8886"
+        spans += f'<span title="{bits:{sign}.1f} bits" style="{style}">{escape(piece)}</span>'
     total = sum(bits for _, bits in pieces)
     size = sum(len(piece.encode()) for piece, _ in pieces)
     summary = (
@@ -108,14 +128,18 @@ def coloured(pieces: Sequence[tuple[str, float]], is_difference: bool = False) -
 # %% ../../nbs/commands/inspect.ipynb #d3913ef0
 def _forward(saved: SavedModel, ids: Array, flow: Flow) -> Array:
     "The logits after each token, uncompiled."
-    model, ids = (saved.model, ids) if saved.model.cacheable else get_backend("jax").put((saved.model, ids))
+    model = saved.model
+    if not model.cacheable:  # it may not run in NumPy
+        model, ids = get_backend("jax").put((model, ids))
     return to_numpy(model(ids[None], flow))[0]
 
 
 def next_tokens(model: Model, text: str, count: int = 10) -> Report:
     "The likeliest tokens to follow `text`, with their probabilities."
     saved, tokenizer, ids = _tokens(model, text)
-    logits = _forward(saved, ids if saved.model.unbounded else ids[-saved.model.config.context :], Flow())[-1]
+    if not saved.model.unbounded:
+        ids = ids[-saved.model.config.context :]
+    logits = _forward(saved, ids, Flow())[-1]
     odds = sampling_probs(logits[: tokenizer.vocab_size])
     best = np.argsort(-odds, kind="stable")[:count].tolist()
     found = [
@@ -127,6 +151,8 @@ def next_tokens(model: Model, text: str, count: int = 10) -> Report:
 
 # %% ../../nbs/commands/inspect.ipynb #d2fe756d
 class _Recording(Flow):
+    "A flow that keeps the attention weights of each layer."
+
     def __init__(self) -> None:
         super().__init__()
         self.maps: list[Array] = []
@@ -141,7 +167,8 @@ class _Recording(Flow):
         documents = self.within if documents is None else documents
         distance = positions[None, :, None] - positions
         mask = (distance >= 0) & (distance < (window or q.shape[1]))
-        mask = mask if documents is None else mask & (documents[:, :, None] == documents[:, None, :])
+        if documents is not None:
+            mask = mask & (documents[:, :, None] == documents[:, None, :])
 
         def keep(weights: Array) -> Array:
             self.maps.append(to_numpy(weights)[0])
@@ -159,14 +186,18 @@ def weights_of_attention(model: LanguageModel, ids: Array) -> list[Array]:
     return flow.maps
 
 # %% ../../nbs/commands/inspect.ipynb #1bc7bacd
+_MAX_HEADS_SHOWN = 48
+_MAX_LABELS = 24
+
+
 def _plot_maps(maps: Sequence[Array], labels: list[str]) -> "Figure":
-    shown = [(layer, head) for layer in range(len(maps)) for head in range(len(maps[layer]))][:48]
+    shown = [(layer, head) for layer in range(len(maps)) for head in range(len(maps[layer]))][:_MAX_HEADS_SHOWN]
     figure, axes = new_figure(len(shown), columns=4, size=(2.9, 2.9))
     for ax, (layer, head) in zip(axes, shown):
         ax.imshow(maps[layer][head], cmap="Blues", vmin=0, vmax=1)
         ax.set_title(f"layer {layer}, head {head}", fontsize=9)
         ax.grid(False)
-        if len(labels) <= 24:
+        if len(labels) <= _MAX_LABELS:
             ax.set_xticks(range(len(labels)), map(literal, labels), rotation=90, fontsize=7)
             ax.set_yticks(range(len(labels)), map(literal, labels), fontsize=7)
     return figure
@@ -179,7 +210,8 @@ def attention_maps(model: Model, text: str) -> Report:
         raise InputError(
             f"this text is {len(ids):,} tokens, and the model sees {saved.model.config.context:,}. Shorten it."
         )
-    if not (maps := weights_of_attention(saved.model, ids)):
+    maps = weights_of_attention(saved.model, ids)
+    if not maps:
         raise InputError("this model has no attention, or does not ask its flow for it, so there are no maps.")
     labels = ["(start)", *(tokenizer.pieces[i].decode(errors="backslashreplace") for i in ids[1:])]
     return Report({"tokens": labels, "maps": maps}, figure=_plot_maps(maps, [repr(x)[1:-1] for x in labels]))

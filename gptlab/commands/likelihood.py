@@ -28,6 +28,7 @@ from ..saved_model import SavedModel
 
 # %% ../../nbs/commands/likelihood.ipynb #04630fc0
 def as_texts(texts: str | Iterable[str], name: str = "texts") -> list[str]:
+    "One string or several, as a list. `name` is what an error calls them."
     found = list(texts) if isinstance(texts, Iterable) and not isinstance(texts, str) else [texts]
     for i, text in enumerate(found):
         if not is_valid_text(text):
@@ -43,7 +44,8 @@ def logprobs(
     backend: str = "auto",
 ) -> Any:
     "For each text, its token `ids` and their `logprobs` in nats, after the start token. One string gives one result."
-    tokenizer = tokenizer_of(saved := load(model))
+    saved = load(model)
+    tokenizer = tokenizer_of(saved)
     ids = [tokenizer.encode(text) for text in as_texts(texts)]
     scorer = Scorer(saved.model, get_backend(backend), context_for(saved, context))
     scores = scorer.logprobs([([tokenizer.start], each.tolist()) for each in ids])
@@ -59,11 +61,14 @@ def embed(
     backend: str = "auto",
 ) -> Array:
     "An embedding of each text, from the last hidden states: an array with a row for each. One string gives one row."
-    tokenizer, pooling = tokenizer_of(saved := load(model)), coerce(pooling, Literal["mean", "last"], "pooling")
+    saved = load(model)
+    tokenizer = tokenizer_of(saved)
+    pooling = coerce(pooling, Literal["mean", "last"], "pooling")
     if has_own_call(saved.model):
         raise InputError("this model defines `__call__`, so it shows no hidden states. Define `features` instead.")
     ids = [[tokenizer.start, *tokenizer.encode(text).tolist()] for text in as_texts(texts)]
-    found = Scorer(with_ngrams(saved.model, None), get_backend(backend), context_for(saved)).pooled(ids, pooling)
+    network = with_ngrams(saved.model, None)
+    found = Scorer(network, get_backend(backend), context_for(saved)).pooled(ids, pooling)
     return found[0] if isinstance(texts, str) else found
 
 # %% ../../nbs/commands/likelihood.ipynb #c76a06bb
@@ -108,7 +113,10 @@ class TextScorer:
             after = together[len(before) :]
         else:
             after = encode(whole.removeprefix(context), continued=True).tolist()
-        return self.start + before or [self.prefix], after
+        before = self.start + before
+        if not before:
+            before = [self.prefix]
+        return before, after
 
     def loglikelihoods(self, requests: Sequence[Request]) -> list[tuple[float, bool]]:
         "Each continuation's log-probability, and whether greedy decoding would write it."

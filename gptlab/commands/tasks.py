@@ -21,6 +21,7 @@ from ..data.tasks import Item
 
 # %% ../../nbs/commands/tasks.ipynb #e74b533a
 def _credit(scores: Array, answer: int) -> float:
+    "1 if the answer has the best score, and 0 if not. Choices that tie share the point."
     is_best = scores == scores.max()
     return is_best[answer] / is_best.sum()
 
@@ -38,27 +39,53 @@ def score_items(scorer: TextScorer, items: Sequence[Item], name: str = "the task
     if refusals:
         warn(f"{len(refusals):,} item(s) of {name} cannot be read, and count as wrong. In the first, {refusals[0]}")
     results = iter(scorer.loglikelihoods([request for each in requests.values() for request in each]))
-    found = np.tile([0, 0, -np.inf], (len(items), 1))
+    accuracy = np.zeros(len(items))
+    accuracy_norm = np.zeros(len(items))
+    logprob = np.full(len(items), -np.inf)
     for i in requests:
         item = items[i]
-        values, is_greedy = map(np.array, zip(*itertools.islice(results, len(item.choices))))
-        both = values, values / [max(1, len(choice)) for choice in item.choices]
-        found[i] = *(_credit(x, item.answer) if len(x) > 1 else is_greedy[0] for x in both), values[item.answer]
-    return dict(zip(("accuracy", "accuracy_norm", "logprob"), found.T))
+        own = list(itertools.islice(results, len(item.choices)))
+        values = np.array([value for value, _ in own])
+        logprob[i] = values[item.answer]
+        if len(item.choices) == 1:  # there is nothing to choose between, so greedy decoding must write it
+            _, is_greedy = own[0]
+            accuracy[i] = is_greedy
+            accuracy_norm[i] = is_greedy
+        else:
+            lengths = [max(1, len(choice)) for choice in item.choices]
+            accuracy[i] = _credit(values, item.answer)
+            accuracy_norm[i] = _credit(values / lengths, item.answer)
+    return {"accuracy": accuracy, "accuracy_norm": accuracy_norm, "logprob": logprob}
 
 
-def _wilson(share: float, count: int, z: float = 1.959964) -> list[float]:
+_Z_95 = 1.959964  # 95% of a normal distribution lies within so many standard deviations
+_MAX_EXPONENT = 700  # `math.exp` overflows soon after this
+
+
+def _wilson(share: float, count: int, z: float = _Z_95) -> list[float]:
+    "The Wilson score interval of a proportion."
     middle = share + z * z / (2 * count)
     reach = z * math.sqrt(share * (1 - share) / count + (z / (2 * count)) ** 2)
-    return [min(1.0, max(0.0, (middle + side * reach) / (1 + z * z / count))) for side in (-1, 1)]
+    scale = 1 + z * z / count
+    return [max(0.0, (middle - reach) / scale), min(1.0, (middle + reach) / scale)]
 
 
 def task_figures(items: Sequence[Item], scores: Mapping[str, Array]) -> dict[str, Any]:
-    found: dict[str, Any] = {key: float(scores[key].mean()) for key in ("accuracy", "accuracy_norm")}
-    found |= {f"interval{end}": _wilson(found[f"accuracy{end}"], len(items)) for end in ("", "_norm")}
-    guesses = [1 / len(item.choices) if len(item.choices) > 1 else 0 for item in items]
-    found |= {"chance": float(np.mean(guesses)), "count": len(items)}
-    return found | ({} if any(guesses) else {"perplexity": math.exp(min(700, -scores["logprob"].mean()))})
+    "A task's figures as JSON, from the `scores` that `score_items` gave."
+    accuracy = float(scores["accuracy"].mean())
+    accuracy_norm = float(scores["accuracy_norm"].mean())
+    chances = [1 / len(item.choices) if len(item.choices) > 1 else 0 for item in items]
+    figures = {
+        "accuracy": accuracy,
+        "accuracy_norm": accuracy_norm,
+        "interval": _wilson(accuracy, len(items)),
+        "interval_norm": _wilson(accuracy_norm, len(items)),
+        "chance": float(np.mean(chances)),
+        "count": len(items),
+    }
+    if not any(chances):
+        figures["perplexity"] = math.exp(min(_MAX_EXPONENT, -scores["logprob"].mean()))
+    return figures
 
 
 def task_table(tasks: Mapping[str, Mapping[str, Any]]) -> list[list[Any]]:
