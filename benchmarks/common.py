@@ -51,7 +51,6 @@ BOOKS = {  # in the public domain, from Project Gutenberg. Nothing in gptlab was
 }
 TEXTS = ("tinyshakespeare-100kb", "tinyshakespeare", "python-docs", "python-10mb", "moby-dick", "tour-du-monde")
 NOVELS = ("pride-and-prejudice", "great-expectations", "middlemarch", "war-and-peace")
-RELEASE = "0d8e317"
 Figures = dict[str, Any]
 
 
@@ -148,12 +147,3 @@ def race(programs: Mapping[str, tuple[list[str], Mapping[str, str]]], steps: int
         for name, server in running.items():
             found[name] |= json.loads(server.communicate()[0]) | {"seconds": seconds[name] / steps}
     return found
-
-
-def release() -> dict[str, str]:
-    """The environment in which `gptlab` is the last release without native kernels, from this repository's history."""
-    if not (folder := Path("release").resolve()).exists():
-        archive = subprocess.check_output(["git", "archive", RELEASE, "gptlab", "data"], cwd=HERE.parent)
-        folder.mkdir()
-        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-    return {"PYTHONPATH": str(folder), "GPTLAB_CACHE": str(folder / "cache")}

@@ -1,9 +1,7 @@
-"""The step, adapting, preparing and waiting: against the release without native kernels, and against PyTorch."""
+"""The step, against PyTorch; and the time that goes on adapting and on waiting."""
 
-import functools
 import json
 import platform
-import shutil
 import subprocess
 
 import numpy as np
@@ -15,29 +13,28 @@ from gptlab.core.devices import usable_cores
 from gptlab.run.config import resolve
 from gptlab.tensors import state_dict
 
-from common import HERE, Figures, gptlab, interleave, race, release, text
-from scaling import write_large
+from common import HERE, Figures, gptlab, interleave, race, text
 
 SHAPE = {"model.dim": 96, "model.num_layers": 2, "model.num_heads": 3, "model.context": 512, "train.batch_size": 4}
 
 
 def fma_peak() -> float:
     """GFLOP/s of all the cores at once: the best of five tries."""
-    native = ["-march=native"] * (platform.machine() == "x86_64")
+    native = ["-march=native"] if platform.machine() == "x86_64" else []
     subprocess.run([*compilers()[0], *FLAGS, *native, "-I", SOURCES, HERE / "fma_peak.cc", "-o", "peak"], check=True)
     tries = ([subprocess.Popen("./peak", stdout=subprocess.PIPE) for _ in range(usable_cores())] for _ in range(5))
     return max(sum(float(core.communicate()[0]) for core in cores) for cores in tries)
 
 
 def default_step() -> Figures:
-    """Seconds a step of the default and of `best`, at the shape that the release chose for a megabyte."""
+    """Seconds a step of the default and of `best`, at one small shape."""
     programs: dict[str, tuple[list[str], dict[str, str]]] = {}
     flops = {}
     for preset in ("laptop", "best"):
         settings = SHAPE | {"preset": preset, "model.dropout": 0, "data.vocab_size": 1024}
         settings |= {f"model.{part}": True for part in ("key_offset", "token_shift", "xsa") if preset == "best"}
         line = ["gptlab_step.py", str(text("tinyshakespeare")), json.dumps(settings)]
-        programs |= {preset: (line, {}), f"{preset}, release": (line, release())}
+        programs[preset] = (line, {})
         flops[preset] = 2048 * flops_per_token(build_model(resolve(settings, {"model.vocab_size": 1024}).model))
     model = build_model(resolve(SHAPE, {"model.vocab_size": 1024}).model, seed=0)
     save_file(state_dict(model) | {"rows": np.random.default_rng(0).integers(0, 1024, (4, 513))}, "default.safetensors")
@@ -47,30 +44,17 @@ def default_step() -> Figures:
 
 
 def around_training() -> Figures:
-    """Seconds of `prepare`, of `eval --adapt`, and of all that is not training in a default run, with warm caches."""
-    write_large(100)
-    sources, data = {"10 MB": text("python-10mb"), "100 MB": "large.txt"}, text("tinyshakespeare")
+    """Seconds of `eval --adapt`, and of all that is not training in a default run, with warm caches."""
+    data = text("tinyshakespeare")
 
-    def prepare(source: object, **environment: str) -> float:
-        shutil.rmtree("tokens", ignore_errors=True)
-        return gptlab("prepare", source, "--out", "tokens", **environment)["wall"]
-
-    def waiting(**environment: str) -> float:
+    def waiting() -> float:
         shape = [part for key, x in SHAPE.items() for part in ("--set", f"{key}={x}")]
-        run = gptlab("train", "--data", data, "--steps", 30, *shape, "--backend", "jax", **environment)
+        run = gptlab("train", "--data", data, "--steps", 30, *shape, "--backend", "jax")
         return run["wall"] - run["train_time_ms"] / 1000
 
-    def adapt(**environment: str) -> float:
-        return gptlab("eval", "runs/laptop-001", "--adapt", "--backend", "jax", **environment)["seconds"]
+    def adapt() -> float:
+        return gptlab("eval", "runs/laptop-001", "--adapt", "--backend", "jax")["seconds"]
 
-    sides, found = {"release": release(), "now": {}}, {}
-    for environment in sides.values():  # to fill the caches
-        waiting(**environment)
-        adapt(**environment)
-    measures = {"waiting": waiting, "adapt": adapt} | {
-        size: functools.partial(prepare, x) for size, x in sources.items()
-    }
-    for name, measure in measures.items():
-        turns = {side: functools.partial(measure, **environment) for side, environment in sides.items()}
-        found[name] = interleave(turns, rounds=1 if name == "100 MB" else 3)
-    return found
+    waiting()  # to fill the caches
+    adapt()
+    return interleave({"waiting": waiting, "adapt": adapt})

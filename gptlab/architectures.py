@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 
 from .core.files import InputError, did_you_mean
 from .core.logging import warn
+from .core.migration import ARCHITECTURES_OPEN_TO_PLUGINS
 from .core.plugins import Registry, Unregistered
 from .core.settings import build
 from .layers import LanguageModel, ModelConfig, roles
@@ -31,19 +32,20 @@ from .tensors import Init, init_by_name, state_dict
 M = TypeVar("M", bound=type[LanguageModel])
 _BUILT_IN = {"golf": Golf, "gpt2": GPT2, "grug": Grug, "griffin": Griffin, "echo": Echo, "llama": Llama}
 BUILT_IN = tuple(_BUILT_IN)
-ARCHITECTURES = Registry("model", _BUILT_IN, BUILT_IN[:4])  # a stored run may have a plug-in called echo or llama
+ARCHITECTURES = Registry("model", _BUILT_IN, reserved=set(BUILT_IN) - set(ARCHITECTURES_OPEN_TO_PLUGINS))
 
 
 def register_model(name: str) -> Callable[[M], M]:
     "A class decorator that makes a `LanguageModel` available as `model.arch = name`."
-    if name.lower() in BUILT_IN[4:]:
+    if name.lower() in ARCHITECTURES_OPEN_TO_PLUGINS:
         warn(f"your '{name}' takes the place of the built-in architecture of that name, in its presets too.")
     return functools.partial(ARCHITECTURES.register, name)
 
 
 def architecture(name: Any) -> Any:
     "The class registered under `name`."
-    if (key := str(name).lower()) not in ARCHITECTURES:
+    key = str(name).lower()
+    if key not in ARCHITECTURES:
         raise Unregistered(
             f"unknown model.arch '{name}'. {did_you_mean(key, ARCHITECTURES)} "
             "An architecture of your own is registered by a --plugin, or in Python with gptlab.register_model."
@@ -61,7 +63,8 @@ def build_model(settings: Mapping[str, Any], seed: int | None = None) -> Languag
     "A model with NumPy weights. Without a seed they are abstract, and take no memory."
     kind = architecture(settings.get("arch", "golf"))
     config = model_config(settings)
-    kind = ensemble_of(kind) if config.ensemble_size > 1 else kind
+    if config.ensemble_size > 1:
+        kind = ensemble_of(kind)
     make: Any = functools.partial(kind, config)
     return make(Init(None)) if seed is None else init_by_name(make, seed)
 
@@ -70,7 +73,8 @@ def model_settings(model: LanguageModel) -> dict[str, Any]:
     "The inverse of `build_model`."
     kind = network_class(model)
     names = [name for name, cls in ARCHITECTURES.items() if cls is kind]
-    names = names or [name for name, cls in ARCHITECTURES.items() if cls.__qualname__ == kind.__qualname__]
+    if not names:  # the class has been defined again since the model was built
+        names = [name for name, cls in ARCHITECTURES.items() if cls.__qualname__ == kind.__qualname__]
     if not names:
         raise InputError(f"register {kind.__name__} with gptlab.register_model before saving it.")
     return {"arch": names[-1], **asdict(model.config)}

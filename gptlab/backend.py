@@ -294,9 +294,8 @@ def _mlx() -> ModuleType:
             ctypes.CDLL("libopenblas.so.0", mode=ctypes.RTLD_GLOBAL)
         except OSError:
             say("MLX multiplies matrices about 20 times faster with OpenBLAS: apt install libopenblas0")
-    os.environ.setdefault(
-        "MLX_ENABLE_TF32", "0"
-    )  # or the newest GPUs round float32 factors: enable_tf32 in mlx/utils.h
+    # Otherwise the newest GPUs round float32 factors: see enable_tf32 in mlx/utils.h.
+    os.environ.setdefault("MLX_ENABLE_TF32", "0")
     return require("mlx.core", "mlx")
 
 # %% ../nbs/backend.ipynb #f22fae24

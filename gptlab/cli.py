@@ -13,7 +13,7 @@ import itertools
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from inspect import Parameter, Signature
 from typing import IO, Annotated, Any
 
@@ -53,7 +53,7 @@ def _refusing() -> Iterator[None]:
         out_of_memory = is_out_of_memory(error)
         if isinstance(error, RuntimeError) and not (out_of_memory or isinstance(error, gptlab.Diverged)):
             raise
-        advice = "out of memory. Use a smaller model, context or batch. " * out_of_memory
+        advice = "out of memory. Use a smaller model, context or batch. " if out_of_memory else ""
         print(printable(f"error: {advice}{error}"), file=sys.stderr)
         raise typer.Exit(1 if isinstance(error, gptlab.Diverged) else 2) from None
 
@@ -73,7 +73,8 @@ def main() -> None:
     # Compiled libraries write to file descriptor 1 directly. Keep the real output for ourselves.
     sys.stdout = open(os.dup(1), "w", buffering=1, encoding=sys.stdout.encoding, errors="backslashreplace")
     os.dup2(2, 1)
-    sys.stdout, sys.stderr = Forgiving(sys.stdout), Forgiving(sys.stderr)
+    sys.stdout = Forgiving(sys.stdout)
+    sys.stderr = Forgiving(sys.stderr)
     # Importing JAX makes a million objects that live to the end. Sweeping them costs most of a second.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
@@ -110,17 +111,20 @@ def _command(
     show: Callable[[Any], str] = str,
     passed: Callable[[Any], Any] = lambda result: True,
 ) -> None:
+    "Add a command that runs `call`, prints `show(result)`, and exits with status 1 unless `passed(result)`."
+
     def run(invoked: typer.Context, plugin: list[str] | None, json: bool, **given: Any) -> None:
         out = sys.stdout
         with _refusing():
             if invoked.args:
                 raise InputError(f"train did not expect '{invoked.args[0]}'. The text to train on goes after --data.")
-            _start_jax(name, *(given.pop(key, None) for key in ("coordinator", "hosts", "host_id")))
+            _start_jax(name, given.pop("coordinator", None), given.pop("hosts", None), given.pop("host_id", None))
             for each in plugin or []:
                 gptlab.plugin(each)
-            result = call(
-                **specified(**given), **({"out": None if json else out} if name in ("sample", "chat") else {})
-            )
+            arguments = specified(**given)
+            if name in ("sample", "chat"):  # they print their text as it is made
+                arguments["out"] = None if json else out
+            result = call(**arguments)
             print(to_json(result) if json else show(result), file=out, flush=True)
         raise typer.Exit(0 if passed(result) else 1)
 
@@ -128,11 +132,12 @@ def _command(
     run.__signature__ = Signature([context, *flags, *_EVERY])  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in (context, *flags, *_EVERY)}
     group, _, word = name.rpartition(" ")
-    (_research if group else app).command(word, help=help, context_settings={"allow_extra_args": name == "train"})(run)
+    parent = _research if group else app
+    parent.command(word, help=help, context_settings={"allow_extra_args": name == "train"})(run)
 
 
 def _start_jax(command: str, coordinator: str | None, hosts: int | None, host_id: int | None) -> None:
-    "Before any plug-in can use it."
+    "Tune the process and join any other hosts. Both must happen before a plug-in can use JAX."
     if command not in ("prepare", "convert", "compare", "scaling-law"):
         gptlab.tune()
     if coordinator:
@@ -222,8 +227,18 @@ def _show_manifest(manifest: dict[str, Any]) -> str:
     return f"{table}\n\n{about['kind']} tokenizer of {about['vocab_size']:,} tokens, {exact}"
 
 
+def _by_name(items: Iterable[str]) -> dict[str, str]:
+    "The value of each `NAME=VALUE`."
+    values = {}
+    for item in items:
+        name, _, value = item.partition("=")
+        values[name] = value
+    return values
+
+
 def _prepare(src: list[str], set: Sequence[str] = (), **given: Any) -> Any:
-    return gptlab.prepare(src, **dict(item.removeprefix("data.").partition("=")[::2] for item in set) | given)
+    settings = _by_name(item.removeprefix("data.") for item in set)
+    return gptlab.prepare(src, **(settings | given))
 
 
 _command(
@@ -285,7 +300,13 @@ _command(
 
 # %% ../nbs/cli.ipynb #dce4a0f4
 def _printer(out: IO[str] | None) -> Callable[[str], None]:
-    return lambda piece: print(printable(piece.removesuffix("\r")), end="", file=out, flush=True) if out else None
+    "A function that prints each piece of text to `out`, if there is one, as it arrives."
+
+    def show(piece: str) -> None:
+        if out:
+            print(printable(piece.removesuffix("\r")), end="", file=out, flush=True)
+
+    return show
 
 
 def _lines(is_typed: bool) -> Iterator[tuple[int, str]]:
@@ -422,7 +443,7 @@ _command(
 def _quantize(
     extra_file: Sequence[str] = (), tensor_bits: Sequence[str] = (), no_ngrams: bool = False, **given: Any
 ) -> Any:
-    bits = dict(item.partition("=")[::2] for item in tensor_bits)
+    bits = _by_name(tensor_bits)
     return gptlab.quantize(extra_files=extra_file, tensor_bits=bits, ngrams=not no_ngrams, **given)
 
 
@@ -511,14 +532,20 @@ _command(
 )
 
 # %% ../nbs/cli.ipynb #51e4a20e
+# Spaces or commas that come before a `key=`, and are not inside brackets.
+_BETWEEN_SETTINGS = re.compile(r"[\s,]+(?=[a-z_]+(?:\.\w+)*=)(?![^\[{]*[\]}])")
+
+
 def _variants(given: list[str]) -> dict[str, list[str]]:
     variants = {}
     for text in given:
         name, colon, settings = (part.strip() for part in text.partition(":"))
-        name, settings = (name, settings) if colon and "=" not in name else (text, text)
+        if not colon or "=" in name:  # it has no name, so its settings serve as one
+            name = text
+            settings = text
         if name in variants:
             raise InputError(f"two variants are called '{name}'.")
-        variants[name] = re.split(r"[\s,]+(?=[a-z_]+(?:\.\w+)*=)(?![^\[{]*[\]}])", settings) if settings else []
+        variants[name] = _BETWEEN_SETTINGS.split(settings) if settings else []
     return variants
 
 

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Module', 'Linear', 'Embedding', 'RMSNorm', 'LayerNorm', 'split_heads', 'Flow', 'ModelConfig', 'check_heads',
-           'LanguageModel', 'Parts', 'is_head', 'matrix_layouts', 'roles']
+           'LanguageModel', 'Parts', 'is_head', 'with_body_prefix', 'matrix_layouts', 'roles']
 
 # %% ../nbs/layers.ipynb #ddef81ad
 import dataclasses
@@ -219,12 +219,17 @@ class LanguageModel(Module):
     def head(self, x: Array) -> Array:
         "`(batch, time, dim)` to `(batch, time, vocab_size)`."
         layer, cap = self.output_layer()
-        return cap * namespace(x).tanh(ops.as_float32(layer(x)) * (1 / cap)) if cap else layer(x)
+        if not cap:
+            return layer(x)
+        return cap * namespace(x).tanh(ops.as_float32(layer(x)) * (1 / cap))
 
     def __call__(self, tokens: Array, flow: Flow | None = None) -> Array:
         "The logits of the token after each of `tokens`."
-        logits = self.head(self.features(tokens, flow := flow or Flow()))
-        return logits if self.ngrams is None else self.ngrams.mix(logits, self.ngrams.contexts(tokens, flow))
+        flow = flow or Flow()
+        logits = self.head(self.features(tokens, flow))
+        if self.ngrams is None:
+            return logits
+        return self.ngrams.mix(logits, self.ngrams.contexts(tokens, flow))
 
     def loss(self, logits: Array, targets: Array, nats: Array) -> Array:
         "What training lowers, for each target. `nats` is its surprise, which is still what is logged and scored."
@@ -253,6 +258,10 @@ class LanguageModel(Module):
     def induction_parts(self) -> tuple[Embedding, list[Any]] | None:
         "For `train.head_start`: the embedding, and the attention of each layer, which must have `projections()`."
         return None
+
+    def export_caveat(self) -> str:
+        "A note for an export to Hugging Face's format, if another program will not run this model exactly."
+        return ""
 
     def lasting_settings(self) -> dict[str, Any]:
         "Settings that keep the shapes of these weights when they are trained on with another context."
@@ -299,6 +308,11 @@ USUAL_PARTS = Parts()
 # %% ../nbs/layers.ipynb #c27f5f03
 def is_head(layer: str) -> bool:
     return re.fullmatch(r"(members\.\d+\.)?lm_head", layer) is not None
+
+
+def with_body_prefix(tensors: Tensors, prefix: str) -> Tensors:
+    "The tensors as transformers names them: with `prefix` in front of all but the output layer's."
+    return {name if name == "lm_head.weight" else prefix + name: w for name, w in tensors.items()}
 
 
 def _declared_roles(model: Any) -> dict[str, str]:

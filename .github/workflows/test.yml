@@ -30,3 +30,10 @@ jobs:
         with:
           python-version: "3.11"
       - run: bash tools/lowest_versions.sh
+  newest-versions:
+    runs-on: ubuntu-latest
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+      - uses: mamba-org/setup-micromamba@v2
+      - run: bash tools/newest_versions.sh

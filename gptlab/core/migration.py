@@ -46,3 +46,12 @@ def defaults_of_study(identity: Mapping[str, Any]) -> dict[str, Any]:
     if "optimizer.momentum" in identity:  # that of the default preset has moved
         defaults["optimizer.momentum"] = identity["optimizer.momentum"]
     return defaults
+
+# %% ../../nbs/core/migration.ipynb #30a9be94
+ARCHITECTURES_OPEN_TO_PLUGINS = ("echo", "llama")
+HOW_CODE_IS_HASHED = {"method": "2"}
+
+
+def is_hashed_as_today(record: Mapping[str, str]) -> bool:
+    "Whether the hash in a stored record of the user's code can be compared with a new one."
+    return record.get("method") == HOW_CODE_IS_HASHED["method"]

@@ -22,7 +22,7 @@ import sysconfig
 import textwrap
 import traceback
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import fields, is_dataclass
 from importlib.machinery import ModuleSpec
@@ -33,6 +33,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .files import InputError, PathLike
+from .migration import HOW_CODE_IS_HASHED, is_hashed_as_today
 
 # %% ../../nbs/core/plugins.ipynb #0ac705e7
 _LIBRARIES = tuple({sysconfig.get_path(kind) for kind in ("stdlib", "platstdlib", "purelib", "platlib")})
@@ -40,13 +41,14 @@ PLUGINS: dict[str, str] = {}  # each plug-in's module, with what the user called
 
 
 def is_users_file(file: str) -> bool:
-    is_library = (
-        file.startswith((*_LIBRARIES, f"{importlib.import_module('gptlab').__path__[0]}/")) or "-packages/" in file
-    )
+    "Whether this is a Python file outside gptlab, the standard library and the installed packages."
+    package = importlib.import_module("gptlab").__path__[0]
+    is_library = file.startswith((*_LIBRARIES, f"{package}/")) or "-packages/" in file
     return file.endswith(".py") and not is_library
 
 
 def is_users(module: str | None) -> bool:
+    "Whether the module of this name is the user's: their notebook, a plug-in, or a file of their own."
     package = (module or "").partition(".")[0]
     file = getattr(sys.modules.get(module or ""), "__dict__", {}).get("__file__")
     return package in ("__main__", *(name.partition(".")[0] for name in PLUGINS)) or is_users_file(str(file))
@@ -62,6 +64,7 @@ def _text(module: str) -> bytes:
 
 
 def _imports(module: str) -> list[str]:
+    "The user's modules that this one imports."
     names = []
     package = sys.modules[module].__package__
     for node in ast.walk(ast.parse(_texts[module])):
@@ -74,6 +77,7 @@ def _imports(module: str) -> list[str]:
 
 
 def _watch() -> None:
+    "Remember the text of each of the user's modules that has been imported, to notice later edits."
     for name, module in list(sys.modules.items()):
         if name not in _texts and name != "__main__" and is_users(name) and hasattr(module, "__file__"):
             _texts[name] = _text(name)
@@ -94,7 +98,8 @@ class Registry(dict[str, Any]):
     def register(self, name: str, value: Any, code: Any = None) -> Any:
         if name.lower() in self.reserved:
             raise InputError(f"'{name}' is a built-in {self.kind}. Choose another name.")
-        self[name.lower()], self.own[name.lower()] = value, code or value
+        self[name.lower()] = value
+        self.own[name.lower()] = code or value
         _watch()
         return value
 
@@ -167,8 +172,12 @@ def _referents(x: Any) -> Any:
         return _of_function(x)
     if isinstance(x, type):
         return _of_class(x) if is_users(x.__module__) else x.__qualname__
-    if isinstance(x, dict | list | tuple | set | frozenset):
-        return list(x.items()) if isinstance(x, dict) else sorted(x, key=repr) if isinstance(x, Set) else list(x)
+    if isinstance(x, dict):
+        return list(x.items())
+    if isinstance(x, set | frozenset):
+        return sorted(x, key=repr)
+    if isinstance(x, list | tuple):
+        return list(x)
     if isinstance(x, functools.partial | MethodType | property | functools.cached_property):
         return [getattr(x, name, None) for name in ("func", "args", "keywords", "__func__", "__self__", "fget")]
     if isinstance(x, ModuleType):
@@ -208,13 +217,15 @@ class Code:
     def _describe(self, x: Any) -> Any:
         if id(x) in self._met:
             return "as above"
-        if isinstance(parts := _referents(x), str):
-            self.modules |= {x.__name__} if isinstance(x, ModuleType) and is_users(x.__name__) else set()
+        parts = _referents(x)
+        if isinstance(parts, str):
+            if isinstance(x, ModuleType) and is_users(x.__name__):
+                self.modules.add(x.__name__)
             return parts
         if not isinstance(x, tuple):
             self._met[id(x)] = x
-        if isinstance(x, FunctionType) and is_users(module := x.__globals__.get("__name__")):
-            self.modules.add(str(module))
+        if isinstance(x, FunctionType) and is_users(x.__globals__.get("__name__")):
+            self.modules.add(str(x.__globals__.get("__name__")))
             self.files[x.__code__.co_filename] = None
         elif isinstance(x, type):
             self.modules.add(x.__module__)
@@ -224,14 +235,19 @@ class Code:
         "The text of each file and cell that has some of it."
         paths = {name: getattr(sys.modules.get(name), "__file__", "") for name in sorted(self.modules - {"__main__"})}
         others = [file for file in self.files if file not in paths.values()]
-        named = {f"{name}.py": path for name, path in paths.items()} | {f"cell {i}": x for i, x in enumerate(others, 1)}
-        return {name: text for name, path in named.items() if (text := "".join(linecache.getlines(path or "")))}
+        named = {f"{name}.py": path for name, path in paths.items()}
+        named |= {f"cell {i}": file for i, file in enumerate(others, 1)}
+        texts = {name: "".join(linecache.getlines(path or "")) for name, path in named.items()}
+        return {name: text for name, text in texts.items() if text}
 
 # %% ../../nbs/core/plugins.ipynb #dff8918f
 def _renew(module: str, done: dict[str, bool]) -> bool:
+    "Run a module again if it, or one that it imports, has been edited. `done` has the answer for each one visited."
     if module not in done:
-        done[module], text = False, _text(module)
-        if any([_renew(other, done) for other in _imports(module)] + [text != _texts[module]]):
+        done[module] = False
+        text = _text(module)
+        renewed_imports = [other for other in _imports(module) if _renew(other, done)]
+        if renewed_imports or text != _texts[module]:
             _execute(sys.modules[module], text)
             done[module] = True
     return done[module]
@@ -248,7 +264,8 @@ def _explained(name: str) -> Iterator[None]:
 
 
 def _execute(module: ModuleType, text: bytes) -> None:
-    linecache.cache.pop(file := str(module.__file__), None)
+    file = str(module.__file__)
+    linecache.cache.pop(file, None)
     with _explained(Path(file).name):
         exec(compile(text, file, "exec"), vars(module))
     _texts[module.__name__] = text
@@ -269,13 +286,11 @@ def refresh() -> None:
     before = {module: dict(vars(sys.modules[module])) for module in _texts if module in sys.modules}
     for module in sorted(Code(*registered).modules.union(PLUGINS) & before.keys()):
         _renew(module, done)
-    for module in filter(done.get, done):
+    for module in filter(done.get, done):  # the names that the notebook imported from it must follow
         now = vars(sys.modules[module])
-        notebook |= {
-            name: now[name]
-            for name, x in before[module].items()
-            if name in notebook and notebook[name] is x and name[:2] != "__"
-        }
+        for name, old in before[module].items():
+            if name in notebook and notebook[name] is old and not name.startswith("__"):
+                notebook[name] = now[name]
     code = Code(*(x for registry in Registry.by_kind.values() for x in registry.own.values())).sha256
     if _last_code not in ("", code) and "jax" in sys.modules:
         sys.modules["jax"].clear_caches()
@@ -283,7 +298,8 @@ def refresh() -> None:
 
 # %% ../../nbs/core/plugins.ipynb #d537c696
 def _import_file(path: Path) -> str:
-    sys.path += [str(path.parent)] * (str(path.parent) not in sys.path)
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))
     name = re.sub(r"\W", "_", path.stem)
     importlib.invalidate_caches()
     taken = sys.modules[name].__spec__ if name in sys.modules else importlib.util.find_spec(name)
@@ -302,12 +318,14 @@ def _import_file(path: Path) -> str:
 # %% ../../nbs/core/plugins.ipynb #0855c5cd
 def plugin(name: PathLike) -> None:
     "Import a Python file or module that registers models, optimizers or schedules. Later edits to it take effect."
-    if (path := Path(os.path.expanduser(name))).is_file():
+    path = Path(os.path.expanduser(name))
+    if path.is_file():
         PLUGINS[_import_file(path.resolve())] = str(path.resolve())
     elif path.suffix == ".py" or not all(part.isidentifier() for part in str(name).split(".")):
         raise InputError(f"no such plug-in: {name}. Give a Python file, or the name of a module.")
     else:
-        sys.path += [os.getcwd()] * (os.getcwd() not in sys.path)
+        if os.getcwd() not in sys.path:
+            sys.path.append(os.getcwd())
         importlib.invalidate_caches()
         with _explained(str(name)):
             importlib.import_module(str(name))
@@ -316,10 +334,14 @@ def plugin(name: PathLike) -> None:
 
 # %% ../../nbs/core/plugins.ipynb #5472cbde
 def how_to_import(module: str) -> tuple[str, str]:
+    "What another process must give to `plugin` for this module, and the folder that must be on its path."
     file = Path(sys.modules[module].__file__ or "").resolve()
     if "." not in module and file.stem != "__init__":
         return str(file), str(file.parent)
-    return module, str(file.parents[module.count(".") + (file.stem == "__init__")])
+    depth = module.count(".")
+    if file.stem == "__init__":
+        depth += 1
+    return module, str(file.parents[depth])
 
 # %% ../../nbs/core/plugins.ipynb #f3d773b3
 class Unregistered(InputError):
@@ -330,14 +352,18 @@ def record_of(*roots: Any) -> dict[str, str]:
     "What is stored about some of the user's code: its hash, and where the first of `roots` came from."
     module = getattr(roots[0], "__module__", "__main__")
     file = Path(getattr(sys.modules.get(module), "__file__", None) or "")
-    name = module if "." in module or file.stem == "__init__" else file.name
-    name = name if module != "__main__" and is_users(module) else ""
-    return {"sha256": Code(*roots).sha256, "plugin": name, "method": "2"}
+    if module == "__main__" or not is_users(module):
+        name = ""
+    elif "." in module or file.stem == "__init__":
+        name = module
+    else:
+        name = file.name
+    return {"sha256": Code(*roots).sha256, "plugin": name, **HOW_CODE_IS_HASHED}
 
 
 def has_changed(then: Mapping[str, str], now: Mapping[str, str]) -> bool:
-    "Version 0.2.0 hashed less of the code, so its records cannot tell."
-    return then.get("method") == now["method"] and then["sha256"] != now["sha256"]
+    "Whether the code is known to have been edited since the record `then` was stored."
+    return is_hashed_as_today(then) and then["sha256"] != now["sha256"]
 
 
 @contextmanager

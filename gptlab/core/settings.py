@@ -33,7 +33,8 @@ def setting(default: Any, help: str, low: float | None = None, below: float | No
 def _number(value: Any, kind: type) -> int | float:
     if kind is int and isinstance(value, str) and value.strip().isdecimal():  # a float has only 53 bits
         return int(value)
-    if isinstance(value, bool) or not math.isfinite(number := float(value)):
+    number = float(value)
+    if isinstance(value, bool) or not math.isfinite(number):
         raise ValueError
     if kind is float:
         return number
@@ -55,6 +56,7 @@ def _collection(value: Any) -> Any:
 
 # %% ../../nbs/core/settings.ipynb #73e45f40
 _TRUTHS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+_SWITCHES = {"true": "on", "false": "off"}
 _WANTED = {int: "a whole number", float: "a number", bool: "true or false", str: "text", tuple: "a list"}
 
 
@@ -69,7 +71,10 @@ def _convert(value: Any, kind: Any, name: str) -> Any:
         return str(value) if type(value) in (int, float) else os.fspath(value)
     if origin is dict:
         return {str(key): coerce(item, inner[1], f"{name}.{key}") for key, item in _collection(value).items()}
-    if origin is tuple and isinstance(items := _collection(value), list | tuple):
+    if origin is tuple:
+        items = _collection(value)
+        if not isinstance(items, list | tuple):
+            raise TypeError
         return tuple(coerce(item, inner[0], name) for item in items)
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
         return value if isinstance(value, kind) else build(kind, dict(value), name)
@@ -85,7 +90,7 @@ def coerce(value: Any, kind: Any, name: str) -> Any:
     if type(None) in inner:  # an optional number, which has a default that depends on other settings
         return None if value is None or value == "auto" else coerce(value, inner[0], name)
     if origin is Literal:
-        word = {"true": "on", "false": "off"}.get(str(value).lower(), str(value).strip().lower())
+        word = _SWITCHES.get(str(value).lower(), str(value).strip().lower())
         if word not in inner:
             raise InputError(f"{name} cannot be {value!r}. {did_you_mean(word, inner)}")
         return word
@@ -101,13 +106,14 @@ def build(cls: type[T], values: Mapping[str, Any], section: str) -> T:
     "The dataclass `cls` filled from `values`, each one converted and checked."
     fields = {field.name: field for field in dataclasses.fields(cls)}  # type: ignore[arg-type]
     types = get_type_hints(cls)
-    prefix = section and f"{section}."
+    prefix = f"{section}." if section else ""
     checked = {}
     for key, raw in values.items():
         name = f"{prefix}{key}"
         if key not in fields:
             raise InputError(f"unknown setting {name}. {did_you_mean(name, (prefix + k for k in fields))}")
-        checked[key] = value = coerce(raw, types[key], name)
+        value = coerce(raw, types[key], name)
+        checked[key] = value
         low = fields[key].metadata.get("low")
         below = fields[key].metadata.get("below")
         if low is not None and value is not None and value < low:
@@ -124,6 +130,7 @@ def specified(**values: Any) -> dict[str, Any]:
 # %% ../../nbs/core/settings.ipynb #ee38d5d8
 MAX_CONFIG_BYTES = 1 << 20
 MAX_CONFIG_DEPTH = 32
+_LONG_DOTTED_KEY = re.compile(rf"""(?<![\w"'.-])(?:[\w"'-]++ *\. *){{{2 * MAX_CONFIG_DEPTH}}}""")
 
 
 def _check_depth(value: Any, room: int) -> None:
@@ -152,7 +159,7 @@ def read_settings(path: PathLike) -> dict[str, Any]:
         text = raw.decode(json.detect_encoding(raw))  # UTF-8 or UTF-16, with or without a byte-order mark
         try:
             is_json = text.lstrip().startswith("{") or Path(path).suffix.lower() == ".json"
-            if not is_json and re.search(rf"""(?<![\w"'.-])(?:[\w"'-]++ *\. *){{{2 * MAX_CONFIG_DEPTH}}}""", text):
+            if not is_json and _LONG_DOTTED_KEY.search(text):
                 raise RecursionError  # tomllib takes quadratic time over a dotted key
             table = json.loads(text, object_pairs_hook=_unique) if is_json else tomllib.loads(text)
             _check_depth(table, MAX_CONFIG_DEPTH)

@@ -20,6 +20,7 @@ from ..data.tokenizer_rules import hf_rules
 from ..data.tokenizers import Tokenizer
 from .hf import declared_context, to_hf
 from .hf_tokenizers import ADVICE, added_tokens, chat_to_export, names_of, own_chat, sentencepiece_proto
+from ..layers import with_body_prefix
 from ..nn.gpt2 import GPT2
 from ..nn.llama import rope_frequencies
 from ..saved_model import SavedModel
@@ -109,7 +110,7 @@ def _gpt2(writer: Any, config: dict[str, Any], tensors: Tensors) -> Tensors:
     writer.add_feed_forward_length(4 * config["n_embd"])
     writer.add_layer_norm_eps(config["layer_norm_epsilon"])
     ours = GPT2.from_hf_tensors(tensors)  # like us, llama.cpp has matrices as (out, in)
-    return {"transformer." * (name != "lm_head.weight") + name: w for name, w in ours.items()}
+    return with_body_prefix(ours, "transformer.")
 
 
 def _llama(writer: Any, config: dict[str, Any], tensors: Tensors) -> Tensors:

@@ -181,6 +181,9 @@ def load_ptz(path: PathLike) -> LanguageModel:
         return load_tensors(Golf(config, Init(None)), tensors, path)
 
 # %% ../../nbs/interop/golf.ipynb #6be0189d
+_CLIP_QUANTILE = 0.9999984  # parameter golf's: larger weights in a row are clipped
+
+
 def ptz_bytes(model: LanguageModel, bits: int = 8, keep_float: int = 65_536, floor: float = 1e-3) -> bytes:
     "A `.ptz`. Matrices of more than `keep_float` weights are rounded. Parameter golf's own `floor` is 1."
     tensors = {"skip_weights": np.zeros((0, model.config.dim), np.float32)} | state_dict(model)
@@ -191,12 +194,14 @@ def ptz_bytes(model: LanguageModel, bits: int = 8, keep_float: int = 65_536, flo
         if not name.endswith(".weight"):
             out["passthrough"][name] = w.astype(np.float32)
         elif w.size <= keep_float:
-            out["passthrough"][name], out["passthrough_orig_dtypes"][name] = w.astype(np.float16), "float32"
+            out["passthrough"][name] = w.astype(np.float16)
+            out["passthrough_orig_dtypes"][name] = "float32"
         else:
-            clip = np.quantile(np.abs(w), 0.9999984, axis=1, keepdims=True)
+            clip = np.quantile(np.abs(w), _CLIP_QUANTILE, axis=1, keepdims=True)
             scale = (np.maximum(clip, floor) / top).astype(np.float16).astype(np.float32)
             out["quantized"][name] = np.clip(np.round(np.clip(w, -clip, clip) / scale), -top, top).astype(np.int8)
-            out["scales"][name], out["dtypes"][name] = scale[:, 0].astype(np.float16), "float32"
+            out["scales"][name] = scale[:, 0].astype(np.float16)
+            out["dtypes"][name] = "float32"
             out["qmeta"][name] = {"scheme": "per_row", "axis": 0}
     out |= {"__quant_format__": "int8_clean_per_row_v1", "gptlab_model": dict(vars(model.config))}
     return zlib.compress(pickle.dumps(out, protocol=5), 9)

@@ -26,23 +26,30 @@ from ..training.checkpoints import read_safetensors, write_safetensors
 # %% ../../nbs/interop/hf.ipynb #87f3f8ed
 def _hf_architectures() -> dict[str, str]:
     "Our name for each `model_type`. The first to claim one has it, so a plug-in's edited copy of Llama does not."
-    known = {name: cls for name, cls in reversed(ARCHITECTURES.items()) if "to_hf" in vars(cls)}
-    return {
-        kind: name for name, cls in known.items() for kind in (cls.model_type, *vars(cls).get("model_variants", ()))
-    }
+    names: dict[str, str] = {}
+    for name, cls in ARCHITECTURES.items():
+        if "to_hf" in vars(cls):
+            for kind in (cls.model_type, *vars(cls).get("model_variants", ())):
+                names.setdefault(kind, name)
+    return names
 
 
 def our_settings(theirs: dict[str, Any], name: str) -> dict[str, Any]:
     "The settings of the model whose `config.json` is `theirs`."
-    if (kind := theirs.get("model_type", "gpt2")) not in (known := _hf_architectures()):
+    kind = theirs.get("model_type", "gpt2")  # the oldest configs, which are GPT-2's, do not say
+    known = _hf_architectures()
+    if kind not in known:
         kinds = ", ".join(sorted(known))
         raise InputError(f"{name} has model_type = {kind!r}. gptlab reads Hugging Face's {kinds} models.")
     theirs = {key: value for key, value in theirs.items() if value is not None}
     for key in ("rope_scaling", "rope_parameters"):
-        scaling = (rope := theirs.get(key, {})).get("rope_type", rope.get("type", "default"))
-        if scaling != ("llama3" if "factor" in rope else "default"):
+        rope = theirs.get(key, {})
+        scaling = rope.get("rope_type", rope.get("type", "default"))
+        supported = "llama3" if "factor" in rope else "default"
+        if scaling != supported:
             raise InputError(f"{name} has {key} = {rope!r}, which gptlab does not support.")
-        theirs |= rope and rope | {"rope_type": scaling}
+        if rope:
+            theirs |= rope | {"rope_type": scaling}
     ours, fixed = ARCHITECTURES[known[kind]].from_hf(theirs)
     for key, value in (fixed | dict.fromkeys(["quantization_config", "quantization", "auto_map"])).items():
         if theirs.get(key, value) != value:
@@ -67,7 +74,8 @@ def to_hf(model: Any, target: str) -> tuple[dict[str, Any], Tensors]:
 def _read_weights(folder: Path, name: str) -> Tensors:
     files = ["model.safetensors"]
     if not (folder / files[0]).exists():
-        if not (index := folder / "model.safetensors.index.json").exists():
+        index = folder / "model.safetensors.index.json"
+        if not index.exists():
             raise InputError(
                 f"{name} has no model.safetensors, nor an index of shards. If it was being downloaded, try again. "
                 "If it has weights of another kind, save it with transformers again."
@@ -76,13 +84,17 @@ def _read_weights(folder: Path, name: str) -> Tensors:
     return {key: w for file in files for key, w in read_safetensors(folder / file)[0].items()}
 
 # %% ../../nbs/interop/hf.ipynb #39c0f7e0
-MODEL_FILES = ["model*.safetensors*", "pytorch_model*.bin*", "generation_config.json", "special_tokens_map.json"]
-_TOKENIZER_FILES = ["tokenizer*", "vocab.json", "merges.txt", "added_tokens.json", "chat_template.jinja", "gptlab_*"]
-MODEL_FILES += [
+_VOCABULARY_FILES = ["vocab.json", "merges.txt", "added_tokens.json", "chat_template.jinja"]
+_FILES_TO_DOWNLOAD = ["model*.safetensors*", "generation_config.json", "tokenizer*", *_VOCABULARY_FILES, "gptlab_*"]
+MODEL_FILES = [  # those that an export replaces
+    "model*.safetensors*",
+    "pytorch_model*.bin*",
+    "generation_config.json",
+    "special_tokens_map.json",
     "tokenizer.json",
     "tokenizer.model",
     "tokenizer_config.json",
-    *_TOKENIZER_FILES[1:-1],
+    *_VOCABULARY_FILES,
     "gptlab_tokenizer.*",
 ]
 
@@ -93,23 +105,22 @@ def load_hf(name: str) -> SavedModel:
     with reading(name, "a Hugging Face model"):
         config = Path(name, "config.json") if is_local else hub_file(name, "config.json")
         settings = our_settings(json.loads(config.read_bytes()), name)  # before any large download
-        folder = (
-            Path(name)
-            if is_local
-            else hub_folder(name, ["model*.safetensors*", "generation_config.json", *_TOKENIZER_FILES])
-        )
+        folder = Path(name) if is_local else hub_folder(name, _FILES_TO_DOWNLOAD)
         tensors = _read_weights(folder, name)
         tokenizer = read_tokenizer(folder)
         published = {"context": settings.get("context", 0), **special_tokens(folder, json.loads(config.read_bytes()))}
         published["sampling"] = sampling_defaults(folder)
     tensors = architecture(settings["arch"]).from_hf_tensors(tensors)
     tensors = {key: np.ascontiguousarray(w, np.float32) for key, w in tensors.items()}
-    if (model := build_model(settings)).config.tie_embeddings and "lm_head.weight" in tensors:
+    model = build_model(settings)
+    if model.config.tie_embeddings and "lm_head.weight" in tensors:
         head = tensors.pop("lm_head.weight")
-        table = tensors.setdefault(next(key for key, role in roles(model).items() if role == "embedding"), head)
+        embedding = next(key for key, role in roles(model).items() if role == "embedding")
+        table = tensors.setdefault(embedding, head)
         if not np.array_equal(np.asarray(table), head):
             note(f"{name} says that its head is its embedding, but they differ, so both are used.")
-            settings["tie_embeddings"], tensors["lm_head.weight"] = False, head
+            settings["tie_embeddings"] = False
+            tensors["lm_head.weight"] = head
     return SavedModel(load_tensors(build_model(settings), tensors, name), tokenizer, SavedSettings(published=published))
 
 # %% ../../nbs/interop/hf.ipynb #a4fdfd4e
@@ -131,18 +142,19 @@ def context_for(saved: SavedModel, asked: int | None = None) -> int:
 def save_hf(saved: SavedModel, folder: Path) -> None:
     "Write a GPT-2 or a Llama as `transformers` would."
     config, tensors = to_hf(saved.model, "Hugging Face's format")
-    if "n_embd" in config and not (config["tie_word_embeddings"] and config["activation_function"] == "gelu_new"):
-        fault = (
-            "will use an approximate GELU in this model"
-            if config["tie_word_embeddings"]
-            else "cannot load a GPT-2 with an untied head"
-        )
-        note(f"mlx-lm {fault}. transformers runs it exactly, and both run the llama preset exactly.")
+    caveat = saved.model.export_caveat()
+    if caveat:
+        note(caveat)
     published = saved.settings.published
-    ids = dict.fromkeys(["bos_token_id", "eos_token_id"])
-    files, ids = tokenizer_files(saved.tokenizer, published) if saved.tokenizer else ({}, ids)
+    files: dict[str, bytes] = {}
+    ids: dict[str, Any] = {"bos_token_id": None, "eos_token_id": None}
+    if saved.tokenizer:
+        files, ids = tokenizer_files(saved.tokenizer, published)
     stops = list(dict.fromkeys(x for x in [ids["eos_token_id"], *published.get("stop_ids", [])] if x is not None))
-    files["generation_config.json"] = to_json(ids | ({"eos_token_id": stops} if len(stops) > 1 else {})).encode()
+    generation = dict(ids)
+    if len(stops) > 1:
+        generation["eos_token_id"] = stops
+    files["generation_config.json"] = to_json(generation).encode()
     if "max_position_embeddings" in config:
         config["max_position_embeddings"] = declared_context(saved)
     write_safetensors(folder / "model.safetensors", tensors, {"format": "pt"})

@@ -191,11 +191,14 @@ def tokenizer_files(
     tokenizer: Tokenizer, published: Mapping[str, Any] | None = None
 ) -> tuple[dict[str, bytes], dict[str, Any]]:
     "The files for a model's folder, and the ids for its config."
-    described, chat = _described(base_of(tokenizer)), chat_to_export(tokenizer, published := published or {})
+    published = published or {}
+    described = _described(base_of(tokenizer))
+    chat = chat_to_export(tokenizer, published)
     flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False) | {"special": True}
     added = sorted(added_tokens(tokenizer, published).items())
     described["added_tokens"] += [{"id": i, "content": text} | flags for i, text in added]
-    start = (names := names_of(described))[tokenizer.start]
+    names = names_of(described)
+    start = names[tokenizer.start]
     if not own_chat(tokenizer):  # plain text was trained on with this token in front, and a chat with none
         first = {"SpecialToken": {"id": start, "type_id": 0}}
         text = [{"Sequence": {"id": x, "type_id": 0}} for x in "AB"]
@@ -204,9 +207,13 @@ def tokenizer_files(
             start: {"id": start, "ids": [tokenizer.start], "tokens": [start]}
         }
     config: dict[str, Any] = {"tokenizer_class": "PreTrainedTokenizerFast", "clean_up_tokenization_spaces": False}
-    config |= {} if tokenizer.bos is None else {"bos_token": start, "eos_token": start}
+    if tokenizer.bos is not None:
+        config |= {"bos_token": start, "eos_token": start}
     config |= {key: name for key, name in published.get("tokens", {}).items() if name in names.values()}
-    config |= chat["tokens"] | {"chat_template": chat["template"]} if chat else {"split_special_tokens": True}
+    if chat:
+        config |= chat["tokens"] | {"chat_template": chat["template"]}
+    else:
+        config["split_special_tokens"] = True
     files = {"tokenizer.json": json.dumps(described).encode(), "tokenizer_config.json": json.dumps(config).encode()}
     if not isinstance(tokenizer, ByteLevelTokenizer):  # so that gptlab reads back exactly what it wrote
         files[f"gptlab_tokenizer{tokenizer.suffix}"] = tokenizer.serialize()

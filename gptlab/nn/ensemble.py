@@ -21,7 +21,8 @@ class Ensemble(LanguageModel):
     members: list[LanguageModel]
 
     def __init__(self, config: Any, init: Init) -> None:
-        self.config, self.members = config, [self.Member(config, init) for _ in range(config.members)]
+        self.config = config
+        self.members = [self.Member(config, init) for _ in range(config.members)]
 
     def features(self, tokens: Array, flow: Flow) -> Array:
         return namespace(tokens).concatenate([hidden_states(each, tokens, flow) for each in self.members], axis=-1)

@@ -28,6 +28,7 @@ from gptlab.layers import (
     Parts,
     check_heads,
     split_heads,
+    with_body_prefix,
 )
 from ..tensors import Init, Tensors, state_dict
 
@@ -172,11 +173,21 @@ class GPT2(LanguageModel):
     def lasting_settings(self) -> dict[str, Any]:
         return {"positions": self.longest_context()}
 
+    def export_caveat(self) -> str:
+        if not self.config.tie_embeddings:
+            fault = "cannot load a GPT-2 with an untied head"
+        elif self.config.gelu != "tanh":
+            fault = "will use an approximate GELU in this model"
+        else:
+            return ""
+        return f"mlx-lm {fault}. transformers runs it exactly, and both run the llama preset exactly."
+
     @staticmethod
     def from_hf(theirs: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         "The settings in transformers' config; and the keys there that must have one value, since we compute no other."
         ours = {key: theirs[their] for key, their in _HF_NAMES.items() if their in theirs}
-        ours["gelu"] = _HF_GELUS.get(activation := theirs.get("activation_function", "gelu_new"))
+        activation = theirs.get("activation_function", "gelu_new")
+        ours["gelu"] = _HF_GELUS.get(activation)
         fixed = {"n_inner": 4 * ours["dim"], "activation_function": activation if ours["gelu"] else "gelu_new"}
         return ours, _HF_FIXED | fixed
 
@@ -192,7 +203,7 @@ class GPT2(LanguageModel):
         theirs |= {"resid_pdrop": ours.dropout, "embd_pdrop": ours.embed_dropout, "attn_pdrop": ours.attn_dropout}
         theirs |= dict.fromkeys(["n_positions", "n_ctx"], self.longest_context()) | {"layer_norm_epsilon": 1e-5}
         theirs["activation_function"] = next(name for name, gelu in _HF_GELUS.items() if gelu == ours.gelu)
-        prefix = "" if ours.tie_embeddings else "transformer."
         tensors = _transposed(_with_biases(state_dict(self)))
-        tensors = {prefix * (name != "lm_head.weight") + name: w for name, w in tensors.items()}
+        if not ours.tie_embeddings:
+            tensors = with_body_prefix(tensors, "transformer.")
         return theirs | {"architectures": ["GPT2LMHeadModel"]}, tensors

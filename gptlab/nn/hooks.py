@@ -57,5 +57,6 @@ def watch(model: LanguageModel, tokens: Array, backend: Backend, watcher: Watche
     with np.errstate(all="ignore"):
         spied = _with_spies(model, "", watcher)
         features = hidden_states(spied, tokens, Flow())
-        watcher("logits", features, logits := logits_from(spied, features))
+        logits = logits_from(spied, features)
+        watcher("logits", features, logits)
     return to_numpy(logits).astype(np.float32)

@@ -6,7 +6,7 @@
 __all__ = []
 
 # %% ../../nbs/nn/induction_init.ipynb #8c51f7be
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import numpy as np
@@ -27,23 +27,44 @@ class _Head(NamedTuple):
     gain: Array | None  # where queries and keys are normalised
 
 
-def _first_heads(model: LanguageModel) -> tuple[Array, _Head, _Head, bool] | None:
-    "The embedding, the first head of layers 0 and 1, and whether keys come from the position before."
-    table, layers = model.induction_parts() or (None, [])
-    config = model.config
-    found = [layer.projections() for layer in layers[:2] if hasattr(layer, "projections")]
-    if table is None or len(found) < 2 or (size := config.dim // config.num_heads) < 8:
+class _Circuit(NamedTuple):
+    "Views of the weights that an induction head is written into."
+
+    table: Array  # the embedding
+    first: _Head  # of layer 0
+    second: _Head  # of layer 1
+    key_offset: bool  # whether the second head's keys come from the position before
+
+
+_NARROWEST_HEAD = 8
+
+
+def _first_head(attention: Any, dim: int, head_dim: int) -> _Head | None:
+    q, k, v, out, gain = attention.projections()
+    if not all(isinstance(part, Linear) and part.weight.shape[1] == dim for part in (q, k, v, out)):
         return None
-    if not all(isinstance(part, Linear) and part.weight.shape[1] == config.dim for each in found for part in each[:4]):
+    return _Head(q.weight[:head_dim], k.weight[:head_dim], v.weight[:head_dim], out.weight.T[:head_dim], gain)
+
+
+def _circuit(model: LanguageModel) -> _Circuit | None:
+    "The weights to write into, or None if the model does not offer suitable ones."
+    parts = model.induction_parts()
+    if not parts:
         return None
-    first, second = (
-        _Head(q.weight[:size], k.weight[:size], v.weight[:size], o.weight.T[:size], gain) for q, k, v, o, gain in found
-    )
-    return table.weight, first, second, getattr(layers[1], "key_offset", False)
+    table, layers = parts
+    if len(layers) < 2 or not all(hasattr(layer, "projections") for layer in layers[:2]):
+        return None
+    dim = model.config.dim
+    head_dim = dim // model.config.num_heads
+    first = _first_head(layers[0], dim, head_dim)
+    second = _first_head(layers[1], dim, head_dim)
+    if first is None or second is None or head_dim < _NARROWEST_HEAD:
+        return None
+    return _Circuit(table.weight, first, second, getattr(layers[1], "key_offset", False))
 
 
 def can_init_induction(model: LanguageModel) -> bool:
-    return all(_first_heads(each) for each in networks(model).values())
+    return all(_circuit(each) for each in networks(model).values())
 
 # %% ../../nbs/nn/induction_init.ipynb #8c2d14b9
 def _look_one_back(head: _Head, speeds: Array) -> None:
@@ -52,7 +73,8 @@ def _look_one_back(head: _Head, speeds: Array) -> None:
     head.q[:] *= 0.1
     head.k[:] *= 0.1
     head.k[fast, 0] = size
-    head.q[fast, 0], head.q[fast + len(speeds), 0] = size * np.cos(speeds[fast]), -size * np.sin(speeds[fast])
+    head.q[fast, 0] = size * np.cos(speeds[fast])
+    head.q[fast + len(speeds), 0] = -size * np.sin(speeds[fast])
     if head.gain is not None:
         head.gain[0] = 5
 
@@ -61,13 +83,16 @@ def _carry(head: _Head, source: Array, target: Array, strength: float) -> None:
     "The head reads the features `source` where it looks, and adds them to the features `target`."
     rows = np.arange(len(source))
     head.v[rows] = 0
-    head.v[rows, source], head.out[rows, target] = 1.5, strength
+    head.v[rows, source] = 1.5
+    head.out[rows, target] = strength
 
 # %% ../../nbs/nn/induction_init.ipynb #9f8cc340
 def _match(head: _Head, rows: Array, query: Array, key: Array) -> None:
     head.q[:] *= 0.1
     head.k[:] *= 0.1
-    head.q[rows, query] = head.k[rows, key] = 2.2 if head.gain is None else 1.5
+    size = 2.2 if head.gain is None else 1.5
+    head.q[rows, query] = size
+    head.k[rows, key] = size
     if head.gain is not None:
         head.gain[0] = 2.5
 
@@ -78,9 +103,10 @@ def init_induction(model: LanguageModel) -> LanguageModel:
         return eqx.tree_at(lambda ensemble: ensemble.members, model, [init_induction(each) for each in model.members])
     copy = with_tensors(model, {name: np.array(w) for name, w in state_dict(model).items()})
     config = model.config
-    if not (found := _first_heads(copy)):
+    circuit = _circuit(copy)
+    if circuit is None:
         return model
-    table, first, second, key_offset = found
+    table, first, second, key_offset = circuit
     dim = config.dim
     half = len(first.q) // 2
     end = dim
@@ -89,11 +115,13 @@ def init_induction(model: LanguageModel) -> LanguageModel:
         _match(second, half + np.arange(half), np.arange(half), np.arange(half))
     else:
         speeds = config.rope_base ** (-np.arange(half) / half)
-        slow = np.arange(half)[-np.clip((speeds * config.context < 1.5).sum(), 1, dim // 6) :]
+        hardly_turning = (speeds * config.context < 1.5).sum()  # by under 1.5 radians across the context
+        slow = np.arange(half)[-np.clip(hardly_turning, 1, dim // 6) :]
         end = dim - 2 * len(slow)
         token = 1 + np.arange(dim - end)
         note = np.arange(end, dim)
-        table[:, 0], table[:, note] = 4 * table.std(), 0
+        table[:, 0] = 4 * table.std()  # the feature that every token has in common
+        table[:, note] = 0
         _look_one_back(first, speeds)
         _carry(first, token, note, unit)
         _match(second, np.append(slow, slow + half), token, note)

@@ -28,6 +28,7 @@ from gptlab.layers import (
     RMSNorm,
     check_heads,
     split_heads,
+    with_body_prefix,
 )
 from ..tensors import Init, Tensors, state_dict
 
@@ -172,16 +173,23 @@ _HF_ROPE = {"rope_factor": "factor", "rope_original_context": "original_max_posi
 _HF_ROPE |= {"rope_low_freq_factor": "low_freq_factor", "rope_high_freq_factor": "high_freq_factor"}
 _HF_FIXED = {"hidden_act": "silu", "attention_bias": False, "mlp_bias": False, "use_sliding_window": False}
 _HF_FIXED |= {"rope_interleaved": False, "rope_traditional": False, "partial_rotary_factor": 1}
+_QWEN3_HEAD_DIM = 128  # the default of transformers' Qwen3Config
 
 
 def _family(config: LlamaConfig) -> str:
     "transformers' `model_type`. Other programs know each family's changes, but no mixture of them."
     changes = [key for key in ("qkv_bias", "qk_norm") if getattr(config, key)]
-    changes += ["rope_factor"] * (config.rope_factor != 1)
-    changes += ["head_dim"] * (config.qkv_bias and config.head_size * config.num_heads != config.dim)
+    if config.rope_factor != 1:
+        changes.append("rope_factor")
+    if config.qkv_bias and config.head_size * config.num_heads != config.dim:
+        changes.append("head_dim")
     if len(changes) > 1:
         raise InputError(f"no other program runs a Llama that has both model.{changes[0]} and model.{changes[1]}.")
-    return "qwen2" if config.qkv_bias else "qwen3" if config.qk_norm else "llama"
+    if config.qkv_bias:
+        return "qwen2"
+    if config.qk_norm:
+        return "qwen3"
+    return "llama"
 
 
 class Llama(LanguageModel):
@@ -195,7 +203,8 @@ class Llama(LanguageModel):
     lm_head: Linear | None
 
     def __init__(self, config: LlamaConfig, init: Init) -> None:
-        self.config, parts = config, Parts.of(self)
+        self.config = config
+        parts = Parts.of(self)
         self.embed_tokens = Embedding(init.normal((config.vocab_size, config.dim), config.embed_std))
         self.layers = [(parts.Block or _Block)(config, init, parts) for _ in range(config.num_layers)]
         self.norm = (parts.Norm or _norm)(config, init)
@@ -227,8 +236,9 @@ class Llama(LanguageModel):
         ours = {key: theirs[their] for key, their in _HF_NAMES.items() if their in theirs}
         family = theirs["model_type"]
         ours |= {"qkv_bias": family == "qwen2", "qk_norm": family == "qwen3"}
-        if (size := theirs.get("head_dim", 128 * (family == "qwen3"))) * ours["num_heads"] != ours["dim"]:
-            ours["head_dim"] = size
+        head_dim = theirs.get("head_dim", _QWEN3_HEAD_DIM if family == "qwen3" else 0)
+        if head_dim * ours["num_heads"] != ours["dim"]:
+            ours["head_dim"] = head_dim
         if theirs.get("rope_type") == "llama3":
             ours |= {key: theirs[their] for key, their in _HF_ROPE.items()}
         return ours, _HF_FIXED | ({"sliding_window": None} if family == "llama" else {})
@@ -242,9 +252,10 @@ class Llama(LanguageModel):
         ours = self.config
         ours = replace(ours, num_kv_heads=ours.num_kv_heads or ours.num_heads, mlp_dim=ours.mlp_dim or 2 * ours.dim)
         theirs = {their: getattr(ours, key) for key, their in _HF_NAMES.items()}
-        theirs |= {"model_type": (family := _family(ours)), "head_dim": ours.head_size, "hidden_act": "silu"}
+        family = _family(ours)
+        theirs |= {"model_type": family, "head_dim": ours.head_size, "hidden_act": "silu"}
         if ours.rope_factor != 1:
             scaling = {their: getattr(ours, key) for key, their in _HF_ROPE.items()}
             theirs["rope_scaling"] = scaling | {"rope_type": "llama3"}
-        tensors = {"model." * (name != "lm_head.weight") + name: w for name, w in state_dict(self).items()}
+        tensors = with_body_prefix(state_dict(self), "model.")
         return theirs | {"architectures": [f"{family.capitalize()}ForCausalLM"]}, tensors

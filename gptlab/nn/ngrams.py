@@ -33,19 +33,25 @@ class Level(NamedTuple):
 
 
 MAX_TOKENS = 1 << 22  # of a longer text, only the end is counted
+_LONGEST_SEEN_ONCE = 3  # a longer n-gram is kept only if it occurs twice
 
 
 def count_ngrams(ids: Array, vocab_size: int, order: int) -> tuple[Level, ...]:
     "The levels of the trie, from pairs of tokens to runs of `order`."
     ids = ids[-MAX_TOKENS:].astype(np.int64)
-    levels, nodes, ends, size = [], ids, np.arange(len(ids)), vocab_size  # each n-gram in the text, and where it ends
+    levels = []
+    nodes = ids  # for each occurrence of an n-gram in the text, its number in its level
+    ends = np.arange(len(ids))  # and where it ends
+    size = vocab_size  # of the level before
     for length in range(2, order + 1):
         nodes = nodes[ends + 1 < len(ids)]
         ends = ends[ends + 1 < len(ids)] + 1
-        keys, ends = np.divmod(np.sort((nodes * vocab_size + ids[ends]) * MAX_TOKENS + ends), MAX_TOKENS)
+        keys = nodes * vocab_size + ids[ends]
+        keys, ends = np.divmod(np.sort(keys * MAX_TOKENS + ends), MAX_TOKENS)  # one sort orders both
         firsts = np.flatnonzero(np.diff(keys, prepend=-1))
         counts = np.diff(firsts, append=len(keys))
-        kept = counts >= (1 if length <= 3 else 2)
+        fewest = 1 if length <= _LONGEST_SEEN_ONCE else 2
+        kept = counts >= fewest
         parents, tokens = np.divmod(keys[firsts[kept]], vocab_size)
         levels.append(Level(np.bincount(parents, minlength=size), tokens, counts[kept]))
         nodes = np.arange(len(tokens)).repeat(counts[kept])
@@ -67,6 +73,8 @@ def prune(levels: Sequence[Level], cutoff: int) -> tuple[Level, ...]:
 
 # %% ../../nbs/nn/ngrams.ipynb #1000a7f4
 CANDIDATES = 16  # of a context's followers, only the commonest are mixed in
+_MAX_LOG_MASS = 30  # so that sums of masses stay finite in float32
+_TINY = 1e-35  # added to a probability, so that its log is finite
 
 
 class _Table(NamedTuple):
@@ -79,11 +87,16 @@ class _Table(NamedTuple):
 def _table(level: Level) -> _Table:
     parents = np.arange(len(level.followers)).repeat(level.followers)
     order = np.argsort((parents << 32) - level.counts, kind="stable")
-    columns = (np.append(x, [1] * CANDIDATES) for x in (level.tokens, level.tokens[order], level.counts[order]))
-    return _Table(*(x.astype(np.int32) for x in (np.append([0, 0], level.followers.cumsum()), *columns)))
+    first = np.append([0, 0], level.followers.cumsum()).astype(np.int32)  # node 0 is any unseen n-gram
+
+    def padded(column: Array) -> Array:
+        return np.append(column, [1] * CANDIDATES).astype(np.int32)
+
+    return _Table(first, padded(level.tokens), padded(level.tokens[order]), padded(level.counts[order]))
 
 
 def _child(table: _Table, parents: Array, tokens: Array, most_followers: int) -> Array:
+    "The node of each parent followed by its token, or 0 if that was never seen. It is a binary search."
     xp = namespace(tokens)
     low = table.first[parents]
     end = table.first[parents + 1]
@@ -117,12 +130,22 @@ class NGrams:
             is_real = places < table.first[contexts[..., i, None] + 1]
             found.append((table.common_tokens[places] * is_real, table.common_counts[places] * is_real))
         tokens, counts = (xp.stack(list(each), axis=2) for each in zip(*found))
-        counts, is_real = ops.as_float32(counts), counts > 0
-        total, distinct = (xp.maximum(ops.as_float32(x).sum(-1, keepdims=True), 1) for x in (counts, is_real))
+        is_real = counts > 0
+        counts = ops.as_float32(counts)
+        total = xp.maximum(counts.sum(-1, keepdims=True), 1)
+        distinct = xp.maximum(ops.as_float32(is_real).sum(-1, keepdims=True), 1)
         has_longer = xp.concatenate([is_real[:, :, 1:, :1], xp.zeros_like(is_real[:, :, :1, :1])], axis=2)
         own = xp.take_along_axis(log_probs, tokens.reshape(*tokens.shape[:2], -1), axis=-1).reshape(tokens.shape)
-        features = [xp.ones_like(total), *(xp.log(x) for x in (xp.maximum(counts, 1), total, distinct))]
-        features += [own / 3, log_probs.max(-1)[..., None, None], counts == 1, ~has_longer]
+        features = [
+            xp.ones_like(total),
+            xp.log(xp.maximum(counts, 1)),  # how often the token has followed this context
+            xp.log(total),  # how often any of the proposed tokens has
+            xp.log(distinct),  # how many are proposed
+            own / 3,  # the network's log-probability of the token, at about the scale of the other features
+            log_probs.max(-1)[..., None, None],  # how sure the network is
+            counts == 1,
+            ~has_longer,  # whether this is the longest context that has been seen
+        ]
         return tokens, is_real, [ops.as_float32(x) for x in features]
 
     def mix(self, logits: Array, contexts: Array) -> Array:
@@ -132,13 +155,16 @@ class NGrams:
         log_probs = logits - ops.logsumexp(logits)[..., None]
         weights = xp.asarray(self.weights)
         tokens, is_real, features = self.proposals(ops.stop_gradient(log_probs), contexts)
-        mass = xp.exp(xp.minimum(sum(weights[:, i, None] * x for i, x in enumerate(features)), 30)) * is_real
-        return xp.log(ops.scatter_add(xp.exp(log_probs) + 1e-35, tokens, mass))
+        log_mass = sum(weights[:, i, None] * x for i, x in enumerate(features))
+        mass = xp.exp(xp.minimum(log_mass, _MAX_LOG_MASS)) * is_real
+        return xp.log(ops.scatter_add(xp.exp(log_probs) + _TINY, tokens, mass))
 
     def _tables(self, like: Array) -> list[_Table]:
-        if is_mlx(like):
-            return self.__dict__.get("on_mlx") or self.__dict__.setdefault("on_mlx", self._converted(like))
-        return self._converted(like)
+        if not is_mlx(like):
+            return self._converted(like)
+        if "on_mlx" not in self.__dict__:  # the class is frozen, so the copy is kept as cached_property would keep it
+            self.__dict__["on_mlx"] = self._converted(like)
+        return self.__dict__["on_mlx"]
 
     def _converted(self, like: Array) -> list[_Table]:
         return [_Table(*map(namespace(like).asarray, table)) for table in self._in_numpy]
@@ -164,7 +190,8 @@ class NGrams:
 # %% ../../nbs/nn/ngrams.ipynb #a1e9409e
 def with_ngrams(model: LanguageModel, ngrams: NGrams | None) -> LanguageModel:
     "A copy of `model` that mixes in these counts, or none."
-    object.__setattr__(model := copy.copy(model), "ngrams", ngrams)
+    model = copy.copy(model)
+    object.__setattr__(model, "ngrams", ngrams)
     return model
 
 
@@ -208,7 +235,11 @@ _PRIOR = np.array([-1.2, 0.6, -0.3, -1.2, 0.7, -0.1, -0.7, 0.4], np.float32)
 
 
 def _evidence(network: LanguageModel, ngrams: NGrams, dev: Array, backend: Backend) -> Iterator[tuple[Array, ...]]:
-    "For each target: the network's probability, and each proposal's features, reality and rightness."
+    """What the weights are fitted to, a window of `dev` at a time.
+
+    That is the network's probability of each target; and for each token that the counts propose there, its features,
+    whether it is real and not padding, and whether it is the target.
+    """
 
     def run(params: Tensors, rows: Array) -> tuple[Array, ...]:
         xp = namespace(rows)
@@ -231,6 +262,7 @@ def _evidence(network: LanguageModel, ngrams: NGrams, dev: Array, backend: Backe
 
 
 def _fit_weights(own: Array, features: Array, is_real: Array, is_right: Array) -> Array:
+    "The weights that make the targets likeliest, with a quadratic penalty for leaving `_PRIOR`."
     from scipy.optimize import minimize
 
     prior = np.tile(_PRIOR, (features.shape[1], 1))
@@ -240,12 +272,13 @@ def _fit_weights(own: Array, features: Array, is_real: Array, is_right: Array) -
 
     def loss_and_gradient(flat: Array) -> tuple[float, Array]:
         weights = flat.reshape(prior.shape)
-        masses = [np.exp(np.minimum(x @ w.astype(np.float32), 30)) for x, w in zip(features, weights)]
+        masses = [np.exp(np.minimum(x @ w.astype(np.float32), _MAX_LOG_MASS)) for x, w in zip(features, weights)]
         total: Array = 1 + sum(np.bincount(t, mass, len(own)) for t, mass in zip(targets, masses))
-        right = own + 1e-35 + sum(np.bincount(t[r], mass[r], len(own)) for t, mass, r in zip(targets, masses, is_right))
+        right = own + _TINY + sum(np.bincount(t[r], mass[r], len(own)) for t, mass, r in zip(targets, masses, is_right))
         slopes = (mass * ((1 / total)[t] - r / right[t]) for t, mass, r in zip(targets, masses, is_right))
         gradient = np.stack([slope.astype(np.float32) @ x for slope, x in zip(slopes, features)])
-        return np.log(total / right).sum() + ((weights - prior) ** 2).sum(), (gradient + 2 * (weights - prior)).ravel()
+        loss = np.log(total / right).sum() + ((weights - prior) ** 2).sum()
+        return loss, (gradient + 2 * (weights - prior)).ravel()
 
     best = minimize(loss_and_gradient, prior.ravel(), jac=True, method="L-BFGS-B", options={"maxiter": 30})
     return best.x.reshape(prior.shape).astype(np.float32)
@@ -256,8 +289,9 @@ def fit_ngrams(network: LanguageModel, train: Array, dev: Array, order: int, bac
     size = network.config.vocab_size
     trial = NGrams(count_ngrams(train, size, order), np.tile(_PRIOR, (order - 1, 1)))
     evidence = map(np.concatenate, zip(*_evidence(network, trial, dev, backend.spread(1, local=True))))
-    is_worth_it = 100 * len(dev) > len(train)
-    levels = count_ngrams(np.concatenate([dev, train]), size, order) if is_worth_it else trial.levels
+    levels = trial.levels
+    if 100 * len(dev) > len(train):  # under 1% more text is not worth counting everything again
+        levels = count_ngrams(np.concatenate([dev, train]), size, order)
     return NGrams(levels, _fit_weights(*evidence))
 
 
@@ -265,6 +299,8 @@ def smaller_and_smaller(ngrams: NGrams) -> Iterator[NGrams]:
     "`ngrams`, and then the same with ever higher cutoffs, for as long as any are left."
     yield ngrams
     for power in itertools.count(2):
-        if not (ngrams := replace(ngrams, levels=prune(ngrams.levels, round(1.5**power)))).size:
+        cutoff = round(1.5**power)
+        ngrams = replace(ngrams, levels=prune(ngrams.levels, cutoff))
+        if not ngrams.size:
             return
         yield ngrams

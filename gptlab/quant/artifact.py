@@ -69,10 +69,14 @@ class Stored:
     blob: bytes
 
 
+_TRIAL_BYTES = 1 << 15
+
+
 def _compress(raw: bytes, **entry: Any) -> Stored:
-    tries = {name: compress(raw[: 1 << 15]) for name, (compress, _) in _CODECS.items()}
+    "`raw` in whichever codec does best on its start. `entry` is what else the header is to say about it."
+    tries = {name: compress(raw[:_TRIAL_BYTES]) for name, (compress, _) in _CODECS.items()}
     codec = min(tries, key=lambda name: len(tries[name]))
-    blob = tries[codec] if len(raw) <= 1 << 15 else _CODECS[codec][0](raw)
+    blob = tries[codec] if len(raw) <= _TRIAL_BYTES else _CODECS[codec][0](raw)
     return Stored({**entry, "codec": codec, "size": len(blob)}, blob)
 
 # %% ../../nbs/quant/artifact.ipynb #75258219
@@ -87,7 +91,11 @@ def _unpack(raw: bytes, bits: int, count: int) -> Array:
     return (unsigned.ravel()[:count].astype(np.int16) - 2 ** (bits - 1)).astype(np.int8)
 
 # %% ../../nbs/quant/artifact.ipynb #97978c3a
+_LARGEST_FLOAT16 = 65504
+
+
 def _planes(x: Array) -> bytes:
+    "The first byte of every number, then the second byte of every number, and so on."
     return np.ascontiguousarray(x).reshape(-1).view(np.uint8).reshape(-1, x.itemsize).T.tobytes()
 
 
@@ -100,12 +108,14 @@ def store(tensor: Quantized | Array) -> list[Stored]:
     if isinstance(tensor, Quantized):
         codes = _compress(_pack(tensor.codes, tensor.bits), bits=tensor.bits, groups=tensor.scales.shape[1])
         return [codes, _compress(_planes(tensor.scales))]
-    narrow = tensor.astype(np.float16 if np.abs(tensor).max() < 65504 else np.float32)
+    narrow = tensor.astype(np.float16 if np.abs(tensor).max() < _LARGEST_FLOAT16 else np.float32)
     return [_compress(_planes(narrow), bits=8 * narrow.itemsize)]
 
 # %% ../../nbs/quant/artifact.ipynb #b91b145d
-_MAGIC, _PREFIX = b"\x89GPTLAB\n", struct.Struct("<8sII")  # signature, format version, length of the header
+_MAGIC = b"\x89GPTLAB\n"
+_PREFIX = struct.Struct("<8sII")  # signature, format version, length of the header
 _SCORE = struct.Struct("<f")
+_CHECKSUM_BYTES = 32  # SHA-256
 MAX_UNPACKED = 8 << 30  # bytes of float32 weights, from a file of any size
 MAX_RATIO = 256  # of larger weights to their file
 _MAX_PART = 64 << 20  # bytes of the header, and of the tokenizer
@@ -132,12 +142,14 @@ def assemble(
     ngrams: Mapping[str, Stored] | None = None,
 ) -> bytes:
     "The bytes of an artifact, with no score yet."
-    header = {
+    header: dict[str, Any] = {
         "model": model_settings(saved.model),
         "settings": shareable(saved.settings).to_json(),
         "tokenizer": [part.entry for part in tokenizer],
         "tensors": {name: [part.entry for part in parts] for name, parts in tensors.items()},
-    } | ({"ngrams": {name: part.entry for name, part in ngrams.items()}} if ngrams else {})
+    }
+    if ngrams:
+        header["ngrams"] = {name: part.entry for name, part in ngrams.items()}
     packed = zlib.compress(json.dumps(header, separators=(",", ":")).encode(), 9)
     blobs = [part.blob for parts in (tokenizer, *tensors.values(), (ngrams or {}).values()) for part in parts]
     version = 2 if ngrams or any(part.entry["kind"] == "chat" for part in tokenizer) else 1
@@ -148,7 +160,7 @@ def assemble(
 
 def with_score(content: bytes, bpb: float | None) -> bytes:
     "A new artifact's bytes, with its own score in the place that was kept for it. The size stays the same."
-    body = content[: -32 - _SCORE.size] + _SCORE.pack(bpb or 0)
+    body = content[: -_CHECKSUM_BYTES - _SCORE.size] + _SCORE.pack(bpb or 0)
     return body + hashlib.sha256(body).digest()
 
 # %% ../../nbs/quant/artifact.ipynb #253a6ebf
@@ -193,14 +205,15 @@ def _check_size(model: LanguageModel, file_size: int, path: PathLike) -> None:
 def parse_artifact(content: bytes, path: PathLike) -> SavedModel:
     with reading(path, "a gptlab artifact"), io.BytesIO(content) as file:
         magic, version, length = _PREFIX.unpack(file.read(_PREFIX.size))
-        if magic != _MAGIC or hashlib.sha256(memoryview(content)[:-32]).digest() != content[-32:]:
+        checksum = hashlib.sha256(memoryview(content)[:-_CHECKSUM_BYTES]).digest()
+        if magic != _MAGIC or checksum != content[-_CHECKSUM_BYTES:]:
             raise InputError(f"{path} is damaged or truncated: its checksum does not match. Copy or make it again.")
         check_version(version, 2, path)
         header = json.loads(_take(file, {"codec": "zlib", "size": length}, _MAX_PART))
         with needing(header["settings"].get("code", {}), path):
             model = build_model(header["model"])
-            tokenizer = None
         _check_size(model, len(content), path)
+        tokenizer = None
         for entry in header["tokenizer"]:
             tokenizer = load_tokenizer(entry["kind"], _take(file, entry, _MAX_PART))
             if not tokenizer.has_digest(entry["sha256"]):
@@ -210,7 +223,7 @@ def parse_artifact(content: bytes, path: PathLike) -> SavedModel:
         model = load_tensors(model, tensors, path)
         if "ngrams" in header:
             model = with_ngrams(model, _read_ngrams(file, header["ngrams"], model.config.vocab_size))
-        score = file.read()[:-32][-_SCORE.size :]  # older artifacts have none
+        score = file.read()[:-_CHECKSUM_BYTES][-_SCORE.size :]  # older artifacts have none
         bits = {name: entries[0]["bits"] for name, entries in header["tensors"].items()}
         val_bpb = _SCORE.unpack(score)[0] if score else 0
         return SavedModel(model, tokenizer, SavedSettings.from_json(header["settings"]), None, bits, val_bpb or None)
@@ -233,6 +246,7 @@ def remember_source(artifact: Path, source: PathLike) -> None:
 
 def source_of(artifact: Path) -> str:
     "Where its weights are before rounding, for a message."
-    if (found := _source_note(artifact)).exists():
+    found = _source_note(artifact)
+    if found.exists():
         return os.fsdecode(found.read_bytes())
     return str(artifact.parent) if (artifact.parent / "run.json").exists() else "the run that it was made from"

@@ -290,11 +290,15 @@ def chart_of(
         tint = _TINTS[(colors or {}).get(name, i) % len(_TINTS)]
         shown = shown or run
         is_other = run.settings.get("data.source") != shown.settings.get("data.source")
-        same += [run] * (not is_other)
+        if not is_other:
+            same.append(run)
         losses.append(_trace(series(run.records, "train_loss"), name, tint))
         scores += _scores(run, name, key, tint, is_other)
         about = ", ".join(filter(None, [text_of_run(run), labels[name]]))
-        legend.append((tint, f"{name} ({about})" + ": another text, so its score has a broken line" * is_other))
+        entry = f"{name} ({about})"
+        if is_other:
+            entry += ": another text, so its score has a broken line"
+        legend.append((tint, entry))
     last = max((x for trace in losses for x in trace["x"]), default=1)
     for run in [run for run in same if run.result.get("baselines") and key == "val_bpb"][:1]:
         for (name, score), dash in zip(run.result["baselines"].items(), ("dot", "dash")):

@@ -164,7 +164,8 @@ class InspectorTabs(w.Tab):
     def add_tab(self, title: str, jobs: Mapping[str, Callable[[SavedModel, Path], str]], *inputs: Any) -> None:
         answer = w.HTML()
         for label, job in jobs.items():
-            self.buttons[label], self.answers[label] = w.Button(description=label, layout={"width": "auto"}), answer
+            self.buttons[label] = w.Button(description=label, layout={"width": "auto"})
+            self.answers[label] = answer
             self.buttons[label].on_click(functools.partial(self._ask, job, answer))
         self.add_page(title, w.VBox([self.title, row(*inputs, *(self.buttons[label] for label in jobs)), answer]))
 
