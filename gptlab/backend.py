@@ -394,7 +394,8 @@ def join_hosts(coordinator: str, hosts: int = 0, host_id: int = 0) -> None:
     name = coordinator.rpartition(":")[0]
     with suppress(OSError):
         if host_id == 0 and bind == coordinator and not name.startswith(("localhost", "127.")):
-            if (address := socket.gethostbyname(name)).startswith("127."):
+            address = socket.gethostbyname(name)
+            if address.startswith("127."):
                 warn(
                     f"Here {name} means {address}, which other machines cannot reach. Give --coordinator this "
                     "machine's address on the network, or put that in JAX_COORDINATOR_BIND_ADDRESS."

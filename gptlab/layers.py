@@ -152,10 +152,13 @@ class Flow:
         seed = self._next_seed()  # a flow of its own, so that a second pass drops the same elements
 
         def run(block: Callable[..., Array], inputs: Any, seed: Array | None, within: Array | None) -> Array:
-            (flow := Flow(seed)).within = within
+            flow = Flow(seed)
+            flow.within = within
             return block(*inputs, flow, **options)
 
-        return ops.remat(run, block, inputs, seed, self.within) if self.remat else run(block, inputs, seed, self.within)
+        if self.remat:
+            return ops.remat(run, block, inputs, seed, self.within)
+        return run(block, inputs, seed, self.within)
 
     def _next_seed(self) -> Array | None:
         self._draws += 1

@@ -87,7 +87,8 @@ class Init:
         return self._rng if name is None else np.random.default_rng([self._seed or 0, *name.encode()])
 
     def _abstract(self, shape: tuple[int, ...], *how: Any) -> Array:
-        self.drawn.append((x := self.full(shape, 0), repr((shape, how))))
+        x = self.full(shape, 0)
+        self.drawn.append((x, repr((shape, how))))
         return x
 
     def full(self, shape: tuple[int, ...], value: Any) -> Array:
@@ -107,7 +108,8 @@ class Init:
         "Normal. Draws beyond `truncate` standard deviations are drawn again."
         if self._seed is None:
             return self._abstract(shape, "normal")
-        x = (rng := self._stream()).standard_normal(shape, np.float32)
+        rng = self._stream()
+        x = rng.standard_normal(shape, np.float32)
         while (outside := np.abs(x) > truncate).any():
             x[outside] = rng.standard_normal(outside.sum(), np.float32)
         return x * std

@@ -39,8 +39,10 @@ def compilers() -> list[list[str]]:
         raise InputError(f"the environment variable CXX is not a command: {error}.") from None
     if chosen:
         return [chosen]
-    found = [[path] for name in ("c++", "g++", "clang++") if (path := shutil.which(name))]
-    if zig := importlib.util.find_spec("ziglang"):
+    paths = [shutil.which(name) for name in ("c++", "g++", "clang++")]
+    found = [[path] for path in paths if path]
+    zig = importlib.util.find_spec("ziglang")
+    if zig:
         found.append([str(Path(str(zig.origin)).with_name("zig")), "cc"])
     return found
 

@@ -139,7 +139,9 @@ def nvidia_cards() -> list[list[str]]:
 def unused_gpu(device: Device) -> str:
     "What to do about a card that is there and idle, unless the user hid it."
     is_hidden = os.environ.get("JAX_PLATFORMS") == "cpu" or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
-    for name, driver, capability in nvidia_cards() if device.kind == "cpu" and not is_hidden else ():
+    if device.kind != "cpu" or is_hidden:
+        return ""
+    for name, driver, capability in nvidia_cards():
         extra = "cuda13" if int(driver.partition(".")[0]) >= 580 and float(capability) >= 7.5 else "cuda12"
         return f"This machine has an {name}, which is not being used. To use it: pip install 'jax[{extra}]'"
     return ""

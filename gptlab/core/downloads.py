@@ -64,7 +64,8 @@ def download(url: str, path: Path, checksum: str, member: str = "") -> None:
                 f"cannot download {url}: {error}. Check the connection and run the same command again, "
                 "or work offline with your own text or python-docs."
             ) from error
-        if (found := _checksum(partial, algorithm, member)) != expected:
+        found = _checksum(partial, algorithm, member)
+        if found != expected:
             raise InputError(f"{url} failed its checksum (expected {expected}, got {found}) and was discarded.")
 
 # %% ../../nbs/core/downloads.ipynb #045a328f
@@ -93,10 +94,7 @@ def hub_folder(repo: str, patterns: list[str]) -> Path:
         return Path(hub.snapshot_download(repo, allow_patterns=patterns))
     except Exception as error:
         with suppress(Exception):
-            if any(
-                (folder := Path(hub.hf_hub_download(repo, "config.json", local_files_only=True)).parent).glob(
-                    patterns[0]
-                )
-            ):
+            folder = Path(hub.hf_hub_download(repo, "config.json", local_files_only=True)).parent
+            if any(folder.glob(patterns[0])):
                 return folder
         raise InputError(f"cannot get '{repo}' from Hugging Face: {_reason(error)}") from error

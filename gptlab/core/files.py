@@ -94,7 +94,8 @@ def say(message: str) -> None:
     "Tell the user something, above any progress bar."
     from tqdm import tqdm
 
-    if hear := listener.get():
+    hear = listener.get()
+    if hear:
         hear(printable(message))
     else:
         with tqdm.external_write_mode(_screen()):
@@ -268,9 +269,11 @@ def checkout_dir() -> Path | None:
 
 
 def _usual_cache() -> Path:
-    if chosen := os.environ.get("GPTLAB_CACHE", "").strip():
+    chosen = os.environ.get("GPTLAB_CACHE", "").strip()
+    if chosen:
         return Path(os.path.expanduser(chosen))
-    if root := checkout_dir():
+    root = checkout_dir()
+    if root:
         return root / "data" / "cache"
     default = Path.home() / ("Library/Caches" if sys.platform == "darwin" else ".cache")
     return Path(os.environ.get("XDG_CACHE_HOME") or default, "gptlab")

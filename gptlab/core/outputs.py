@@ -27,7 +27,8 @@ def files_of(folder: Path, patterns: Sequence[str]) -> list[Path]:
 
 def check_none_of(folder: Path, patterns: Sequence[str], what: str) -> None:
     "For a folder that holds no `what`: refuse it if one would write over anything."
-    if found := files_of(folder, patterns):
+    found = files_of(folder, patterns)
+    if found:
         raise InputError(
             f"{found[0]} is not part of a gptlab {what}, and one here would replace it. Use another --out."
         )
@@ -48,15 +49,18 @@ _SIGNATURES = {
 
 
 def is_a(path: PathLike, kind: str) -> bool:
+    "Whether the file begins as gptlab's files of this kind do."
     with reading(path, "a file"), open(path, "rb") as file:
         head = file.read(1 << 16)
-        head += file.read(1 << 24) if head.startswith(b"%PDF") else b""  # which names its maker at the end
+        if head.startswith(b"%PDF"):  # which names its maker at the end
+            head += file.read(1 << 24)
         return re.match(_SIGNATURES[kind], head, re.DOTALL) is not None
 
 
 def check_replaceable(path: PathLike, kind: str, source: object = None) -> None:
     "Refuse to write at `path`, unless it is free or holds another of that `kind`. It may never be the `source`."
-    if not (path := Path(path)).exists():
+    path = Path(path)
+    if not path.exists():
         return
     if isinstance(source, str | os.PathLike) and Path(source).exists():
         if path.samefile(source) or (path.name == "config.json" and path.parent.samefile(source)):

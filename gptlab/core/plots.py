@@ -7,6 +7,7 @@ __all__ = ['COLORS', 'LABELS', 'Records', 'new_figure', 'literal', 'save_plot', 
            'plot_layers']
 
 # %% ../../nbs/core/plots.ipynb #7ad6ace1
+import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -35,7 +36,7 @@ def new_figure(panels: int = 1, columns: int = 3, size: tuple[float, float] = (4
     from matplotlib.figure import Figure
 
     columns = min(panels, columns)
-    rows = -(-panels // columns)
+    rows = math.ceil(panels / columns)
     figure = Figure(figsize=(size[0] * columns, size[1] * rows), dpi=100, layout="constrained")
     axes = [figure.add_subplot(rows, columns, i + 1) for i in range(panels)]
     for ax in axes:
@@ -52,9 +53,8 @@ def literal(label: object) -> str:
     from matplotlib.font_manager import findfont, get_font
 
     known = get_font(findfont("DejaVu Sans")).get_charmap()  # it would draw any other character as a box
-    text = "".join(x if x.isascii() or ord(x) in known else ascii(x)[1:-1] for x in printable(str(label))).replace(
-        "$", r"\$"
-    )
+    text = "".join(x if x.isascii() or ord(x) in known else ascii(x)[1:-1] for x in printable(str(label)))
+    text = text.replace("$", r"\$")  # or it would be read as TeX
     return " " + text if text.startswith("_") else text  # a leading underscore would hide it from the legend
 
 
@@ -97,7 +97,8 @@ def plot_loss(records: Records, title: str = "") -> "Figure":
     figure, (ax,) = new_figure(size=(6.4, 3.8))
     subset, whole = _subset_and_whole(records)
     scored = next((record for record in reversed(records) if record.get("val_bpb") and record.get("val_loss")), {})
-    key, scale = ("val_bpb", scored["val_bpb"] / scored["val_loss"]) if scored else ("val_loss", 1)
+    key = "val_bpb" if scored else "val_loss"
+    scale = scored["val_bpb"] / scored["val_loss"] if scored else 1
     steps, losses = series(records, "train_loss")
     ax.plot(steps, np.multiply(losses, scale), label="training")  # at the validation text's bytes a token
     if subset:
@@ -158,7 +159,8 @@ def plot_layers(diagnostics: Mapping[str, Any]) -> "Figure":
     figure, axes = new_figure(3, size=(3.4, 1.0 + 0.18 * len(outputs)))
     for ax, kind, suffix in zip(axes, ("activations", "weights", "gradients"), ("", ".weight", ".weight")):
         values = [diagnostics[kind].get(name + suffix, {}).get("std") or 0 for name in outputs]
-        ax.barh(range(len(outputs)), values, log=0 < 100 * min(values, default=0) < max(values, default=0))
+        spans_two_decades = 0 < 100 * min(values, default=0) < max(values, default=0)
+        ax.barh(range(len(outputs)), values, log=spans_two_decades)
         ax.set_yticks(range(len(outputs)), map(literal, outputs) if ax is axes[0] else [""] * len(outputs), fontsize=8)
         ax.set(xlabel=f"{kind}, standard deviation", ylim=(len(outputs) - 0.4, -0.6))
         ax.tick_params(axis="x", which="minor", labelbottom=False)

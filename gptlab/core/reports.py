@@ -22,7 +22,11 @@ def cell(value: Any) -> str:
     "A value as people like to read it."
     if isinstance(value, float):
         return f"{value:,.0f}" if abs(value) >= 1e4 else f"{value:.5g}"
-    return "–" if value is None else f"{value:,}" if type(value) is int else printable(str(value))
+    if value is None:
+        return "–"
+    if type(value) is int:  # and not a bool
+        return f"{value:,}"
+    return printable(str(value))
 
 
 def text_table(rows: Sequence[Sequence[Any]]) -> str:
@@ -81,7 +85,11 @@ class Report(dict[str, Any]):
         printer.text(str(self))
 
     def _repr_html_(self) -> str:
-        parts = [html_table(rows, header) for rows, header in [(self._table, True), (self._pairs, False)] if rows]
+        parts = []
+        if self._table:
+            parts.append(html_table(self._table, header=True))
+        if self._pairs:
+            parts.append(html_table(self._pairs))
         if self.figure:
             image = base64.b64encode(png(self.figure)).decode()
             parts.append(f'<img alt="plot" style="max-width: 100%" src="data:image/png;base64,{image}">')

@@ -49,7 +49,8 @@ def _byte_level(writer: Any, tokenizer: Tokenizer) -> list[tuple[str, float, int
     rules = hf_rules(described)
     steps = rules.get("pre_tokenizer", {}).get("pretokenizers", [rules.get("pre_tokenizer")])
     found = steps, rules.get("normalizer"), rules["model"].get("ignore_merges")
-    if not (known := [name for name, each in _SPLITTERS.items() if each == found]) or "merges" not in rules["model"]:
+    known = [name for name, each in _SPLITTERS.items() if each == found]
+    if not known or "merges" not in rules["model"]:
         return None
     if "normalizer" in rules:
         note("llama.cpp does not compose accents as this tokenizer does, so give it text in Unicode's form NFC.")
@@ -73,7 +74,8 @@ def _pieces(writer: Any, tokenizer: Tokenizer) -> list[tuple[str, float, int]] |
         return [*each, ("<s>", 0, _CONTROL)]
     if tokenizer.kind != "bpe":
         return None
-    spaces = (proto := sentencepiece_proto(tokenizer, "llama.cpp")).normalizer_spec
+    proto = sentencepiece_proto(tokenizer, "llama.cpp")
+    spaces = proto.normalizer_spec
     writer.add_add_space_prefix(spaces.add_dummy_prefix)
     is_plain = proto.trainer_spec.byte_fallback and not (spaces.precompiled_charsmap or spaces.remove_extra_whitespaces)
     return [(piece.piece, piece.score, piece.type) for piece in proto.pieces] if is_plain else None
@@ -82,10 +84,12 @@ def _pieces(writer: Any, tokenizer: Tokenizer) -> list[tuple[str, float, int]] |
 def _add_tokenizer(writer: Any, tokenizer: Tokenizer | None, rows: int, published: dict[str, Any]) -> None:
     if tokenizer is None:
         raise InputError("a GGUF file needs the model's tokenizer. Give it with --tokenizer.")
-    if tokenizer.bos is None or (pieces := _pieces(writer, base_of(tokenizer))) is None:
+    pieces = None if tokenizer.bos is None else _pieces(writer, base_of(tokenizer))
+    if pieces is None:
         raise InputError(f"llama.cpp would split text differently from this {tokenizer.kind} tokenizer. {ADVICE}")
     added = {i: (text, 0, _CONTROL) for i, text in added_tokens(tokenizer, published).items()}
-    names, scores, kinds = zip(*pieces, *(added.get(i, (f"[PAD{i}]", 0, _UNUSED)) for i in range(len(pieces), rows)))
+    extra_rows = [added.get(i, (f"[PAD{i}]", 0, _UNUSED)) for i in range(len(pieces), rows)]
+    names, scores, kinds = zip(*pieces, *extra_rows)
     writer.add_token_list(names)
     writer.add_token_scores([float(score) for score in scores])
     writer.add_token_types(kinds)

@@ -106,7 +106,8 @@ def _too_large(path: Path) -> InputError:
 
 def _blocks(path: Path) -> Iterator[bytes]:
     pending = path.read_bytes()
-    if opener := decompressor(pending[:16]):
+    opener = decompressor(pending[:16])
+    if opener:
         with opener(io.BytesIO(pending)) as stream:
             yield from iter(lambda: stream.read(1 << 24), b"")
         return
@@ -116,7 +117,8 @@ def _blocks(path: Path) -> Iterator[bytes]:
         )
     decoder = zlib.decompressobj()
     while not decoder.eof:
-        if not (block := decoder.decompress(pending, 1 << 24)) and not decoder.eof:
+        block = decoder.decompress(pending, 1 << 24)
+        if not block and not decoder.eof:
             raise InputError(f"{path} is truncated. Copy or make it again.")
         pending = decoder.unconsumed_tail
         yield block
@@ -126,7 +128,8 @@ def _unpack(path: Path) -> tuple[dict[str, Any], bool]:
     "The dictionary in a `.ptz`, and whether PyTorch wrote it."
     file = io.BytesIO()
     for block in _blocks(path):
-        if file.write(block) and file.tell() > MAX_PTZ_UNPACKED:
+        file.write(block)
+        if file.tell() > MAX_PTZ_UNPACKED:
             raise _too_large(path)
     if file.getvalue().startswith(b"BSHF"):
         raise InputError(f"{path} is a record's own format, with shuffled bytes, which is not supported.")
@@ -162,7 +165,8 @@ def load_ptz(path: PathLike) -> LanguageModel:
     "The model in an artifact of parameter golf's MLX or PyTorch script."
     with reading(path, "a parameter-golf artifact"):
         found, from_torch = _unpack(Path(path))
-        if (kind := found.get("__quant_format__", "a record's own")) != "int8_clean_per_row_v1":
+        kind = found.get("__quant_format__", "a record's own")
+        if kind != "int8_clean_per_row_v1":
             raise InputError(f"{path} is in {kind} format, which is not supported. Only the baseline script's is.")
 
         def wide(x: Any) -> Array:
@@ -172,11 +176,12 @@ def load_ptz(path: PathLike) -> LanguageModel:
         for name, codes in found["quantized"].items():
             scales = wide(found["scales"][name])
             tensors[name] = wide(codes) * scales.reshape(scales.shape + (1,) * (wide(codes).ndim - scales.ndim))
-        config = (
-            build(GolfConfig, found["gptlab_model"], "model") if "gptlab_model" in found else _infer_config(tensors)
-        )
-        for name in tensors if from_torch else ():
-            if name.endswith((".c_q.weight", ".c_k.weight")):
+        if "gptlab_model" in found:
+            config = build(GolfConfig, found["gptlab_model"], "model")
+        else:
+            config = _infer_config(tensors)
+        for name in tensors:
+            if from_torch and name.endswith((".c_q.weight", ".c_k.weight")):
                 tensors[name].reshape(-1, 2, config.dim // config.num_heads // 2, config.dim)[:, 1] *= -1
         return load_tensors(Golf(config, Init(None)), tensors, path)
 

@@ -128,20 +128,17 @@ def _from_sentencepiece(tokenizer: Tokenizer) -> tuple[list[str], dict[str, Any]
     ordered = sorted(scores, key=lambda name: -scores[name])
     merges = [[n[:i], n[i:]] for n in ordered for i in range(1, len(n)) if n[:i] in scores and n[i:] in scores]
     model = {"merges": merges, "byte_fallback": proto.trainer_spec.byte_fallback, "fuse_unk": True}
-    rules: list[tuple[Any, dict[str, Any]]] = [
-        (
-            table := spaces.precompiled_charsmap,
-            {"type": "Precompiled", "precompiled_charsmap": b64encode(table).decode()},
-        ),
-        (
-            spaces.remove_extra_whitespaces,
-            {"type": "Replace", "pattern": {"Regex": r"\A +| +\z| (?= )"}, "content": ""},
-        ),
-        (spaces.add_dummy_prefix, {"type": "Prepend", "prepend": " "}),
-    ]
+    normalizers: list[dict[str, Any]] = []
+    if spaces.precompiled_charsmap:
+        table = b64encode(spaces.precompiled_charsmap).decode()
+        normalizers.append({"type": "Precompiled", "precompiled_charsmap": table})
+    if spaces.remove_extra_whitespaces:
+        normalizers.append({"type": "Replace", "pattern": {"Regex": r"\A +| +\z| (?= )"}, "content": ""})
+    if spaces.add_dummy_prefix:
+        normalizers.append({"type": "Prepend", "prepend": " "})
     return names, {
         "model": model | {"unk_token": names[proto.trainer_spec.unk_id]},
-        "normalizer": {"type": "Sequence", "normalizers": [rule for is_on, rule in rules if is_on]},
+        "normalizer": {"type": "Sequence", "normalizers": normalizers},
         "decoder": {"type": "Sequence", "decoders": [{"type": "ByteFallback"}, {"type": "Fuse"}]},
     }
 

@@ -170,14 +170,17 @@ class Upload(_Component):
         with open(self._partial, "ab") as file:
             file.write(part)
         self._digest.update(part)
-        if len(part) and (done := message["at"] + len(part)) < message["size"]:
+        done = message["at"] + len(part)
+        if len(part) and done < message["size"]:
             return done
         self.path = str(self._partial.replace(kept_text(self._digest.hexdigest(), message["name"])))
         return None
 
 
 def kept_text(digest: str, name: str) -> Path:
-    (folder := Path("runs", "texts", digest[:12])).mkdir(parents=True, exist_ok=True)
+    "Where to keep a pasted or uploaded text that has this hash."
+    folder = Path("runs", "texts", digest[:12])
+    folder.mkdir(parents=True, exist_ok=True)
     return folder / (re.sub(r"[^\w. -]+", "_", name)[-60:].lstrip(". ") or "text.txt")
 
 # %% ../../nbs/ui/components.ipynb #3a43fd87
