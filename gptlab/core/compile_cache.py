@@ -18,6 +18,7 @@ import numpy as np
 
 # %% ../../nbs/core/compile_cache.ipynb #2d3abf3c
 _PROGRAMS: OrderedDict[Any, Any] = OrderedDict()  # the last few, newest last
+_MOST_PROGRAMS = 64
 _LOCK = threading.Lock()
 
 
@@ -35,7 +36,7 @@ def _compiled(traced: Any, context: Any) -> Any:
     with _LOCK:
         _PROGRAMS[key] = program
         _PROGRAMS.move_to_end(key)
-        if len(_PROGRAMS) > 64:
+        if len(_PROGRAMS) > _MOST_PROGRAMS:
             _PROGRAMS.popitem(last=False)
     return program
 

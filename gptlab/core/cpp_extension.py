@@ -63,7 +63,9 @@ def _is_whole(path: Path) -> bool:
 
 def build_library(compiler: Sequence[str]) -> Path:
     "The kernels as a shared library for this machine."
-    command = [*compiler, *FLAGS, *(["-march=native"] if platform.machine() == "x86_64" else [])]  # NEON needs no flag
+    command = [*compiler, *FLAGS]
+    if platform.machine() == "x86_64":  # NEON needs no flag
+        command.append("-march=native")
     inputs = [*sorted(SOURCES.glob("*.[ch]*")), Path(jax.ffi.include_dir(), "xla/ffi/api/c_api.h")]
     key = [repr((command, version("jaxlib"))).encode(), _output([*command, "-dM", "-E", os.devnull])]
     digest = hashlib.sha256(b"".join([*key, *(path.read_bytes() for path in inputs)])).hexdigest()
@@ -99,9 +101,12 @@ kernel_threads = jax.make_user_context(0)
 
 def call(kernel: str, inputs: Sequence[Any], outputs: Sequence[Any], *options: float) -> list[Any]:
     "Run a kernel. Each of `outputs` is the shape of a float32 result, or an array that the result is like."
-    results = [
-        jax.ShapeDtypeStruct(*((x, np.float32) if isinstance(x, tuple) else (x.shape, x.dtype))) for x in outputs
-    ]
+    results = []
+    for output in outputs:
+        if isinstance(output, tuple):
+            results.append(jax.ShapeDtypeStruct(output, np.float32))
+        else:
+            results.append(jax.ShapeDtypeStruct(output.shape, output.dtype))
     attributes = {
         "kernel": kernel,
         "options": np.array([*options, 0], np.float64),

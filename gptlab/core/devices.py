@@ -114,11 +114,9 @@ def jax_device(device: Any, count: int = 1) -> Device:
     if device.platform == "cpu":
         return Device("cpu", host_memory(), count)
     memory = (device.memory_stats() or {}).get("bytes_limit") or host_memory()
-    return (
-        Device("cuda", memory, count, float(capability))
-        if capability[:1].isdigit()
-        else Device(device.platform, memory, count)
-    )
+    if capability[:1].isdigit():
+        return Device("cuda", memory, count, float(capability))
+    return Device(device.platform, memory, count)
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -43,9 +43,13 @@ def _from_merges(folder: Path, config: dict[str, Any]) -> Tokenizer:
     built = library.ByteLevelBPETokenizer(*files, add_prefix_space=config.get("add_prefix_space", False))
     added = {number: {"content": text} for text, number in _optional(folder / "added_tokens.json").items()}
     added |= {int(number): token for number, token in config.get("added_tokens_decoder", {}).items()}
-    built.add_special_tokens([name for name in ["<|endoftext|>"] if built.token_to_id(name) is not None])
+    if built.token_to_id("<|endoftext|>") is not None:
+        built.add_special_tokens(["<|endoftext|>"])
     for _, token in sorted(added.items()):
-        (built.add_special_tokens if token.get("special", True) else built.add_tokens)([token["content"]])
+        if token.get("special", True):
+            built.add_special_tokens([token["content"]])
+        else:
+            built.add_tokens([token["content"]])
     return ByteLevelTokenizer(built.to_str().encode())
 
 # %% ../../nbs/interop/hf_tokenizers.ipynb #a88c2687
@@ -62,7 +66,8 @@ def _template(folder: Path, config: dict[str, Any]) -> str | None:
 
 
 def _chat_of(folder: Path, config: dict[str, Any], tokenizer: Tokenizer) -> dict[str, Any] | None:
-    if template := _template(folder, config):
+    template = _template(folder, config)
+    if template:
         return {"template": template, "tokens": _named(config)}
     if {"<|im_start|>", "<|im_end|>"} <= {each["content"] for each in without_chat(tokenizer)["added_tokens"]}:
         return {"template": _CHATML, "tokens": {"eos_token": "<|im_end|>"}, "assumed": True}
@@ -93,7 +98,8 @@ def sampling_defaults(folder: Path) -> dict[str, float]:
 def read_tokenizer(folder: Path) -> Tokenizer | None:
     "The tokenizer in a model's folder."
     config = _optional(folder / "tokenizer_config.json")
-    if found := [*folder.glob("gptlab_tokenizer.*"), *folder.glob("tokenizer.model"), *folder.glob("tokenizer.json")]:
+    found = [*folder.glob("gptlab_tokenizer.*"), *folder.glob("tokenizer.model"), *folder.glob("tokenizer.json")]
+    if found:
         tokenizer = open_tokenizer(found[0])
     elif (folder / "vocab.json").exists():
         tokenizer = _from_merges(folder, config)
@@ -175,13 +181,17 @@ def own_chat(tokenizer: Tokenizer) -> dict[str, Any]:
 # %% ../../nbs/interop/hf_tokenizers.ipynb #c27c838d
 def chat_to_export(tokenizer: Tokenizer, published: Mapping[str, Any]) -> dict[str, Any]:
     "Its own template; or one that it came with, and that gptlab does not use."
-    return own_chat(tokenizer) or (dict(published) if published.get("template") else {})
+    if own_chat(tokenizer):
+        return own_chat(tokenizer)
+    return dict(published) if published.get("template") else {}
 
 
 def added_tokens(tokenizer: Tokenizer, published: Mapping[str, Any]) -> dict[int, str]:
     "The special tokens that its own file does not hold, by id."
     ours = tokenizer.added if isinstance(tokenizer, ChatTokenizer) else {}
-    return ours | ({} if isinstance(base_of(tokenizer), ByteLevelTokenizer) else dict(published.get("added", [])))
+    if isinstance(base_of(tokenizer), ByteLevelTokenizer):  # its file holds the published ones
+        return dict(ours)
+    return ours | dict(published.get("added", []))
 
 
 def tokenizer_files(
