@@ -237,13 +237,16 @@ class DataChooser(w.VBox):
 
     def source(self) -> str:
         "What to give as `data`."
-        if (box := self._inputs.get(self.choice.value)) is None:
+        box = self._inputs.get(self.choice.value)
+        if box is None:
             return self.choice.value
-        if not (given := box.path if box is self.upload else box.value):
+        given = box.path if box is self.upload else box.value
+        if not given:
             raise InputError(box.problem if box is self.upload else "there is no text yet. Paste some, or give a path.")
         if box is self.pasted:
             content = given.encode(errors="replace")
-            write_bytes(given := kept_text(hashlib.sha256(content).hexdigest(), "pasted.txt"), content)
+            given = kept_text(hashlib.sha256(content).hexdigest(), "pasted.txt")
+            write_bytes(given, content)
         return str(given)
 
 # %% ../../nbs/ui/forms.ipynb #6e82ff33

@@ -51,6 +51,8 @@ class Comparison:
     error: BaseException | None = None
 
 # %% ../../nbs/ui/session.ipynb #f6af4770
+_SECONDS_BETWEEN_SAVES = 3
+_WORK_PER_SAVE = 30  # training takes at least this many times as long as saving
 _WORKER = ThreadPoolExecutor(1, thread_name_prefix="gptlab")
 
 
@@ -162,7 +164,7 @@ class Session(RunCallback):
 
     def on_start(self, trainer: Trainer) -> None:
         self.trainer = trainer
-        self._save_at = time.monotonic() + 3
+        self._save_at = time.monotonic() + _SECONDS_BETWEEN_SAVES
         if not self.comparison:
             self.notify("run", self.folder)
         elif self._stop:
@@ -193,7 +195,8 @@ class Session(RunCallback):
         with trainer.paused():
             began = time.monotonic()
             next(each for each in trainer.callbacks if isinstance(each, Checkpoints)).save(trainer, unless_failing=True)
-            self._save_at = time.monotonic() + max(3, 30 * (time.monotonic() - began))
+            ended = time.monotonic()
+            self._save_at = ended + max(_SECONDS_BETWEEN_SAVES, _WORK_PER_SAVE * (ended - began))
 
     def on_record(self, trainer: Trainer, record: Record) -> None:
         self.notify("record", record | {"spent": trainer.spent})

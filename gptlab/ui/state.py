@@ -74,8 +74,8 @@ class RunView:
         last: dict[str, Any] = next((each for each in reversed(self.records) if "train_loss" in each), {})
         step = self.result.get("steps", last.get("step", 0))
         seconds = last.get("seconds", 0)
-        limits = [(step, "steps"), (seconds, "seconds"), (last.get("tokens", 0), "tokens")]
-        spent = max((x / limit for x, key in limits if (limit := self.settings.get(f"train.{key}"))), default=0)
+        used = {"train.steps": step, "train.seconds": seconds, "train.tokens": last.get("tokens", 0)}
+        spent = max((x / self.settings[key] for key, x in used.items() if self.settings.get(key)), default=0)
         return {"step": step, "seconds": seconds, "spent": min(1, spent), "loss": last.get("train_loss", math.nan)}
 
 # %% ../../nbs/ui/state.ipynb #bfc71bb8
@@ -84,6 +84,7 @@ _PLACES = ("*", "*/trials/*", "runs/*", "runs/*/*", "runs/*/*/*")
 
 @functools.lru_cache(2048)
 def _read(folder: Path, stamp: Any) -> RunView:
+    "The run in `folder`, which is read again only when `stamp` changes."
     result = read_json(folder / "result.json") if (folder / "result.json").exists() else {}
     records = [record for record in read_metrics(folder) if "diagnostics" not in record and "checkpoint" not in record]
     settings = as_overrides(read_json(folder / "config.json"))
@@ -97,11 +98,11 @@ def list_runs() -> dict[str, RunView]:
     for path in {path for top in tops for place in _PLACES for path in top.glob(f"{place}/run.json")}:
         with suppress(InputError, OSError):  # it is someone else's, or is being replaced
             files = [path.with_name(name) for name in ("config.json", "metrics.jsonl", "result.json", "run.json")]
-            run = _read(path.parent, (Path.cwd(), *(file.exists() and file.stat().st_mtime_ns for file in files)))
+            written = tuple(file.stat().st_mtime_ns if file.exists() else None for file in files)
+            run = _read(path.parent, (Path.cwd(), written))
             if path.parent.name != REPLACED:
-                found[path.stat().st_mtime_ns, str(run.folder)] = replace(
-                    run, is_live=not run.result and is_locked(run.folder)
-                )
+                is_live = not run.result and is_locked(run.folder)
+                found[path.stat().st_mtime_ns, str(run.folder)] = replace(run, is_live=is_live)
     return {name: found[started, name] for started, name in sorted(found, reverse=True)}
 
 # %% ../../nbs/ui/state.ipynb #d5e6a885
@@ -123,11 +124,14 @@ def what_differs(runs: Mapping[str, RunView], most: int = 4) -> dict[str, str]:
         telling: list[str] = []
         others = ([key for key in varied if other.parts.get(key) != spec.parts.get(key)] for other in specs.values())
         for keys in sorted(filter(None, others), key=len):
-            telling += [] if set(keys) & set(telling) else keys[:1]
+            if not set(keys) & set(telling):
+                telling.append(keys[0])
         keys = [key for key in dict.fromkeys([*telling, *varied]) if spec.parts.get(key) is not None]
         shown = keys[: max(most, len(telling))]
         pairs = (f"{key.removeprefix('model.').removeprefix('train.')}={spec.parts[key]}" for key in shown)
-        labels[name] = ", ".join(pairs) + ", …" * (shown != keys)
+        labels[name] = ", ".join(pairs)
+        if shown != keys:
+            labels[name] += ", …"
     return labels
 
 
@@ -153,7 +157,9 @@ def _stages(run: RunView) -> list[dict[str, Any]]:
     last = {"steps": run.settings["train.steps"]} if stages and run.settings["train.steps"] else {}
     if step and run.settings["train.seconds"] is not None:
         last["steps"] = round(step / max(spent, 1e-9))
-    return [*stages, last | ({"until": step} if run.state in ("stopped", "interrupted") else {})]
+    if run.state in ("stopped", "interrupted"):
+        last["until"] = step
+    return [*stages, last]
 
 
 def to_repeat(run: RunView) -> tuple[str, str]:
@@ -169,13 +175,22 @@ def to_repeat(run: RunView) -> tuple[str, str]:
     commands = []
     for call in calls:
         pairs = [*call.items(), *(("plugin", name) for name in plugins)]
-        flags = [word for key, x in pairs for word in [f"--{key}", str(x)][: 1 if x is True else 2]]
+        flags = []
+        for key, value in pairs:
+            flags.append(f"--{key}")
+            if value is not True:  # a switch takes no value
+                flags.append(str(value))
         commands.append(shlex.join([str(program) if program.exists() else "gptlab", "train", *flags]))
     python = (", ".join(f"{key}={x!r}" for key, x in call.items()) for call in calls)
     return " && ".join(commands), "\n".join(f"gptlab.train({each})" for each in python)
 
 # %% ../../nbs/ui/state.ipynb #faca1d1c
+_MOST_PLOTTED = 8
+
+
 class LabState:
+    "What every view of the widget in one folder shares."
+
     def __init__(self) -> None:
         self.session = Session(self._hear)
         self.lock = threading.RLock()
@@ -222,7 +237,7 @@ class LabState:
 
     def show(self, name: str) -> None:
         self.shown = name
-        self.plotted = [*dict.fromkeys([*self.plotted, name])][-8:]
+        self.plotted = list(dict.fromkeys([*self.plotted, name]))[-_MOST_PLOTTED:]
         if not self.session.comparison:
             self.is_about_comparison = False
 
@@ -230,9 +245,10 @@ class LabState:
         self.open_groups ^= {group}
 
     def toggle(self, name: str) -> None:
-        self.plotted = (
-            [each for each in self.plotted if each != name] if name in self.plotted else [*self.plotted, name]
-        )
+        if name in self.plotted:
+            self.plotted = [each for each in self.plotted if each != name]
+        else:
+            self.plotted = [*self.plotted, name]
 
     def attempt(self, action: Callable[[], None]) -> None:
         "Do what a click asks for. An error is kept to be shown, and changes nothing else."
@@ -263,9 +279,8 @@ def enabled(lab_state: LabState) -> set[str]:
     if session.state == "finishing":
         return {"Stop"} if session.comparison else set()
     if lab_state.is_busy:
-        return {"starting": {"Stop"}, "training": {"Pause", "Stop"}, "paused": {"Resume", "Stop"}}.get(
-            session.state, set()
-        )
+        while_busy = {"starting": {"Stop"}, "training": {"Pause", "Stop"}, "paused": {"Resume", "Stop"}}
+        return while_busy.get(session.state, set())
     if lab_state.is_about_comparison and lab_state.comparison:
         return {"Start", "Resume"} if lab_state.comparison.state == "stopped" else {"Start"}
     if not run or run.is_in_sweep:  # a trial belongs to its sweep
@@ -300,9 +315,11 @@ def resume(lab_state: LabState, unit: str = "", more: int = 0) -> None:
         lab_state.session.resume()
     elif lab_state.is_about_comparison and lab_state.comparison:
         compare(lab_state, lab_state.comparison)
-    elif run := lab_state.run:
+    elif lab_state.run:
+        run = lab_state.run
         so_far = run.progress["step" if unit == "steps" else "seconds"]
-        start(lab_state, out=run.folder, resume=True, **({unit: so_far + more} if more else {}))
+        budget = {unit: so_far + more} if more else {}
+        start(lab_state, out=run.folder, resume=True, **budget)
 
 
 @functools.cache
