@@ -264,13 +264,15 @@ def _unpacked(file: File, allowance: _Allowance, depth: int, was_compressed: boo
         raise InputError(f"{allowance.name} is packed over {MAX_NESTING} layers deep, the limit. Unpack it first.")
     head = file.head(512)
     spend = functools.partial(allowance.spend, depth)
-    if opener := decompressor(head):
+    opener = decompressor(head)
+    lister = _lister(file, head)
+    if opener:
         yield from _unpacked(_decompressed(file, opener, spend), allowance, depth + 1, was_compressed=True)
     elif re.search(_PACKED, file.name.lower()) and not was_compressed:
         raise InputError(
             f"{file.name} is damaged, or is not compressed as its name says. If it is plain text, rename it."
         )
-    elif lister := _lister(file, head):
+    elif lister:
         with reading(file.name, "a zip or tar archive"):
             for member in lister(file, spend):
                 yield from _unpacked(member, allowance, depth + 1)
