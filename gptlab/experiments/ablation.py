@@ -78,8 +78,7 @@ _POINTS_OF_A_CURVE = 5
 def _plan(baseline: Config, base: Request, name: str, changes: Settings, metric: str) -> _Variant:
     try:
         request = vary(baseline, base, as_overrides(changes))
-        if request.get("log.sample_tokens") is None:
-            request = request.with_defaults({"log.sample_tokens": 0})
+        request = request.with_defaults({"log.sample_tokens": 0})
         start = starting_point(request)
         train = configure(request, start).train
         if train.evaluations == 1 and not train.eval_every and not request.get("train.evaluations"):

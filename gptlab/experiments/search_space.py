@@ -289,7 +289,7 @@ def make_plan(
     _load_plugins(config, folder)
     request = _request(config, folder, backend)
     if defaults:
-        request = request.with_defaults({key: value for key, value in defaults.items() if key not in request.stored})
+        request = request.with_defaults(defaults)
     start = starting_point(request)
     setup = set_up(request, start)
     check_metric(config.metric, setup)

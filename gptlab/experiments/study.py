@@ -119,7 +119,7 @@ def job_for(plan: Plan, run: Path, params: Overrides, seed: int = 0) -> Job:
     if seed:
         own["train.seed"] = params.get("train.seed", plan.baseline.train.seed) + seed
     request = vary(plan.baseline, plan.request, params).then(own)
-    if config.early_stopping and request.get("train.evaluations") is None:
+    if config.early_stopping:
         request = request.with_defaults({"train.evaluations": _EVALUATIONS_FOR_PRUNING})
     return Job(str(run), request, plan.plugins, plan.baseline.to_dict(), plan.identity["the data's hashes"])
 

@@ -138,7 +138,9 @@ class Request:
         return request
 
     def with_defaults(self, defaults: Overrides) -> "Request":
-        return replace(self, defaults=self.defaults | defaults)
+        "This request, with a tool's defaults for the settings that a stored config does not give."
+        open_settings = {key: value for key, value in defaults.items() if key not in self.stored}
+        return replace(self, defaults=self.defaults | open_settings)
 
     def get(self, key: str) -> Any:
         "The value that is asked for, or None if the setting is left to the preset."
