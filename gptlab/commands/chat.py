@@ -6,7 +6,6 @@
 __all__ = ['ContextFull', 'is_valid_text', 'Conversation', 'check_tokens_and_seed', 'chat']
 
 # %% ../../nbs/commands/chat.ipynb #6e4b4189
-import itertools
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from typing import Any
@@ -77,7 +76,7 @@ class Conversation:
         self._after_answer = None
         drawn = draw_tokens(decoder, prompt, self.context, self.sampler, self.rng, self.tokenizer.vocab_size)
         length = 0
-        for token, decoder in itertools.islice(drawn, self.tokens):
+        for _, (token, decoder) in zip(range(self.tokens), drawn):  # unlike `islice`, it takes any number
             if length == 0:
                 self._after_prompt = decoder
             self._after_answer = decoder

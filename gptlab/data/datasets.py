@@ -165,6 +165,7 @@ def recipes_of(files: Sequence[Path], config: DataConfig, *tokenizers: Tokenizer
         groups.append(find_files([source]) if source else [])
     groups += [others for others, _ in _other_sources(config)]
     stamps = [[(str(path.resolve()), _stamp(path)) for path in group] for group in groups]
+    # The stamps stand for the paths. The order, the mixture and the extra sets do not change what is prepared.
     settings = replace(config, source="", also=(), val="", test="", order="random", mixture={}, val_sets={})
     if config.tokenizer not in FITTED:
         settings = replace(settings, tokenizer="")

@@ -71,7 +71,11 @@ def _are_rare(matches: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 
 
 def _runs(passages: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    "Group passages by stretch and offset. The result is each passage's run, and each run's start and stop."
+    """Group matched passages into runs, each of which is one copy.
+
+    Those of a run have no unmatched passage between them (one stretch), and are equally far from their twins (one
+    offset). The result is each passage's run, and each run's start and stop.
+    """
     keys, runs = np.unique(passages["stretch"] << 32 | passages["offset"], return_inverse=True)
     starts = np.full(len(keys), np.iinfo(np.int64).max)
     stops = np.zeros(len(keys), np.int64)

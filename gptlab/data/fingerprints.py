@@ -107,7 +107,7 @@ class Scanner:
             self._end_document()
         passages = _passage_marks(bytes(self._waiting), self.size - len(self._waiting))
         wholes = np.array(self._wholes, MARK)
-        del self._waiting[: 1 - PASSAGE_LETTERS]
+        del self._waiting[: 1 - PASSAGE_LETTERS]  # keep the letters that may begin the next passage
         self._wholes = []
         return np.concatenate([passages, wholes])
 

@@ -67,18 +67,18 @@ def _shares(counts: np.ndarray, total: int) -> np.ndarray:
 
 
 class _Inexact(Exception):
-    "The tokens do not spell as many bytes as the source has, and counts were not being kept."
+    "The tokens do not spell as many bytes as the source has, and the bytes of each were not being counted."
 
 # %% ../../nbs/data/prepared.ipynb #090265bc
 class _SplitWriter:
-    "Tokenizes one split into shards. `with_counts` also stores how many of the source's bytes each token stands for."
+    "Tokenizes one split into shards. `with_byte_counts` also stores how many of the source's bytes each token stands for."
 
-    def __init__(self, folder: Path, split: str, tokenizer: Tokenizer, with_counts: bool) -> None:
+    def __init__(self, folder: Path, split: str, tokenizer: Tokenizer, with_byte_counts: bool) -> None:
         self.folder = folder
         self.split = split
         self.tokenizer = tokenizer
         self.tokens = _Shards(folder, split, tokenizer.vocab_size)
-        self.counts = _Shards(folder, f"{split}_bytes", 1 << 32) if with_counts else None
+        self.counts = _Shards(folder, f"{split}_bytes", 1 << 32) if with_byte_counts else None
         self.fingerprint = Fingerprinter() if split == "train" else None
         self.previous = tokenizer.start
         self.text_hash = hashlib.sha256()
@@ -155,8 +155,8 @@ class _SplitWriter:
             self.previous = int(ids[-1])
 
 # %% ../../nbs/data/prepared.ipynb #18d9591c
-def _tokenize(folder: Path, corpus: Corpus, tokenizer: Tokenizer, with_counts: bool) -> dict[str, _SplitWriter]:
-    writers = {split: _SplitWriter(folder, split, tokenizer, with_counts) for split in corpus.text.splits}
+def _tokenize(folder: Path, corpus: Corpus, tokenizer: Tokenizer, with_byte_counts: bool) -> dict[str, _SplitWriter]:
+    writers = {split: _SplitWriter(folder, split, tokenizer, with_byte_counts) for split in corpus.text.splits}
     with progress_bar(
         total=corpus.text.size, desc="tokenizing", unit="char", unit_scale=True, delay=2, leave=False
     ) as bar:
@@ -196,9 +196,9 @@ def write_dataset(folder: Path, corpus: Corpus, tokenizer: Tokenizer, recipe: st
     "Write the shards of `corpus`, its tokenizer and, last, the manifest."
     _clear(folder)
     try:
-        writers = _tokenize(folder, corpus, tokenizer, with_counts=False)
+        writers = _tokenize(folder, corpus, tokenizer, with_byte_counts=False)
     except _Inexact:
-        writers = _tokenize(folder, corpus, tokenizer, with_counts=True)
+        writers = _tokenize(folder, corpus, tokenizer, with_byte_counts=True)
     splits = {split: writer.finish() for split, writer in writers.items()}
     tokenizer_file = f"tokenizer{tokenizer.suffix}"
     write_bytes(folder / tokenizer_file, tokenizer.serialize())
@@ -241,7 +241,7 @@ def replace_dataset(folder: Path, corpus: Corpus, tokenizer: Tokenizer, recipe: 
 
 # %% ../../nbs/data/prepared.ipynb #a9725b0e
 def _stored_fingerprint(folder: Path, split: str, entry: dict[str, Any]) -> Fingerprint | None:
-    "A dataset of version 1 has the hashes alone, or nothing."
+    "The fingerprint of a split, checked against the manifest. A dataset of version 1 may have none."
     for name, version in [("fingerprint", 2), ("marks", 1)]:
         if f"{name}_sha256" in entry:
             path = folder / f"{split}.{name}"

@@ -117,7 +117,7 @@ class SplitText:
         shares = {name: split.share for name, split in held_out.items() if not split.source}
         own_files = {name: find_files([held_out[name].source]) for name in ("val", "test") if name not in shares}
 
-        # The documents are numbered through the source, and then through the files of each split that has its own.
+        # Characters are counted through the source, and then through the files of each split that has its own.
         self.groups = [files, *own_files.values()]
         lengths, hashes = zip(*(_measure(group, how, config.deduplicate) for group in self.groups))
         self.lengths = np.concatenate(lengths)

@@ -95,7 +95,7 @@ def hf_rules(described: dict[str, Any]) -> Any:
     "All that decides the ids in a tokenizer.json besides its pieces, in one spelling."
     model = described["model"]
     merges = [merge.split(" ") if isinstance(merge, str) else merge for merge in model.get("merges", [])]
-    scores = model["vocab"] if isinstance(model["vocab"], list) else None  # a table of ids is in the pieces already
+    scores = model["vocab"] if isinstance(model["vocab"], list) else None  # only Unigram's is a list, with scores
     parts = {key: described.get(key) for key in ("normalizer", "pre_tokenizer", "added_tokens")}
     return _plain(parts | {"model": model | {"merges": merges, "vocab": scores, "type": None}})
 

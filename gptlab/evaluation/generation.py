@@ -157,7 +157,7 @@ def generate(
     remaining = count
     while remaining > 0:
         drawn = draw_tokens(blank, window, span, sampler, rng, vocab_size)
-        for token, _ in itertools.islice(drawn, remaining):
+        for _, (token, _decoder) in zip(range(remaining), drawn):  # unlike `islice`, it takes any number
             if token in stop_ids:
                 return
             yield token

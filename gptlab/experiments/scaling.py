@@ -87,7 +87,8 @@ def _fewest_sizes(kinds: int) -> int:
     return 2 * kinds + 1
 
 
-def _kinds(runs: Sequence[Mapping[str, Any]], x: str) -> list[str]:
+def _sizes_to_fit(runs: Sequence[Mapping[str, Any]], x: str) -> list[str]:
+    "What the law is a function of: parameters, tokens, both if the runs can tell them apart, or else FLOPs."
     if x != "auto":
         return [x]
     logs = {kind: np.log([run.get(_SIZES[kind]) or 1 for run in runs]) for kind in ("params", "tokens")}
@@ -169,7 +170,7 @@ def scaling_law(
     if plot:
         check_replaceable(plot, "a plot by gptlab")
     results = _results(flattened(runs), metric)
-    kinds = _kinds(results, coerce(x, Literal["auto", "params", "tokens", "flops"], "x"))
+    kinds = _sizes_to_fit(results, coerce(x, Literal["auto", "params", "tokens", "flops"], "x"))
     sizes, losses = _points(results, kinds, metric)
     unit = np.exp(np.log(sizes).mean(0))
     sizes = sizes / unit

@@ -104,7 +104,7 @@ def _load_plugins(job: Job) -> None:
         sys.path.append(place)
         try:
             plugin(name)
-        except InputError as error:  # which is no verdict on the trial's settings
+        except InputError as error:  # passed on as it is, it would be blamed on the trial's settings
             raise StorageError(f"a worker cannot load a plug-in: {error}") from error
 
 

@@ -83,11 +83,11 @@ def stored_settings(folder: Path) -> Overrides | None:
     return None if config is None else as_overrides(config)
 
 
-def check_claimable(folder: Path, unused: bool) -> None:
-    "Refuse a folder in which a run would replace the user's files; and with `unused`, one that holds a run."
+def check_claimable(folder: Path, must_be_new: bool) -> None:
+    "Refuse a folder in which a run would replace the user's files; and if it must be new, one that holds a run."
     if not _holds_a_run(folder):
         check_none_of(folder, RUN_FILES, "run")
-    elif unused:
+    elif must_be_new:
         raise InputError(
             f"{folder} already holds a run. Continue it with --resume, replace it with --overwrite, "
             "or use another --out."

@@ -224,9 +224,9 @@ def _with_piped_text(setup: Setup, folder: Path) -> Setup:
 
 
 @contextmanager
-def _claimed(folder: Path, unused: bool) -> Iterator[None]:
+def _claimed(folder: Path, must_be_new: bool) -> Iterator[None]:
     with locked(folder):
-        check_claimable(folder, unused)
+        check_claimable(folder, must_be_new)
         yield
 
 # %% ../../nbs/run/resume.ipynb #4413edb1
@@ -243,7 +243,7 @@ def open_run(folder: Path | None, request: Request, resume: bool, overwrite: boo
     with ExitStack() as lock:
         is_locked = False
         if folder and folder.exists() and is_first_host():
-            lock.enter_context(_claimed(folder, unused=not (resume or overwrite)))
+            lock.enter_context(_claimed(folder, must_be_new=not (resume or overwrite)))
             is_locked = True
             if resume:
                 _fetch(folder, request.get("log.mirror"))
@@ -257,7 +257,7 @@ def open_run(folder: Path | None, request: Request, resume: bool, overwrite: boo
         if is_first_host():
             folder = folder or next_folder(setup.config.preset)
             if not is_locked:
-                lock.enter_context(_claimed(folder, unused=True))
+                lock.enter_context(_claimed(folder, must_be_new=True))
             if overwrite:
                 set_aside(folder)
             setup = _with_piped_text(setup, folder)
