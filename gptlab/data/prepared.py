@@ -71,7 +71,7 @@ class _Inexact(Exception):
 
 # %% ../../nbs/data/prepared.ipynb #090265bc
 class _SplitWriter:
-    "Tokenizes one split into shards. `with_byte_counts` also stores how many of the source's bytes each token stands for."
+    "Tokenizes one split into shards. `with_byte_counts` also stores how many source bytes each token stands for."
 
     def __init__(self, folder: Path, split: str, tokenizer: Tokenizer, with_byte_counts: bool) -> None:
         self.folder = folder

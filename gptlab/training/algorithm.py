@@ -32,9 +32,8 @@ def train_step(
 ) -> StepResult:
     "One step of gradient descent."
     loss, grads = loss_and_gradient(params)
-    updates, optimizer_state = optimizer.update(
-        grads, optimizer_state, params, value=loss
-    )  # a few optimizers use the loss
+    # A few optimizers use the loss too.
+    updates, optimizer_state = optimizer.update(grads, optimizer_state, params, value=loss)
     moved = {name: ops.as_float32(w) + updates[name] for name, w in params.items()}
     return StepResult(loss, grads, moved, optimizer_state)
 
