@@ -24,7 +24,7 @@ def _simulated(scores: list[float], effect: float, rng: np.random.Generator) -> 
         own = rng.choice(scores) + shift + rng.normal(0, 1e-9)  # a tie would mean no effect at all
         return own - (rng.choice(scores) if is_confirming else champion[2 + i])
 
-    is_kept = sequential_test(gap, champion.std(ddof=1))["verdict"] == "keep"
+    is_kept = sequential_test(gap, champion.std(ddof=1)).verdict == "keep"
     return is_kept, rng.choice(scores) + shift + rng.normal(0, 1e-9) < champion[0], sum(runs)
 
 
