@@ -90,7 +90,9 @@ def argmax(x: Array) -> Array:
     "Where the last axis is largest; the first, if there is a tie."
     if not isinstance(x, jax.Array):
         return x.argmax(-1)
-    xp, size = namespace(x), x.shape[-1]  # XLA vectorises a max and a min on a CPU, but not its own argmax
+    # XLA vectorises a max and a min on a CPU, but not its own argmax.
+    xp = namespace(x)
+    size = x.shape[-1]
     return xp.where(x == x.max(-1, keepdims=True), xp.arange(size, dtype=xp.float32), size - 1).min(-1).astype(xp.int32)
 
 # %% ../nbs/ops.ipynb #6b088012

@@ -205,7 +205,8 @@ def causal_in_blocks(q: Array, k: Array, v: Array, size: int = 128) -> Array:
     q = (as_float32(q) * width**-0.5).swapaxes(1, 2)  # in half precision, large scores would overflow
     k = as_float32(k).swapaxes(1, 2)
     v = v.swapaxes(1, 2)
-    size, parts = max(size, -(-time // 8)), []  # more blocks would only take longer to compile
+    size = max(size, -(-time // 8))  # more blocks would only take longer to compile
+    parts = []
     for start in range(0, time, size):
         stop = min(start + size, time)
         hidden = xp.where(xp.tile(xp.arange(start, stop), heads // kv_heads)[:, None] < xp.arange(stop), -1e30, 0)

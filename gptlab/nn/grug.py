@@ -70,20 +70,29 @@ class GrugBlock(Module):
         dim = config.dim
         hidden = max(1, round(config.mlp_mult * config.dim))
         kv_dim = dim // config.num_heads * (config.num_kv_heads or config.num_heads)
-        self.attn_norm, self.mlp_norm = ((parts.Norm or _norm)(config, init) for _ in range(2))
-        self.attn, self.mlp = (part and part(config, init) for part in (parts.Attention, parts.MLP))
-        self.q, self.k, self.v, self.out = (
-            None if self.attn else Linear(_matrix(init, n, dim)) for n in (dim, kv_dim, kv_dim, dim)
-        )
-        self.up, self.down = (
-            None if self.mlp else Linear(_matrix(init, *shape)) for shape in [(hidden, dim), (dim, hidden)]
-        )
+        norm = parts.Norm or _norm
+        self.attn_norm = norm(config, init)
+        self.mlp_norm = norm(config, init)
+        self.attn = parts.Attention(config, init) if parts.Attention else None
+        self.mlp = parts.MLP(config, init) if parts.MLP else None
+        if self.attn:
+            self.q = self.k = self.v = self.out = None
+        else:
+            self.q = Linear(_matrix(init, dim, dim))
+            self.k = Linear(_matrix(init, kv_dim, dim))
+            self.v = Linear(_matrix(init, kv_dim, dim))
+            self.out = Linear(_matrix(init, dim, dim))
+        if self.mlp:
+            self.up = self.down = None
+        else:
+            self.up = Linear(_matrix(init, hidden, dim))
+            self.down = Linear(_matrix(init, dim, hidden))
 
     def attend(self, x: Array, flow: Flow) -> Array:
-        q, k, v = (
-            split_heads(layer(x), self.config.dim // self.config.num_heads) for layer in (self.q, self.k, self.v)
-        )
-        q, k = (rope(y, flow.position, self.config.rope_base) for y in (q, k))
+        head_dim = self.config.dim // self.config.num_heads
+        q = rope(split_heads(self.q(x), head_dim), flow.position, self.config.rope_base)
+        k = rope(split_heads(self.k(x), head_dim), flow.position, self.config.rope_base)
+        v = split_heads(self.v(x), head_dim)
         return self.out(flow.attend(q, k, v))
 
     def __call__(self, x: Array, documents: Array | None, flow: Flow) -> Array:
