@@ -178,6 +178,7 @@ website:
               - run/paths.ipynb
               - run/spec.ipynb
               - run/memory.ipynb
+              - run/machine_speed.ipynb
               - run/folder.ipynb
               - run/origin.ipynb
               - run/load.ipynb

@@ -27,7 +27,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from .core.compile_cache import Program
-from .core.cpp_extension import kernel_threads, load_kernels
+from .core.cpp_extension import kernel_precision, kernel_threads, load_kernels
 from .core.devices import Device, host_memory, jax_device, memory_share, precision_for, usable_cores
 from .core.files import InputError, did_you_mean, require, say
 from .core.logging import note, warn
@@ -127,6 +127,10 @@ class Backend:
         "Copy this host's rows of a batch to its devices."
         return self.put(rows)
 
+    def multiplying_in(self, precision: str) -> "Backend":
+        "This back end, with the factors of its native kernels' products in bfloat16 if that is the `precision`."
+        return self
+
     def pin(self, tree: Tree) -> Tree:
         "Inside a compiled function, keep a tree laid out as `put` lays it."
         return tree
@@ -150,12 +154,18 @@ class Backend:
         return self.name
 
 # %% ../nbs/backend.ipynb #2b46d201
+# XLA allocates a program's intermediate arrays anew at each call. glibc reuses a thread's freed memory only in blocks
+# under 64 MB, and takes a larger one from the system a page at a time, which can be a quarter of a step.
+_LARGEST_HEAP = 16 << 20
+
+
 @dataclass(frozen=True)
 class JaxBackend(Backend):
     devices: tuple[Any, ...] = ()
     shard: bool = False
     deterministic: bool = False
     wanted_kernels: str = "auto"
+    matmul_precision: str = "float32"  # of the native kernels
 
     @property
     def kernels(self) -> str:
@@ -190,6 +200,9 @@ class JaxBackend(Backend):
             return jax.make_array_from_process_local_data(self._layout(split=True), rows)
         return jax.device_put(rows, self._layout(split=True))
 
+    def multiplying_in(self, precision: str) -> Backend:
+        return replace(self, matmul_precision="bfloat16" if precision == "bfloat16" else "float32")
+
     def pin(self, tree: Tree) -> Tree:
         return jax.tree.map(lambda x: jax.lax.with_sharding_constraint(x, self._weight_layout(x)), tree)
 
@@ -200,13 +213,14 @@ class JaxBackend(Backend):
         options: dict[str, Any] = {}
         if self.device == "cpu":
             options["xla_backend_optimization_level"] = 1  # higher levels take longer to compile, and run no faster
+            options["xla_multiheap_size_constraint_per_heap"] = _LARGEST_HEAP
             if donate:  # without this closer look, XLA copies donated buffers that it could update in place
                 options["xla_cpu_copy_insertion_use_region_analysis"] = True
             threads = max(1, usable_cores() * self.host[1] // len(self.devices)) * (self.kernels == "native")
 
             def with_kernels(*arguments: Any) -> Any:
                 try:
-                    with kernel_threads(threads):
+                    with kernel_threads(threads), kernel_precision(self.matmul_precision):
                         return f(*arguments)
                 except ValueError as error:
                     if "cannot be differentiated" not in str(error):

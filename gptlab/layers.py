@@ -23,6 +23,7 @@ from .bare_matrices import Layout, trace_layouts
 from .core.files import InputError
 from .core.plugins import is_users, latest
 from .core.settings import setting
+from .kernels.dispatch import kernels_are_on
 from .masked_attention import attention, cached_attention
 from .tensors import Tensors, state_dict, with_tensors
 
@@ -41,7 +42,8 @@ class Linear(Module):
     bias: Array | None = None
 
     def __call__(self, x: Array) -> Array:
-        x = x.astype(self.weight.dtype) if self.weight.itemsize == 2 else x  # a product in half precision
+        if self.weight.itemsize == 2 and not kernels_are_on(x):  # the native kernels round their factors themselves
+            x = x.astype(self.weight.dtype)
         y = ops.linear(x, self.weight)
         return y if self.bias is None else (y + self.bias).astype(y.dtype)
 

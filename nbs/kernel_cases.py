@@ -9,9 +9,10 @@ import numpy as np
 from gptlab import ops
 from gptlab.attention import rope, rotate
 from gptlab.backend import get_backend
-from gptlab.core.cpp_extension import kernel_threads, load_kernels
+from gptlab.core.cpp_extension import kernel_precision, kernel_threads, load_kernels
 from gptlab.layers import Flow, LanguageModel, Linear
 from gptlab.masked_attention import attention, cached_attention
+from gptlab.nn.echo import longest_match
 from gptlab.nn.losses import token_losses, training_loss
 from gptlab.optimizers import newton_schulz, orthogonalize
 
@@ -72,16 +73,36 @@ def _rotate(rng):
     return rotate, [(batch, time, heads, 2 * half), (time, 1, half), (time, 1, half)]
 
 
+def _frozen(case):
+    """The same case with its last input, which is a weight, held in bfloat16 and given no gradient."""
+
+    def frozen_case(rng):
+        f, (*shapes, last) = case(rng)
+        weight = rng.standard_normal(last).astype(ml_dtypes.bfloat16)
+        return lambda *inputs: f(*inputs, weight if kernel_threads.value else np.float32(weight)), shapes
+
+    return frozen_case
+
+
+def _longest_match(rng):
+    batch, places, longest = _sizes(rng, [1, 8, 1], [4, 300, 17])
+    queries, spread = int(rng.integers(8, places + 1)), float(rng.choice([0.4, 1, 30]))
+    return lambda x: longest_match((spread * x).astype(np.int32), longest, queries), [(batch, longest + places)]
+
+
 def _rowwise(f, scale=1):
     return lambda rng: (lambda x: f(scale * x), [_sizes(rng, [1, 8, 3], [3, 300, 300])])
 
 
 CASES = {
     "linear": _linear,
+    "frozen_linear": _frozen(_linear),
     "attention": functools.partial(_attention, cached=False),
     "cached_attention": functools.partial(_attention, cached=True),
     "token_losses": functools.partial(_loss, training=False),
     "training_loss": functools.partial(_loss, training=True),
+    "frozen_loss": _frozen(functools.partial(_loss, training=True)),
+    "longest_match": _longest_match,
     "rms_norm": _rowwise(ops.rms_norm),
     "layer_norm": _rowwise(ops.layer_norm),
     "gelu": _rowwise(ops.gelu, 3),
@@ -89,14 +110,15 @@ CASES = {
     "rotate": _rotate,
     "orthogonalize": lambda rng: (orthogonalize, [_sizes(rng, [1, 8, 8], [4, 150, 150])]),
 }
-NO_GRADIENT = ("token_losses", "orthogonalize")
+NO_GRADIENT = ("token_losses", "orthogonalize", "longest_match")
+WITHOUT_PRODUCTS = ("rms_norm", "layer_norm", "gelu", "rope", "rotate", "longest_match")
 
 
-def compiled(name, f, threads):
+def compiled(name, f, threads, precision="float32"):
     """A function of the inputs, which gives the results and their gradients."""
 
     def results(*inputs):
-        with kernel_threads(threads):
+        with kernel_threads(threads), kernel_precision(precision):
             if name in NO_GRADIENT:
                 return jax.tree.leaves(f(*inputs))
             y, backward = jax.vjp(f, *inputs)
@@ -116,6 +138,14 @@ def assert_alike(got, expected, about):
         np.testing.assert_allclose(a, b, rtol=0, atol=1e-4 * np.abs(b).max() + 1e-5, equal_nan=False, err_msg=about)
 
 
+def assert_rounded(got, expected, about):
+    """Results from factors in bfloat16 are near those from float32, and the first is not the same."""
+    errors = [
+        np.linalg.norm(a - b) / np.linalg.norm(b) for a, b in zip(got, expected, strict=True) if b.dtype != "int32"
+    ]
+    assert errors[0] > 0 and max(errors) < 0.03, (about, errors)
+
+
 def check_kernel(name, cases=4):
     assert not load_kernels(), load_kernels()
     with jax.default_device(jax.devices("cpu")[0]):
@@ -124,12 +154,26 @@ def check_kernel(name, cases=4):
             xla, native = (compiled(name, f, threads) for threads in (0, 1))
             assert ["@gptlab" in each.lower(*inputs).as_text() for each in (xla, native)] == [False, True]
             assert_alike(native(*inputs), xla(*inputs), f"{name}, seed {seed}")
-            for spoilt in range(len(inputs)):
-                given = [x.copy() for x in inputs]
-                given[spoilt][(0, -1, *[0] * (given[spoilt].ndim - 2))] = np.nan
-                assert np.isnan(native(*given)[0]).any(), f"{name} lost a NaN in input {spoilt}"
-        for one, two in zip(native(*inputs), compiled(name, f, 2)(*inputs)):
-            np.testing.assert_array_equal(one, two)
+            if name != "longest_match":  # which is of integers
+                _assert_keeps_nans(name, native, inputs)
+        _assert_same_bits(native(*inputs), compiled(name, f, 2)(*inputs))
+        if name not in WITHOUT_PRODUCTS:
+            half = compiled(name, f, 1, "bfloat16")
+            assert_rounded(half(*inputs), xla(*inputs), name)
+            _assert_keeps_nans(name, half, inputs)
+            _assert_same_bits(half(*inputs), compiled(name, f, 2, "bfloat16")(*inputs))
+
+
+def _assert_keeps_nans(name, native, inputs):
+    for spoilt in range(len(inputs)):
+        given = [x.copy() for x in inputs]
+        given[spoilt][(0, -1, *[0] * (given[spoilt].ndim - 2))] = np.nan
+        assert np.isnan(native(*given)[0]).any(), f"{name} lost a NaN in input {spoilt}"
+
+
+def _assert_same_bits(got, expected):
+    for one, two in zip(got, expected, strict=True):
+        np.testing.assert_array_equal(one, two)
 
 
 def _broadcast_shape(rng, shape):

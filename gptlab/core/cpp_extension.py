@@ -64,8 +64,10 @@ def _is_whole(path: Path) -> bool:
 def build_library(compiler: Sequence[str]) -> Path:
     "The kernels as a shared library for this machine."
     command = [*compiler, *FLAGS]
-    if platform.machine() == "x86_64":  # NEON needs no flag
+    if platform.machine() == "x86_64":
         command.append("-march=native")
+    if platform.machine() == "aarch64":  # which is ARM on Linux. A Mac needs no flag
+        command.append("-mcpu=native")
     inputs = [*sorted(SOURCES.glob("*.[ch]*")), Path(jax.ffi.include_dir(), "xla/ffi/api/c_api.h")]
     key = [repr((command, version("jaxlib"))).encode(), _output([*command, "-dM", "-E", os.devnull])]
     digest = hashlib.sha256(b"".join([*key, *(path.read_bytes() for path in inputs)])).hexdigest()
@@ -97,6 +99,8 @@ def load_kernels() -> str:
 
 # %% ../../nbs/core/cpp_extension.ipynb #3f26fc3e
 kernel_threads = jax.make_user_context(0)
+kernel_precision = jax.make_user_context("float32")
+_BITS = {"float32": 32, "bfloat16": 16}
 
 
 def call(kernel: str, inputs: Sequence[Any], outputs: Sequence[Any], *options: float) -> list[Any]:
@@ -110,6 +114,7 @@ def call(kernel: str, inputs: Sequence[Any], outputs: Sequence[Any], *options: f
     attributes = {
         "kernel": kernel,
         "options": np.array([*options, 0], np.float64),
+        "precision": np.int64(_BITS[kernel_precision.value]),
         "threads": np.int64(kernel_threads.value),
     }
     return list(jax.ffi.ffi_call("gptlab", results, vmap_method="sequential")(*inputs, **attributes))

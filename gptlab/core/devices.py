@@ -34,7 +34,7 @@ def precision_for(device: Device, training: bool = True) -> str:
 
 def attention_kernel(device: Device, precision: str, head_dim: int, dropout: bool = False) -> str:
     "What training will use: `native` or `cudnn`, which store no scores; `blocks`, which stores about half; or `plain`."
-    if device.native and precision == "float32":
+    if device.native and precision != "float16":
         return "native"
     if dropout or device.kind == "metal":  # ScaledDotProductAttention::use_fallback, in MLX's Metal back end
         return "plain"

@@ -12,7 +12,7 @@ from typing import Any
 # %% ../../nbs/core/migration.ipynb #eab27201
 _BEFORE_THEY_EXISTED: dict[str, dict[str, Any]] = {
     "data": {"decontaminate": False, "leak_rule": 1},
-    "train": {"dev_fraction": 0.0, "ngram_order": 0},
+    "train": {"dev_fraction": 0.0, "ngram_order": 0, "matmul_precision": "float32"},
 }
 
 
@@ -43,6 +43,10 @@ def defaults_of_study(identity: Mapping[str, Any]) -> dict[str, Any]:
     defaults = {key: value for key, value in defaults.items() if key not in identity}
     if "data.decontaminate" not in identity:
         defaults["data.overlap"] = "refuse"
+    before = _BEFORE_THEY_EXISTED["train"]["matmul_precision"]
+    defaults["train.matmul_precision"] = identity.get(
+        "train.matmul_precision", before
+    )  # whichever machine continues it
     if "optimizer.momentum" in identity:  # that of the default preset has moved
         defaults["optimizer.momentum"] = identity["optimizer.momentum"]
     return defaults

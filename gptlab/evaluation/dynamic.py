@@ -157,7 +157,7 @@ def _compile(model: LanguageModel, backend: Backend, precision: str, rates: dict
         (_, (probs, features, kept)), grads = backend.value_and_grad(loss, has_aux=True)(state.params)
         return _stepped(state, grads, trained, rates), kept, (probs, features)
 
-    return backend.jit(step, donate=(0,))
+    return backend.multiplying_in(precision).jit(step, donate=(0,))
 
 # %% ../../nbs/evaluation/dynamic.ipynb #8fd0d25d
 _ORDERS = (1, 2, 3, 4, 6, 12)  # the lengths of the contexts that are counted

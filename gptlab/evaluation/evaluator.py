@@ -82,7 +82,7 @@ def _compile(model: LanguageModel, backend: Backend, precision: str, chunks: int
         nats, _, guesses = token_losses(ready, rows, Flow(), chunks)
         return nats, guesses
 
-    return backend.jit(map_rows(run, backend))
+    return backend.multiplying_in(precision).jit(map_rows(run, backend))
 
 # %% ../../nbs/evaluation/evaluator.ipynb #0f23f5f1
 def _ended(tokens: Tokens, end: int) -> Tokens:

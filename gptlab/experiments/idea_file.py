@@ -21,7 +21,7 @@ from ..run.request import as_overrides
 
 # %% ../../nbs/experiments/idea_file.ipynb #002409d5
 _LISTED = ("batch_size", "average", "z_loss", "head_start", "precision")  # the `train.` settings that idea.py shows
-_UNLISTED = ("accumulation", "remat", "logit_chunk", "weights")  # and those that it may add
+_UNLISTED = ("accumulation", "remat", "logit_chunk", "weights", "matmul_precision")  # and those that it may add
 
 
 def is_free(key: str) -> bool:

@@ -25,7 +25,9 @@ def linear(x: Array, weight: Array) -> Array:
 
 def _linear_backward(saved: tuple[Array, Array], dy: Array) -> tuple[Array, Array]:
     x, weight = saved
-    return call("linear_input_gradient", [dy, weight], [x])[0], call("linear_weight_gradient", [dy, x], [weight])[0]
+    (dx,) = call("linear_input_gradient", [dy, weight], [x])
+    (dweight,) = call("linear_weight_gradient", [dy, x], [weight.shape])
+    return dx, dweight.astype(weight.dtype)
 
 
 linear.defvjp(lambda x, weight: (linear(x, weight), (x, weight)), _linear_backward)
@@ -58,7 +60,7 @@ _attention.defvjp(_attention_forward, _attention_backward)
 # %% ../../nbs/kernels/cpu.ipynb #74f5a215
 def _logit_block(targets: Array, weight: Array) -> tuple[int, int]:
     "Few enough logits for the cache; but if the weights do not fit there, enough tokens to pay for reading them."
-    return min(targets.size, 120 if weight.size < 1 << 19 else 264), len(weight)
+    return min(targets.size, 192 if weight.size < 1 << 19 else 528), len(weight)
 
 
 def cross_entropy(x: Array, weight: Array, targets: Array, cap: float) -> list[Array]:
@@ -67,15 +69,20 @@ def cross_entropy(x: Array, weight: Array, targets: Array, cap: float) -> list[A
     return call("cross_entropy", [x, weight, targets], outputs, cap)[1:]
 
 
-def _loss_forward(cap: float, z_loss: float, x: Array, weight: Array, targets: Array, mask: Array) -> tuple[Array, Any]:
-    outputs = [_logit_block(targets, weight), targets.shape, x, weight]
+def _loss_forward(cap: float, z_loss: float, *given: Any) -> tuple[Array, Any]:
+    x, weight, targets, mask = (each.value for each in given)
+    is_frozen = not given[1].perturbed
+    dweight_shape = (0 if is_frozen else len(weight), weight.shape[1])
+    outputs = [_logit_block(targets, weight), targets.shape, x, dweight_shape]
     _, nats, dx, dweight = call("cross_entropy_with_gradients", [x, weight, targets, mask], outputs, cap, z_loss)
-    return (nats * mask).sum(), (dx, dweight, nats)
+    return (nats * mask).sum(), (dx, None if is_frozen else dweight.astype(weight.dtype), nats)
 
 
 def _loss_backward(cap: float, z_loss: float, saved: tuple[Array, ...], dy: Array) -> tuple[Any, ...]:
     dx, dweight, nats = saved
-    return dy * dx, dy * dweight, None, dy * nats
+    if dweight is not None:
+        dweight = (dy * dweight).astype(dweight.dtype)
+    return dy * dx, dweight, None, dy * nats
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0, 1))
@@ -84,7 +91,7 @@ def total_cross_entropy(cap: float, z_loss: float, x: Array, weight: Array, targ
     return (cross_entropy(x, weight, targets, cap)[0] * mask).sum()
 
 
-total_cross_entropy.defvjp(_loss_forward, _loss_backward)
+total_cross_entropy.defvjp(_loss_forward, _loss_backward, symbolic_zeros=True)
 
 # %% ../../nbs/kernels/cpu.ipynb #da0aef33
 def _norm_forward(x: Array, eps: float, centred: bool) -> tuple[Array, list[Array]]:
@@ -115,6 +122,11 @@ rotate.defvjp(lambda x, cos, sin: (rotate(x, cos, sin), (x, cos, sin)), _rotate_
 
 gelu = jax.custom_vjp(lambda x: call("gelu", [x], [x, x])[0])
 gelu.defvjp(lambda x: (*call("gelu", [x], [x, x]),), lambda slope, dy: (slope * dy,))
+
+# %% ../../nbs/kernels/cpu.ipynb #5690e2be
+def longest_match(ids: Array, longest: int, queries: int) -> list[Array]:
+    result = jax.ShapeDtypeStruct((len(ids), queries), np.int32)
+    return call("longest_match", [ids], [result, result], longest)
 
 # %% ../../nbs/kernels/cpu.ipynb #d0bbc1a5
 def newton_schulz(x: Array, coefficients: Sequence[Sequence[float]]) -> Array:

@@ -25,11 +25,25 @@ F = TypeVar("F", bound=Callable[..., Any])
 _FEWEST_ROWS = 8
 
 
+def kernels_are_on(*arrays: Array) -> bool:
+    "Whether these arrays belong to a function that is being compiled with our kernels."
+    return bool(kernel_threads.value) and any(isinstance(x, jax.core.Tracer) for x in arrays)
+
+
 def uses_native(*arrays: Array) -> bool:
     "Whether our kernels can take these arrays, here and now."
-    if not (kernel_threads.value and any(isinstance(x, jax.core.Tracer) for x in arrays)):
+    return kernels_are_on(*arrays) and _are_float32(*arrays) and _has_enough_rows(arrays[0])
+
+
+def multiplies_natively(x: Array, weight: Array) -> bool:
+    "Whether our kernels can take `x @ weight.T`. They read a weight in bfloat16 as it is."
+    if not (kernels_are_on(x, weight) and _are_float32(x) and _has_enough_rows(x)):
         return False
-    return _are_float32(*arrays) and math.prod(arrays[0].shape[:-1]) >= _FEWEST_ROWS
+    return weight.dtype.name in ("float32", "bfloat16") and weight.size > 0 and weight.shape[1:] == x.shape[-1:]
+
+
+def _has_enough_rows(x: Array) -> bool:
+    return math.prod(x.shape[:-1]) >= _FEWEST_ROWS
 
 
 def _are_float32(*arrays: Any) -> bool:
@@ -49,7 +63,7 @@ def fusable(formula: F) -> F:
         kernel = None
         if arguments and is_mlx(arguments[0]):
             kernel = KERNELS.get((formula.__name__, "mlx"))
-        elif arguments and uses_native(arguments[0]):
+        elif arguments and kernels_are_on(arguments[0]):
             kernel = KERNELS.get((formula.__name__, "native"))
         result = kernel(*arguments, **options) if kernel else None
         return formula(*arguments, **options) if result is None else result
@@ -58,26 +72,24 @@ def fusable(formula: F) -> F:
 
 # %% ../../nbs/kernels/dispatch.ipynb #68cb03ea
 def _linear(x: Array, weight: Array) -> Array | None:
-    if uses_native(x, weight) and weight.shape[1:] == x.shape[-1:]:
-        return cpu.linear(x, weight)
-    return None
+    return cpu.linear(x, weight) if multiplies_natively(x, weight) else None
 
 
 def _rms_norm(x: Array, eps: float = 1e-6) -> Array | None:
-    return cpu.norm(x, eps, False) if are_numbers(eps) else None
+    return cpu.norm(x, eps, False) if uses_native(x) and are_numbers(eps) else None
 
 
 def _layer_norm(x: Array, eps: float = 1e-5) -> Array | None:
-    return cpu.norm(x, eps, True) if are_numbers(eps) else None
+    return cpu.norm(x, eps, True) if uses_native(x) and are_numbers(eps) else None
 
 
 def _gelu(x: Array, approximate: bool = False) -> Array | None:
-    return None if approximate else cpu.gelu(x)
+    return cpu.gelu(x) if uses_native(x) and not approximate else None
 
 
 def _rotate(x: Array, cos: Array, sin: Array) -> Array | None:
     "The kernel has one table for all sequences and all heads."
-    if x.ndim != 4 or x.shape[3] % 2 or not _are_float32(cos, sin):
+    if not uses_native(x) or x.ndim != 4 or x.shape[3] % 2 or not _are_float32(cos, sin):
         return None
     time = x.shape[1]
     half = x.shape[3] // 2
@@ -86,8 +98,14 @@ def _rotate(x: Array, cos: Array, sin: Array) -> Array | None:
     return cpu.rotate(x, cos.reshape(time, half), sin.reshape(time, half))
 
 
+def _longest_match(ids: Array, longest: int, queries: int) -> list[Array] | None:
+    if ids.dtype == "int32" and queries >= _FEWEST_ROWS:
+        return cpu.longest_match(ids, longest, queries)
+    return None
+
+
 def _newton_schulz(x: Array, steps: Sequence[Sequence[float]]) -> Array | None:
-    if len(steps) and all(len(step) == 3 and are_numbers(*step) for step in steps):
+    if uses_native(x) and len(steps) and all(len(step) == 3 and are_numbers(*step) for step in steps):
         return cpu.newton_schulz(x, steps)
     return None
 
@@ -154,6 +172,7 @@ KERNELS: dict[tuple[str, str], Callable[..., Any]] = {
     ("layer_norm", "native"): _layer_norm,
     ("rotate", "native"): _rotate,
     ("gelu", "native"): _gelu,
+    ("longest_match", "native"): _longest_match,
     ("newton_schulz", "native"): _newton_schulz,
     ("rms_norm", "mlx"): _mlx_rms_norm,
     ("layer_norm", "mlx"): _mlx_layer_norm,

@@ -10,7 +10,7 @@ from .. import ops
 from ..backend import Array
 from ..data.shards import visible
 from ..kernels import cpu
-from ..kernels.dispatch import are_numbers, uses_native
+from ..kernels.dispatch import are_numbers, multiplies_natively
 from ..layers import Flow, LanguageModel, Linear, has_own_call, hidden_states, logits_from
 from .ensemble import Ensemble
 
@@ -37,7 +37,7 @@ def _fusable_head(model: LanguageModel, x: Array, targets: Array) -> tuple[Array
         return None
     layer, cap = model.output_layer()
     is_plain = type(layer) is Linear and layer.bias is None and layer.weight.shape[1:] == x.shape[2:]
-    if is_plain and are_numbers(cap) and uses_native(x, layer.weight) and x.shape[:2] == targets.shape:
+    if is_plain and are_numbers(cap) and multiplies_natively(x, layer.weight) and x.shape[:2] == targets.shape:
         return layer.weight, cap
     return None
 

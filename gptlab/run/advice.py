@@ -81,7 +81,7 @@ def _own_flags(config: Config, folder: Path) -> list[str]:
         return ["--config", str(folder / "config.json")]
     usual = resolve({"preset": config.preset, "train.seconds": config.train.seconds}).to_dict()
     skipped = {*config.auto, "data.source", "model.vocab_size", "model.bos", "train.accumulation", "preset", "note"}
-    skipped |= {"train.steps", "train.seconds", "train.tokens"}
+    skipped |= {"train.steps", "train.seconds", "train.tokens", "train.matmul_precision"}
     now = as_overrides(config.to_dict())
     usual = as_overrides(usual)
     changed = {key: x for key, x in now.items() if key not in skipped and x != usual.get(key)}

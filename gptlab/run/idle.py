@@ -55,6 +55,8 @@ def _idle_elsewhere(config: Config, backend: Backend) -> Iterator[tuple[str, str
         yield "train", "stop_accuracy", "there is no evaluation before the end. Set train.eval_every"
     if backend.description().kind != "cuda":
         yield "train", "deterministic", "this is not an NVIDIA GPU"
+    if train.matmul_precision == "bfloat16" and train.products(backend) != "bfloat16":
+        yield "train", "matmul_precision", "that is for the native kernels, while train.precision is auto"
     if backend.name != "jax":
         yield "train", "shard", "MLX uses one device"
     elif train.compile == "off":

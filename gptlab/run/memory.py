@@ -6,28 +6,19 @@
 __all__ = ['memory_bytes', 'with_accumulation', 'sizes', 'WillNotFit', 'check_memory', 'check_fits']
 
 # %% ../../nbs/run/memory.ipynb #cd52e1e8
-import functools
-import hashlib
-import platform
-import timeit
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-import jax
-import numpy as np
-
-from .. import ops
 from ..architectures import activations_per_token, build_model, flops_per_token
 from ..backend import Backend
-from ..core.devices import Device, attention_kernel, host_memory, precision_for, usable_cores
-from ..core.files import InputError, StorageError, cache_dir, read_json, write_json
+from ..core.devices import Device, attention_kernel, host_memory, precision_for
+from ..core.files import InputError
 from ..core.logging import warn
 from ..layers import LanguageModel
 from ..nn.lora import with_adapters
 from ..nn.losses import count_chunks
 from ..nn.optimizer_registry import traits
-from ..nn.sharding import LARGE, map_rows
+from ..nn.sharding import LARGE
 from ..quant.budget import estimate_bytes
 from .config import Config
 from ..tensors import count_params, state_dict
@@ -215,31 +206,3 @@ def check_fits(config: Config, backend: Backend) -> None:
             f"this model cannot fit its budget of {artifact.max_bytes:,} bytes at {artifact.bits} bits. "
             f"It will be squeezed to about {8 * room / found['n_params']:.1f} bits a weight."
         )
-
-# %% ../../nbs/run/memory.ipynb #8c30055f
-def _measure(backend: Backend) -> float:
-    "Operations a second in a training step: a usual fraction of what matrix products alone reach."
-    size, share, kind = (256, 0.25, np.float32) if backend.device == "cpu" else (1024, 0.1, np.float16)
-    products = backend.jit(map_rows(lambda w, x: functools.reduce(ops.linear, [w] * 8, x), backend))
-    x = backend.put_batch(np.ones((16 * size, size), kind))
-    w = backend.put(np.eye(size, dtype=kind))
-    times = timeit.repeat(lambda: backend.sync(products(w, x)), number=1, repeat=30)
-    speed = 8 * 2 * x.size * size / min(times)
-    if backend.kernels == "native":  # the whole step is in kernels like these
-        return 0.42 * speed
-    # The rest of a step differs less between CPUs than its products do, so meet a usual core's speed halfway.
-    return (share * speed * 40e9 * max(2, backend.device_count)) ** 0.5 if backend.device == "cpu" else share * speed
-
-
-def machine_speed(backend: Backend) -> float:
-    local = backend.spread(16, local=True)
-    machine = [platform.node(), usable_cores(), local.name, local.kernels, local.device, local.device_count]
-    path = cache_dir() / "speeds" / hashlib.sha256(repr(machine).encode()).hexdigest()[:16]
-    try:
-        speed = float(read_json(path)["speed"])
-    except InputError:
-        speed = _measure(local)
-        with suppress(StorageError):
-            write_json(path, {"format_version": 1, "speed": speed})
-    everywhere = backend.spread(jax.device_count()) if jax.process_count() > 1 else local
-    return float(everywhere.agree(np.array(speed))) * everywhere.host[1]

@@ -177,6 +177,7 @@ class TrainingFigures:
     resumed_from_step: int | None
     n_params: int
     precision: str
+    matmul_precision: str
     kernels: str
     platform: str
     peak_memory_bytes: int | None
@@ -197,6 +198,7 @@ def account_for(run: Run, trainer: Trainer) -> TrainingFigures:
         resumed_from_step=run.checkpoint.notes["progress"]["step"] if run.checkpoint else None,
         n_params=count_params(run.model),
         precision=trainer.step_config.precision,
+        matmul_precision=trainer.config.products(trainer.backend),
         kernels=trainer.backend.kernels,
         platform=describe_platform(trainer.backend),
         peak_memory_bytes=trainer.backend.peak_memory(),

@@ -37,7 +37,8 @@ from .config import Config, resolve
 from .folder import users_code
 from .idle import note_idle_settings
 from .load import load
-from .memory import check_fits, machine_speed, with_accumulation
+from .machine_speed import faster_matmul_precision, machine_speed
+from .memory import check_fits, with_accumulation
 from .new_tokens import with_chat_tokens
 from .origin import origin_name
 from .paths import with_absolute_paths
@@ -151,11 +152,20 @@ def _fitted_to(config: Config, data: RunData, resuming: bool) -> Config:
 _SHORTEST_STEP = 0.004  # seconds, however small the model is
 
 
+def _with_matmul_precision(config: Config, backend: Backend) -> Config:
+    "`config` with the choice made, so that it is stored, and a resumed run multiplies as it did before."
+    train = config.train
+    if train.matmul_precision != "auto" or train.precision != "auto" or backend.kernels != "native":
+        return config
+    return replace(config, train=replace(train, matmul_precision=faster_matmul_precision(backend)))
+
+
 def _compute_budget(config: Config, data: RunData, backend: Backend) -> ComputeBudget:
     train = config.train
     limits = specified(steps=train.steps, tokens=train.tokens, hosts=jax.process_count())
     if train.seconds is not None:
-        limits["operations"] = train.seconds * machine_speed(backend)
+        products = _with_matmul_precision(config, backend).train.products(backend)
+        limits["operations"] = train.seconds * machine_speed(backend, products)
         limits["steps"] = min(limits.get("steps", math.inf), train.seconds / _SHORTEST_STEP)
     return ComputeBudget(sum(map(len, data.train)), config.model["vocab_size"] or data.vocab_size, **limits)
 
@@ -169,12 +179,12 @@ def _backend_for(config: Config) -> Backend:
     backend = get_backend(name, train.compile, train.kernels)
 
     is_jax_on_a_cpu = isinstance(backend, JaxBackend) and backend.device == "cpu"
-    if is_jax_on_a_cpu and not train.shard and choose_precision(train.precision, backend) == "float32":
+    if is_jax_on_a_cpu and not train.shard and choose_precision(train.precision, backend) != "float16":
         if train.kernels != "xla" and backend.kernels == "xla":
             note(f"The native kernels cannot be built ({load_kernels()}), so this run uses XLA, which is slower.")
         return backend
     if train.kernels == "native":
-        raise InputError("train.kernels=native is for JAX on a CPU, in float32 and without train.shard.")
+        raise InputError("train.kernels=native is for JAX on a CPU, in float32 or bfloat16, and without train.shard.")
     return replace(backend, wanted_kernels="xla") if isinstance(backend, JaxBackend) else backend
 
 
@@ -255,6 +265,7 @@ def set_up(request: Request, start: SavedModel | None = None, resuming: bool = F
         config = configure(request, start, budget)
         listed = ", ".join(f"{key}={value}" for key, value in config.auto.items())
         note(f"For {budget.text:,} tokens of text and this budget, the {config.preset} preset chose {listed}.")
+    config = _with_matmul_precision(config, backend)
     config = _in_micro_batches(_fitted_to(config, data, resuming), backend)
 
     context = config.model["context"]

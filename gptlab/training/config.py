@@ -38,10 +38,13 @@ class TrainConfig:
     backend: Literal["auto", "jax", "mlx"] = setting("auto", "`auto` is MLX on Apple silicon, and JAX elsewhere")
     compile: Literal["auto", "on", "off"] = setting("auto", "Whether MLX compiles; `auto` is on for a GPU")
     kernels: Literal["auto", "native", "xla"] = setting(
-        "auto", "For JAX on a CPU in float32: gptlab's C++ kernels, or plain XLA; `auto` is native if they can be built"
+        "auto", "For JAX on a CPU: gptlab's C++ kernels, or plain XLA; `auto` is native if they can be built"
     )
     precision: Literal["auto", "float32", "bfloat16", "float16"] = setting(
         "auto", "Type of the arithmetic; `auto` is float32 on CPUs, and half precision on accelerators"
+    )
+    matmul_precision: Literal["auto", "float32", "bfloat16"] = setting(
+        "auto", "While `precision` is auto: type of the factors in the native kernels' products; `auto` times both"
     )
     weights: Literal["float32", "bfloat16"] = setting("float32", "Type in which the weights are kept")
     shard: bool = setting(False, "Split weights and optimizer state over the devices (JAX)")
@@ -77,6 +80,12 @@ class TrainConfig:
                 f"train.batch_size ({self.batch_size}) must be a multiple of train.accumulation ({self.accumulation})."
             )
 
+    def products(self, backend: Backend) -> str:
+        "The type of the factors in a step's matrix products."
+        if self.precision == "auto" and self.matmul_precision == "bfloat16" and backend.kernels == "native":
+            return "bfloat16"
+        return choose_precision(self.precision, backend)
+
     def budget(self, context: int, step: int = 0, rows: int = 0) -> Budget:
         "The budget of a run that has taken `step` steps on `rows` rows, perhaps with another batch size."
         steps = self.steps
@@ -105,7 +114,7 @@ def step_config_for(
     if backend.name != "jax" and any(traits(group.optimizer).is_optax for group in groups):
         raise InputError("Optax's optimizers run only on JAX. Add --backend jax.")
     return StepConfig(
-        backend,
+        backend.multiplying_in(config.products(backend)),
         abstract(model),
         groups=groups,
         optimizer=replace(optimizer, lr=None, adam_lr=None, embed_lr=None, head_lr=None, groups=()),

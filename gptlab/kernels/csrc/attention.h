@@ -36,23 +36,34 @@ struct QueryBlock {
 
   Matrix own(const Buffer& x) const { return all.head(x, sequence, head).from(first, 0); }
 
-  // These queries' rows of x, times `factor`, as a (width, query) panel.
-  void read(float* panel, const Buffer& x, float factor) const {
-    pack(panel, own(x).transposed(), all.width, count);
-    for (Index i = 0; i < all.width * PANEL; i += LANES) store(panel + i, load(panel + i) * factor);
+  LeftFactor left(Matrix a, Index rows, Index depth) const { return {all.call.precision, a, rows, depth}; }
+
+  // Make a (depth, query) block of floats the right factor of a product, in place.
+  float* right(float* block, Index depth) const {
+    if (all.call.precision == Precision::bfloat16) pair_rows({block, PANEL}, {block, PANEL}, depth, PANEL);
+    return block;
   }
 
-  void write(const Buffer& x, float* panel) const { copy_transposed(own(x), {panel, PANEL}, all.width, count); }
+  // These queries' rows of x, times `factor`, as a (width, query) panel.
+  void read(float* panel, const Buffer& x, float factor) const {
+    copy_panel<PANEL>(panel, own(x).transposed(), all.width, count);
+    for (Index i = 0; i < all.width * PANEL; i += LANES) store(panel + i, load(panel + i) * factor);
+    right(panel, all.width);
+  }
+
+  void write(const Buffer& x, float* panel) const { copy_transposed(own(x), Matrix{panel, PANEL}, all.width, count); }
 
   // The scores of `length` keys from `start`, with MASKED where a query may not look.
-  void score(float* scores, const float* q, Index start, Index length) const {
-    multiply_panel({scores, PANEL}, k.from(start, 0), q, length, all.width);
+  void score(float* scores, float* q, Index start, Index length) const {
+    left(k.from(start, 0), length, all.width).multiply({scores, PANEL}, q);
     const int32_t* documents = all.call.in[3].size() ? all.call.in[3].ints() + sequence * all.keys : nullptr;
     const int32_t window = min(all.window, all.keys);
+    const bool sees_all_before = !documents && start >= end_key - window;
+    const Index first_hidden = sees_all_before ? max(start, position + 1) : start;
     for (int lane = 0; lane < PANEL; lane += LANES) {
       Ints own_document = {};
       if (documents && lane < count) memcpy(&own_document, documents + position + lane, 4 * min(LANES, count - lane));
-      for (Index key = start; key < start + length; key++) {
+      for (Index key = first_hidden; key < start + length; key++) {
         if (!documents && key <= position && key >= end_key - window) continue;  // every query sees it
         const Ints distance = lane_numbers() + int32_t(position + lane - key);
         const Ints same = documents ? own_document == documents[key] : ~Ints{};
@@ -76,6 +87,7 @@ static void attend(const QueryBlock& block, const Buffer& out, float* logsumexp)
   const Index width = block.all.width;
   alignas(64) float weights[KEYS * PANEL];
   Scratch q(width * PANEL), mixed(width * PANEL);
+  memset(mixed, 0, 4 * width * PANEL);
   Floats top[2] = {splat(MASKED), splat(MASKED)}, total[2] = {};
   block.read(q, block.all.call.in[0], block.all.scale);
   for (Index start = block.first_key; start < block.end_key; start += KEYS) {
@@ -95,7 +107,7 @@ static void attend(const QueryBlock& block, const Buffer& out, float* logsumexp)
         store(weights + i * PANEL + lane, block.all.dropout ? weight * block.kept(start + i, lane) : weight);
       }
     }
-    multiply_panel({mixed, PANEL}, block.v.from(start, 0).transposed(), weights, width, length, PANEL, true);
+    block.left(block.v.from(start, 0).transposed(), width, length).multiply({mixed, PANEL}, block.right(weights, length), PANEL, true);
   }
   const Floats inverse[2] = {1 / total[0], 1 / total[1]};
   for (Index i = 0; i < 2 * width; i++) store(mixed + i * LANES, load(mixed + i * LANES) * inverse[i % 2]);
@@ -124,9 +136,10 @@ static void attend_backward(const QueryBlock& block) {
   Scratch q_rows(panels * PANEL * PANEL), dout_rows(panels * PANEL * PANEL);  // (query, width), in panels
   block.read(q, call.in[0], block.all.scale);
   block.read(dout, call.in[7], 1);
+  memset(dq, 0, 4 * width * PANEL);
   for (Index j = 0; j < width; j += PANEL) {
-    pack(q_rows + j * PANEL, block.own(call.in[0]).from(0, j), count, width - j);
-    pack(dout_rows + j * PANEL, block.own(call.in[7]).from(0, j), count, width - j);
+    pack<PANEL>(call.precision, q_rows + j * PANEL, block.own(call.in[0]).from(0, j), count, width - j);
+    pack<PANEL>(call.precision, dout_rows + j * PANEL, block.own(call.in[7]).from(0, j), count, width - j);
   }
   float delta[PANEL] = {}, logsumexp[PANEL] = {};
   for (Index i = 0; i < count; i++) {
@@ -142,7 +155,7 @@ static void attend_backward(const QueryBlock& block) {
   for (Index start = block.first_key; start < block.end_key; start += KEYS) {
     const Index length = min(KEYS, block.end_key - start);
     block.score(weights, q, start, length);
-    multiply_panel({dscores, PANEL}, block.v.from(start, 0), dout, length, width);
+    block.left(block.v.from(start, 0), length, width).multiply({dscores, PANEL}, dout);
     for (Index i = 0; i < length; i++)
       UNROLL for (int lane = 0; lane < PANEL; lane += LANES) {
         const Index at = i * PANEL + lane;
@@ -151,11 +164,13 @@ static void attend_backward(const QueryBlock& block) {
         store(weights + at, kept);
         store(dscores + at, (kept * load(dscores + at) - weight * load(delta + lane)) * scale);
       }
-    multiply_panel({dq, PANEL}, block.k.from(start, 0).transposed(), dscores, width, length, PANEL, true);
+    const LeftFactor by_weights = block.left({weights, PANEL}, length, count);
+    const LeftFactor by_dscores = block.left({dscores, PANEL}, length, count);
     for (Index j = 0; j < width; j += PANEL) {
-      multiply_panel(dv.from(start, j), {weights, PANEL}, dout_rows + j * PANEL, length, count, width - j, true);
-      multiply_panel(dk.from(start, j), {dscores, PANEL}, q_rows + j * PANEL, length, count, width - j, true);
+      by_weights.multiply(dv.from(start, j), dout_rows + j * PANEL, width - j, true);
+      by_dscores.multiply(dk.from(start, j), q_rows + j * PANEL, width - j, true);
     }
+    block.left(block.k.from(start, 0).transposed(), width, length).multiply({dq, PANEL}, block.right(dscores, length), PANEL, true);
   }
   block.write(call.out[0], dq);
 }

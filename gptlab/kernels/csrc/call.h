@@ -3,16 +3,18 @@
 #include <sched.h>
 #include <stdlib.h>
 
-#include "simd.h"
+#include "bfloat16.h"
 
 struct Buffer {  // dense, in row-major order
   void* data;
   Index rank;
   const Index* shape;
+  bool is_bfloat16 = false;  // which only a weight may be
 
   float* floats() const { return static_cast<float*>(data); }
   int32_t* ints() const { return static_cast<int32_t*>(data); }
   Index width() const { return shape[rank - 1]; }
+  Index rows() const { return size() / width(); }
   Index size() const {
     Index count = 1;
     for (Index axis = 0; axis < rank; axis++) count *= shape[axis];
@@ -30,18 +32,18 @@ struct Call {
   Buffer in[12], out[12];
   const double* options;
   Threads threads;
+  Precision precision;
 };
 
-// Zeroed memory for as long as the object lives.
+// Memory for as long as the object lives.
 struct Scratch {
-  float* const data;
-  explicit Scratch(Index count) : data(static_cast<float*>(aligned_alloc(64, 64 * (count / 16 + 1)))) {
-    if (!data) abort();
-    memset(data, 0, 4 * count);
+  float* const memory;
+  explicit Scratch(Index count) : memory(count ? static_cast<float*>(malloc(4 * count + 64)) : nullptr) {
+    if (count && !memory) abort();
   }
   Scratch(const Scratch&) = delete;
-  ~Scratch() { free(data); }
-  operator float*() const { return data; }
+  ~Scratch() { free(memory); }
+  operator float*() const { return reinterpret_cast<float*>((uintptr_t(memory) + 63) / 64 * 64); }  // at a cache line
 };
 
 // Call task(0), ..., task(count - 1), each on whichever thread is free. No two tasks write to one place, so the

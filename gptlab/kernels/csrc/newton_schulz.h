@@ -3,12 +3,12 @@
 #include "matmul.h"
 
 // c = a @ b, which is (size, size) and known to be symmetric: each panel from the diagonal down, and its mirror image.
-static void multiply_symmetric(const Threads& threads, Matrix c, Matrix a, Matrix b, Index size, Index depth) {
-  parallel_for(threads, ceil_div(size, PANEL), [&](Index task) {
-    const Index first = task * PANEL, columns = min(PANEL, size - first);
-    multiply({}, c.from(first, first), a.from(first, 0), b.from(0, first), size - first, depth, columns);
-    if (const Index below = first + PANEL; below < size)
-      copy_transposed(c.from(first, below), c.from(below, first), size - below, PANEL);
+static void multiply_symmetric(const Call& call, Matrix c, Matrix a, Matrix b, Index size, Index depth) {
+  parallel_for(call.threads, ceil_div(size, WIDE_PANEL), [&](Index task) {
+    const Index first = task * WIDE_PANEL, columns = min(WIDE_PANEL, size - first);
+    multiply(call.precision, {}, c.from(first, first), a.from(first, 0), b.from(0, first), size - first, depth, columns);
+    if (const Index below = first + WIDE_PANEL; below < size)
+      copy_transposed(c.from(first, below), c.from(below, first), size - below, WIDE_PANEL);
   });
 }
 
@@ -22,15 +22,15 @@ static void newton_schulz(const Call& call) {
     Matrix x{call.in[0].floats() + number * size, columns};
     for (Index step = 0; step < steps; step++) {
       const float a = call.options[3 * step + 1], b = call.options[3 * step + 2], c = call.options[3 * step + 3];
-      multiply_symmetric(call.threads, gram, x, x.transposed(), rows, columns);
-      multiply_symmetric(call.threads, factor, gram, gram, rows, rows);
+      multiply_symmetric(call, gram, x, x.transposed(), rows, columns);
+      multiply_symmetric(call, factor, gram, gram, rows, rows);
       for (Index i = 0; i < rows; i++) {
         for (Index j = 0; j < rows; j += LANES)
           store(&factor(i, j), b * load(&gram(i, j), rows - j) + c * load(&factor(i, j), rows - j), rows - j);
         factor(i, i) += a;
       }
       const Matrix next = (steps - step) % 2 ? result : spare;  // in turns, so that the last step writes the result
-      multiply(call.threads, next, factor, x, rows, rows, columns);
+      multiply(call.precision, call.threads, next, factor, x, rows, rows, columns);
       x = next;
     }
   }

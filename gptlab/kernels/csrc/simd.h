@@ -67,6 +67,19 @@ INLINE float sum(Vector x) {
   }
 }
 
+// The largest of the lanes, in the same way.
+template <int N = LANES, typename Vector>
+INLINE float largest(Vector x) {
+  if constexpr (N == 2) {
+    return x[0] > x[1] ? x[0] : x[1];
+  } else {
+    typedef float Half __attribute__((vector_size(2 * N)));
+    Half halves[2];
+    memcpy(halves, &x, sizeof x);
+    return largest<N / 2>(halves[0] > halves[1] ? halves[0] : halves[1]);
+  }
+}
+
 // One half of `a` and of `b`, interleaved. The template counts up to LANES, so that the compiler sees one shuffle.
 template <int HALF, int... LANE>
 INLINE Floats zip(Floats a, Floats b) {

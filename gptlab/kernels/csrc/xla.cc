@@ -6,7 +6,7 @@
 
 static Buffer buffer(void* described) {
   const auto* x = static_cast<XLA_FFI_Buffer*>(described);
-  return {x->data, x->rank, x->dims};
+  return {x->data, x->rank, x->dims, x->dtype == XLA_FFI_DataType_BF16};
 }
 
 // Give a letter its size, or check the size that it has.
@@ -21,8 +21,9 @@ static bool fit(const char* word, void* const* arrays, Index count, Sizes& sizes
     if (*word == ':' || !*word) return false;
     const auto* x = static_cast<XLA_FFI_Buffer*>(arrays[i]);
     const bool is_integer = x->dtype == XLA_FFI_DataType_S32 || x->dtype == XLA_FFI_DataType_U32;
-    if (*word == '#' ? !is_integer : x->dtype != XLA_FFI_DataType_F32) return false;
-    if (*word == '#') word++;
+    const bool is_float = x->dtype == XLA_FFI_DataType_F32 || (*word == '~' && x->dtype == XLA_FFI_DataType_BF16);
+    if (*word == '#' ? !is_integer : !is_float) return false;
+    if (*word == '#' || *word == '~') word++;
     const bool has_star = *word == '*';
     if (has_star) word++;
     const Index letters = strcspn(word, " "), leading = x->rank - letters;
@@ -69,13 +70,15 @@ extern "C" XLA_FFI_Error* gptlab_kernel(XLA_FFI_CallFrame* frame) {
     metadata->traits = 0;
     return nullptr;
   }
-  // The attributes come in the order of their names: kernel, options, threads.
+  // The attributes come in the order of their names: kernel, options, precision, threads.
   const auto* name = static_cast<XLA_FFI_ByteSpan*>(frame->attrs.attrs[0]);
   const auto* options = static_cast<XLA_FFI_Array*>(frame->attrs.attrs[1]);
-  const auto* threads = static_cast<XLA_FFI_Scalar*>(frame->attrs.attrs[2]);
+  const auto* bits = static_cast<XLA_FFI_Scalar*>(frame->attrs.attrs[2]);
+  const auto* threads = static_cast<XLA_FFI_Scalar*>(frame->attrs.attrs[3]);
+  const Precision precision = *static_cast<Index*>(bits->value) == 16 ? Precision::bfloat16 : Precision::float32;
   const Kernel* kernel = find_kernel(name->ptr, name->len);
   if (!kernel || !takes(*kernel, frame)) return refusal(frame, kernel);
-  Call call = {{}, {}, static_cast<double*>(options->data), {*static_cast<Index*>(threads->value), schedule, frame}};
+  Call call = {{}, {}, static_cast<double*>(options->data), {*static_cast<Index*>(threads->value), schedule, frame}, precision};
   for (Index i = 0; i < frame->args.size; i++) call.in[i] = buffer(frame->args.args[i]);
   for (Index i = 0; i < frame->rets.size; i++) call.out[i] = buffer(frame->rets.rets[i]);
   kernel->run(call);
