@@ -89,8 +89,11 @@ class Backend:
         "`f`, returning also its gradient by the first argument. With `has_aux`, `f` returns (value, more)."
         raise NotImplementedError
 
-    def jit(self, f: Callable[..., Any], donate: tuple[int, ...] = ()) -> Callable[..., Any]:
-        "`f` compiled. A call starts the work and returns at once, and may overwrite the `donate` arguments."
+    def jit(self, f: Callable[..., Any], donate: tuple[int, ...] = (), temporary_bytes: int = 0) -> Callable[..., Any]:
+        """`f` compiled. A call starts the work and returns at once, and may overwrite the `donate` arguments.
+
+        `temporary_bytes` is about how much memory a call needs on each device, if that is much.
+        """
         raise NotImplementedError
 
     def sync(self, tree: Tree) -> None:
@@ -154,9 +157,11 @@ class Backend:
         return self.name
 
 # %% ../nbs/backend.ipynb #2b46d201
-# XLA allocates a program's intermediate arrays anew at each call. glibc reuses a thread's freed memory only in blocks
-# under 64 MB, and takes a larger one from the system a page at a time, which can be a quarter of a step.
-_LARGEST_HEAP = 16 << 20
+# XLA allocates a program's intermediate arrays at each call, as one block. glibc reuses a thread's freed block only if
+# it is under 64 MB, and takes a larger one from the system a page at a time, which can be a quarter of a step. XLA can
+# divide the block, but then cannot keep the compiled program on disk. So only programs that are near the limit ask.
+_MOST_BYTES_IN_ONE_HEAP = 48 << 20
+_SMALL_HEAP = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -177,7 +182,7 @@ class JaxBackend(Backend):
             return "xla"
         return "native"
 
-    @property
+    @functools.cached_property
     def mesh(self) -> Mesh:
         "Its one axis is `data` if every device has all the weights, and `fsdp` if they are split too."
         return Mesh(np.array(self.devices), ("fsdp" if self.shard else "data",))
@@ -209,14 +214,17 @@ class JaxBackend(Backend):
     def value_and_grad(self, f: Callable[..., Any], has_aux: bool = False) -> Callable[..., Any]:
         return jax.value_and_grad(f, has_aux=has_aux)
 
-    def jit(self, f: Callable[..., Any], donate: tuple[int, ...] = ()) -> Callable[..., Any]:
+    def jit(self, f: Callable[..., Any], donate: tuple[int, ...] = (), temporary_bytes: int = 0) -> Callable[..., Any]:
         options: dict[str, Any] = {}
         if self.device == "cpu":
             options["xla_backend_optimization_level"] = 1  # higher levels take longer to compile, and run no faster
-            options["xla_multiheap_size_constraint_per_heap"] = _LARGEST_HEAP
+            if temporary_bytes > _MOST_BYTES_IN_ONE_HEAP and platform.libc_ver()[0] == "glibc":
+                options["xla_multiheap_size_constraint_per_heap"] = _SMALL_HEAP
             if donate:  # without this closer look, XLA copies donated buffers that it could update in place
                 options["xla_cpu_copy_insertion_use_region_analysis"] = True
             threads = max(1, usable_cores() * self.host[1] // len(self.devices)) * (self.kernels == "native")
+            if threads == 1:  # each core has a device, so there is none to share a loop with
+                options["xla_disable_hlo_passes"] = "cpu-parallel-task-assigner"
 
             def with_kernels(*arguments: Any) -> Any:
                 try:
@@ -269,7 +277,7 @@ class JaxBackend(Backend):
     def description(self) -> Device:
         return jax_device(jax.local_devices(backend=self.devices[0].platform)[0], len(self.devices))
 
-    @property
+    @functools.cached_property
     def host(self) -> tuple[int, int]:
         hosts = len({device.process_index for device in self.devices})
         return jax.process_index() if hosts > 1 else 0, hosts
@@ -333,7 +341,7 @@ class MlxBackend(Backend):
 
         return call
 
-    def jit(self, f: Callable[..., Any], donate: tuple[int, ...] = ()) -> Callable[..., Any]:
+    def jit(self, f: Callable[..., Any], donate: tuple[int, ...] = (), temporary_bytes: int = 0) -> Callable[..., Any]:
         mx = _mlx()
         run = flat_call(mx.compile, f) if self.compiled else f
 

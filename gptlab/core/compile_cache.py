@@ -9,6 +9,7 @@ __all__ = []
 import functools
 import hashlib
 import threading
+import warnings
 from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
@@ -22,17 +23,23 @@ _MOST_PROGRAMS = 64
 _LOCK = threading.Lock()
 
 
+def _compile(lowered: Any) -> Any:
+    with warnings.catch_warnings():  # a program with several heaps cannot be stored, which the back end knows
+        warnings.filterwarnings("ignore", ".*Multiple temp buffer allocations")
+        return lowered.compile()
+
+
 def _compiled(traced: Any, context: Any) -> Any:
     lowered = traced.lower()
     text = lowered.as_text()
     if "callback" in text:  # it calls back into Python, and the text does not say to which function
-        return lowered.compile()
+        return _compile(lowered)
     digest = hashlib.sha256(text.encode())
     for constant in traced.jaxpr.consts:
         is_key = jax.numpy.issubdtype(getattr(constant, "dtype", float), jax.dtypes.prng_key)
         digest.update(np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes())
     key = digest.digest(), lowered.in_tree, lowered.out_tree, context
-    program = _PROGRAMS.get(key) or lowered.compile()
+    program = _PROGRAMS.get(key) or _compile(lowered)
     with _LOCK:
         _PROGRAMS[key] = program
         _PROGRAMS.move_to_end(key)
@@ -56,11 +63,15 @@ class Program:
     def prepare(self, *arguments: Any) -> Any:
         "The compiled code for these arguments, or for arguments of these shapes."
         leaves, structure = jax.tree.flatten(arguments)
-        kinds = tuple((np.shape(x), getattr(x, "dtype", type(x)), getattr(x, "sharding", None)) for x in leaves)
-        if (structure, kinds) not in self._ready:
+        kinds = tuple(
+            (getattr(x, "shape", ()), getattr(x, "dtype", type(x)), getattr(x, "sharding", None)) for x in leaves
+        )
+        program = self._ready.get((structure, kinds))
+        if program is None:
             devices = frozenset(sharding for *_, sharding in kinds)
-            self._ready[structure, kinds] = _compiled(self._jitted.trace(*arguments), (self._options, devices))
-        return self._ready[structure, kinds]
+            program = _compiled(self._jitted.trace(*arguments), (self._options, devices))
+            self._ready[structure, kinds] = program
+        return program
 
     def __call__(self, *arguments: Any) -> Any:
         if any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves(arguments)):

@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 import jax
 from jax.flatten_util import ravel_pytree
-from jax.sharding import Mesh, PartitionSpec
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from ..backend import Array, Backend, JaxBackend, Tree
 
@@ -50,6 +50,14 @@ def sum_sharded(f: Callable[..., Tree], backend: Backend, rows: Array, *common: 
         return rebuild(jax.lax.psum(flat, "data"))
 
     return jax.shard_map(on_each, mesh=mesh, in_specs=(_SPLIT, _WHOLE), out_specs=_WHOLE, check_vma=False)(rows, common)
+
+
+def batch_to_sum(backend: Backend, rows: Array) -> Array:
+    "This host's rows, ready for `sum_sharded`. One host's cores each get all, and need not wait to learn the others'."
+    mesh = _cpu_mesh(backend)
+    if mesh is not None and backend.host[1] == 1:
+        return jax.device_put(rows, NamedSharding(mesh, _WHOLE))
+    return backend.put_batch(rows)
 
 
 def map_rows(f: Callable[[Tree, Array], Tree], backend: Backend) -> Callable[[Tree, Array], Tree]:

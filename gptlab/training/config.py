@@ -9,6 +9,7 @@ __all__ = []
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from ..architectures import activations_per_token
 from ..backend import Array, Backend, choose_precision
 from ..core.files import InputError
 from ..core.settings import setting
@@ -110,7 +111,7 @@ def step_config_for(
 ) -> StepConfig:
     "The part of a run's settings that its step is compiled for."
     groups = tuple(assign_groups(model, optimizer))
-    rows = config.batch_size // (config.accumulation or 1)
+    rows = config.batch_size // (config.accumulation or 1) // backend.device_count
     if backend.name != "jax" and any(traits(group.optimizer).is_optax for group in groups):
         raise InputError("Optax's optimizers run only on JAX. Add --backend jax.")
     return StepConfig(
@@ -122,8 +123,9 @@ def step_config_for(
         z_loss=config.z_loss,
         average=config.average,
         remat=config.remat,
-        chunks=count_chunks(rows // backend.device_count, context, model.config.vocab_size, config.logit_chunk),
+        chunks=count_chunks(rows, context, model.config.vocab_size, config.logit_chunk),
         rounding=rounding if config.qat_start is not None else (),
+        activation_bytes=4 * rows * context * activations_per_token(model, backend.kernels == "native"),
     )
 
 # %% ../../nbs/training/config.ipynb #fa066a2f

@@ -142,6 +142,7 @@ class StepConfig:
     remat: bool = False
     chunks: int = 1
     rounding: Rounding = ()
+    activation_bytes: int = 0  # about, on each device
 
     @property
     def scales_loss(self) -> bool:
@@ -393,4 +394,5 @@ def _compile(step_config: StepConfig) -> tuple[Callable[..., Any], Callable[...,
             narrow, metrics = _accept(step_config, narrow, proposal, hparams.live)
         return backend.pin(sparse.widen(state, narrow)), metrics
 
-    return backend.jit(accumulate, donate=(1,)), backend.jit(step, donate=(0,))
+    jit = functools.partial(backend.jit, temporary_bytes=step_config.activation_bytes)
+    return jit(accumulate, donate=(1,)), jit(step, donate=(0,))

@@ -14,7 +14,7 @@ import numpy as np
 from ..backend import Array, Backend, JaxBackend
 from ..layers import LanguageModel
 from ..nn.lora import merged, with_adapters
-from ..nn.sharding import spread_for
+from ..nn.sharding import batch_to_sum, spread_for
 from ..optimizers import OptimizerConfig
 from ..tensors import Init, Tensors, abstract, load_tensors, state_dict, with_tensors
 from .config import TrainConfig, step_config_for
@@ -74,17 +74,17 @@ class Stepper:
         total = None
         for number, rows in enumerate(earlier):
             hparams = self._hyperparams(scheduled, targets, number, live)
-            total = accumulate(self.state, total, self.backend.put_batch(rows), hparams)
+            total = accumulate(self.state, total, batch_to_sum(self.backend, rows), hparams)
             self.backend.throttle(total)
         hparams = self._hyperparams(scheduled, targets, len(earlier), live)
-        self.state, metrics = step(self.state, total, self.backend.put_batch(last), hparams)
+        self.state, metrics = step(self.state, total, batch_to_sum(self.backend, last), hparams)
         return metrics
 
     def gradients(self, rows: Array, scheduled: Scheduled) -> Tensors:
         "The gradient of the mean loss of one micro-batch, at the current weights."
         accumulate, _ = self.step_config.compiled
         host, hosts = self.backend.host
-        mine = self.backend.put_batch(np.split(rows, hosts)[host])
+        mine = batch_to_sum(self.backend, np.split(rows, hosts)[host])
         targets = (rows[:, 1:] >= 0).sum()
         hparams = self._hyperparams(scheduled, targets, micro_batch=0, live=False)
         _, grads = accumulate(self.state, None, mine, hparams)

@@ -80,7 +80,20 @@ struct QueryBlock {
     x = (x ^ (x >> 13)) * 0xC2B2AE35;
     return (x ^ (x >> 16)) >= uint32_t(all.dropout * 4294967296.) ? splat(1 / (1 - all.dropout)) : Floats{};
   }
+
+  void drop(float* block, Index start, Index length) const {
+    if (!all.dropout) return;
+    for (Index at = 0; at < length * PANEL; at += LANES) store(block + at, load(block + at) * kept(start + at / PANEL, at % PANEL));
+  }
 };
+
+INLINE void scale_columns(float* panel, Index rows, const Floats (&factors)[2]) {
+  for (Index i = 0; i < rows; i++)
+    UNROLL for (int half = 0; half < 2; half++) {
+      float* at = panel + i * PANEL + half * LANES;
+      store(at, load(at) * factors[half]);
+    }
+}
 
 // The online softmax: weights are relative to the largest score so far, and what was summed shrinks when that grows.
 static void attend(const QueryBlock& block, const Buffer& out, float* logsumexp) {
@@ -93,27 +106,30 @@ static void attend(const QueryBlock& block, const Buffer& out, float* logsumexp)
   for (Index start = block.first_key; start < block.end_key; start += KEYS) {
     const Index length = min(KEYS, block.end_key - start);
     block.score(weights, q, start, length);
-    Floats before[2] = {top[0], top[1]};
+    const Floats before[2] = {top[0], top[1]};
     for (Index i = 0; i < length; i++)
       UNROLL for (int half = 0; half < 2; half++) top[half] = max(load(weights + i * PANEL + half * LANES), top[half]);
-    UNROLL for (int half = 0; half < 2; half++) {
-      const int lane = half * LANES;
-      const Floats shrink = exp(before[half] - top[half]);
-      total[half] *= shrink;
-      for (float* at = mixed + lane; at < mixed + width * PANEL; at += PANEL) store(at, load(at) * shrink);
-      for (Index i = 0; i < length; i++) {
-        const Floats weight = exp(load(weights + i * PANEL + lane) - top[half]);
-        total[half] += weight;
-        store(weights + i * PANEL + lane, block.all.dropout ? weight * block.kept(start + i, lane) : weight);
+    const Floats shrink[2] = {exp(before[0] - top[0]), exp(before[1] - top[1])};
+    scale_columns(mixed, width, shrink);
+    Floats added[2] = {};
+    for (Index i = 0; i < length; i++)
+      UNROLL for (int half = 0; half < 2; half++) {
+        float* at = weights + i * PANEL + half * LANES;
+        const Floats weight = exp(load(at) - top[half]);
+        added[half] += weight;
+        store(at, weight);
       }
-    }
+    UNROLL for (int half = 0; half < 2; half++) total[half] = total[half] * shrink[half] + added[half];
+    block.drop(weights, start, length);
     block.left(block.v.from(start, 0).transposed(), width, length).multiply({mixed, PANEL}, block.right(weights, length), PANEL, true);
   }
-  const Floats inverse[2] = {1 / total[0], 1 / total[1]};
-  for (Index i = 0; i < 2 * width; i++) store(mixed + i * LANES, load(mixed + i * LANES) * inverse[i % 2]);
+  scale_columns(mixed, width, {1 / total[0], 1 / total[1]});
   block.write(out, mixed);
-  for (Index i = 0; i < block.count; i++)
-    logsumexp[block.row + i] = top[i / LANES][i % LANES] + __builtin_logf(total[i / LANES][i % LANES]);
+  UNROLL for (int half = 0; half < 2; half++) {
+    Floats logs = total[half];
+    for (int lane = 0; lane < LANES; lane++) logs[lane] = __builtin_logf(logs[lane]);
+    store(logsumexp + block.row + half * LANES, top[half] + logs, block.count - half * LANES);
+  }
 }
 
 // out: the result, like q; and each query's log-sum-exp (batch, heads, queries), for the backward pass.
@@ -156,14 +172,15 @@ static void attend_backward(const QueryBlock& block) {
     const Index length = min(KEYS, block.end_key - start);
     block.score(weights, q, start, length);
     block.left(block.v.from(start, 0), length, width).multiply({dscores, PANEL}, dout);
+    block.drop(dscores, start, length);
     for (Index i = 0; i < length; i++)
       UNROLL for (int lane = 0; lane < PANEL; lane += LANES) {
         const Index at = i * PANEL + lane;
         const Floats weight = exp(load(weights + at) - load(logsumexp + lane));
-        const Floats kept = block.all.dropout ? weight * block.kept(start + i, lane) : weight;
-        store(weights + at, kept);
-        store(dscores + at, (kept * load(dscores + at) - weight * load(delta + lane)) * scale);
+        store(weights + at, weight);
+        store(dscores + at, weight * (load(dscores + at) - load(delta + lane)) * scale);
       }
+    block.drop(weights, start, length);
     const LeftFactor by_weights = block.left({weights, PANEL}, length, count);
     const LeftFactor by_dscores = block.left({dscores, PANEL}, length, count);
     for (Index j = 0; j < width; j += PANEL) {

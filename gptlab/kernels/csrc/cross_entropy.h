@@ -7,10 +7,9 @@ constexpr float INFINITE = __builtin_inff();
 // Cap one token's logits in place, and return the largest.
 static float cap_logits(float* logits, Index vocab, float cap) {
   Floats top = splat(-INFINITE);
-  for (Index j = 0; j < vocab; j += LANES) {
-    if (cap) store(logits + j, cap * tanh(load(logits + j, vocab - j) * (1 / cap)), vocab - j);
-    top = max(load(logits + j, vocab - j, -INFINITE), top);
-  }
+  if (cap)
+    for_each_vector(vocab, [=](Index j, Index count) { store(logits + j, cap * tanh(load(logits + j, count) * (1 / cap)), count); });
+  for_each_vector(vocab, [&](Index j, Index count) { top = max(load(logits + j, count, -INFINITE), top); });
   return largest(top);
 }
 
@@ -22,12 +21,12 @@ struct Prediction {
 static Prediction predict(float* logits, Index vocab, Index target, float cap) {
   const float top = cap_logits(logits, vocab, cap);
   Floats total = {}, best = splat(1 - vocab);  // minus its place, so that the first is the largest
-  for (Index j = 0; j < vocab; j += LANES) {
-    const Floats z = load(logits + j, vocab - j, -INFINITE);
+  for_each_vector(vocab, [&](Index j, Index count) {
+    const Floats z = load(logits + j, count, -INFINITE);
     const Floats places = __builtin_convertvector(lane_numbers() + int32_t(j), Floats);
     best = z == top ? max(-places, best) : best;
     total += exp(z - top);
-  }
+  });
   const float logsumexp = top + __builtin_logf(sum(total));
   return {logsumexp - (0 <= target && target < vocab ? logits[target] : 0), logsumexp, int32_t(-largest(best))};
 }
@@ -39,14 +38,14 @@ static float differentiate(float* logits, Index vocab, Index target, float cap, 
   const bool has_target = 0 <= target && target < vocab;
   const float chosen = has_target ? logits[target] : 0;
   Floats totals = {};
-  for (Index j = 0; j < vocab; j += LANES) {
-    const Floats z = load(logits + j, vocab - j, -INFINITE), mass = exp(z - top);
+  for_each_vector(vocab, [&](Index j, Index count) {
+    const Floats z = load(logits + j, count, -INFINITE), mass = exp(z - top);
     totals += mass;
-    store(logits + j, mass * slope_of_cap(z), vocab - j);
-  }
+    store(logits + j, mass * slope_of_cap(z), count);
+  });
   const float total = sum(totals), logsumexp = top + __builtin_logf(total);
   const float factor = weight * (1 + 2 * z_loss * logsumexp) / total;
-  for (Index j = 0; j < vocab; j += LANES) store(logits + j, factor * load(logits + j, vocab - j), vocab - j);
+  for_each_vector(vocab, [=](Index j, Index count) { store(logits + j, factor * load(logits + j, count), count); });
   if (has_target) logits[target] -= weight * slope_of_cap(chosen);
   return logsumexp - chosen;
 }

@@ -32,22 +32,29 @@ static void copy_transposed(Matrix to, View<Number> from, Index rows, Index colu
 
 // Round `from`, which is (rows, columns), and join each two of its columns. An odd one is paired with zeros.
 static void pair_columns(Matrix to, Matrix from, Index rows, Index columns) {
-  for (Index i = 0; i < rows; i++)
-    for (Index j = 0; j < columns; j += 2 * LANES) {
-      const float* at = from.data + i * from.row_stride + j;
-      const Index left = columns - j;
-      store(&to(i, j / 2), paired(load(at, left), load(at + LANES, left - LANES)), (left + 1) / 2);
-    }
+  const Index whole = columns / (2 * LANES) * LANES, rest = columns - 2 * whole;
+  for (Index i = 0; i < rows; i++) {
+    const float* row = from.data + i * from.row_stride;
+    float* pairs = to.data + i * to.row_stride;
+    for (Index j = 0; j < whole; j += LANES) store(pairs + j, paired(load(row + 2 * j), load(row + 2 * j + LANES)));
+    if (rest) store(pairs + whole, paired(load(row + 2 * whole, rest), load(row + 2 * whole + LANES, rest - LANES)), (rest + 1) / 2);
+  }
 }
 
 // The same for each two rows. `to` may be `from`.
 INLINE void pair_rows(Matrix to, Matrix from, Index rows, Index columns) {
-  for (Index i = 0; i < rows; i += 2)
-    for (Index j = 0; j < columns; j += LANES) {
-      const Floats upper = load(from.data + i * from.row_stride + j, columns - j);
-      const Floats lower = i + 1 < rows ? load(from.data + (i + 1) * from.row_stride + j, columns - j) : Floats{};
-      store(to.data + i / 2 * to.row_stride + j, paired(zip<0>(upper, lower), zip<1>(upper, lower)), columns - j);
+  const auto joined = [](Floats upper, Floats lower) { return paired(zip<0>(upper, lower), zip<1>(upper, lower)); };
+  for (Index i = 0; i < rows; i += 2) {
+    const float *upper = from.data + i * from.row_stride, *lower = upper + from.row_stride;
+    float* pairs = to.data + i / 2 * to.row_stride;
+    Index j = 0;
+    if (i + 1 < rows)
+      for (; j + LANES <= columns; j += LANES) store(pairs + j, joined(load(upper + j), load(lower + j)));
+    for (; j < columns; j += LANES) {
+      const Index count = columns - j;
+      store(pairs + j, joined(load(upper + j, count), load(lower + j, i + 1 < rows ? count : 0)), count);
     }
+  }
 }
 
 // Copy up to WIDTH columns of `b` into a panel: `depth` rows of WIDTH floats, end to end, padded with zeros.

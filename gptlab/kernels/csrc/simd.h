@@ -1,5 +1,5 @@
 // Vectors of floats, as wide as the processor's registers: AVX-512, AVX2, or NEON.
-// GCC and Clang turn arithmetic on these types into single instructions, so no kernel names an instruction set.
+// GCC and Clang turn arithmetic on these types into single instructions, so a kernel seldom names an instruction set.
 #pragma once
 #include <stdint.h>
 #include <string.h>
@@ -52,6 +52,14 @@ INLINE void store(float* to, Floats x, Index count = LANES) {
   }
   const Floats part = x;
   for (Index lane = 0; lane < count; lane++) to[lane] = part[lane];
+}
+
+// Call use(j, count) for the vector at each j of a row. All but the last have a constant count, which costs no test.
+template <typename Use>
+INLINE void for_each_vector(Index width, const Use& use) {
+  Index j = 0;
+  for (; j + LANES <= width; j += LANES) use(j, LANES);
+  if (j < width) use(j, width - j);
 }
 
 // The sum of the lanes, by adding one half of the vector to the other until two are left.
@@ -115,8 +123,18 @@ INLINE Exponential exponential(Floats x) {
 
 // For x up to 88. Every comparison with NaN is false, so these are written to let a NaN through.
 INLINE Floats exp(Floats x) {
+#if defined(__AVX512DQ__)
+  // AVX-512 has instructions for the fraction f of x / ln 2, and for its whole power of two. 2^f is a fitted polynomial.
+  const Floats exponent = x * 1.44269504f;
+  Floats f, result;
+  asm("vreduceps $9, %1, %0" : "=v"(f) : "v"(exponent));
+  const Floats rest = ((((0.0018671307f * f + 0.00901702896f) * f + 0.0557999141f) * f + 0.24016445f) * f + 0.693151312f) * f + 1;
+  asm("vscalefps %2, %1, %0" : "=v"(result) : "v"(rest), "v"(exponent));
+  return x < -87 ? Floats{} : result;
+#else
   auto [power, rest] = exponential(x);
   return x < -87 ? Floats{} : power * rest + power;
+#endif
 }
 
 INLINE Floats tanh(Floats x) {
