@@ -15,7 +15,7 @@ class Serve(gptlab.Callback):
         def steps(count: int) -> float:
             return float([trainer.update() for _ in range(count)][-1][0])
 
-        serve(steps, dict)
+        serve(steps, lambda: {"peak_memory_bytes": trainer.backend.peak_memory()})
         os._exit(0)
 
 

@@ -59,6 +59,20 @@ def to_numpy(x: Array) -> Array:
     return np.array(x)
 
 # %% ../nbs/backend.ipynb #8e119619
+_ALIGNMENT = 64  # bytes
+
+
+def aligned(x: Array, dtype: Any = None) -> Array:
+    "A NumPy copy that begins at a cache line, so that XLA can use it without making another."
+    dtype = np.dtype(dtype or x.dtype)
+    size = x.size * dtype.itemsize
+    room = np.empty(size + _ALIGNMENT, np.uint8)
+    start = -room.ctypes.data % _ALIGNMENT
+    copy = room[start : start + size].view(dtype).reshape(x.shape)
+    copy[...] = x
+    return copy
+
+
 def as_float32(x: Array) -> Array:
     return x.astype(namespace(x).float32)
 
@@ -80,6 +94,10 @@ class Backend:
     def put(self, tree: Tree) -> Tree:
         "Copy NumPy arrays to the device."
         raise NotImplementedError
+
+    def share(self, tree: Tree) -> Tree:
+        "`put`, for arrays that nothing will change or donate. A CPU reads those that are `aligned` where they are."
+        return self.put(tree)
 
     def numpy(self, tree: Tree) -> Tree:
         "Copy arrays back to the host."
@@ -199,6 +217,11 @@ class JaxBackend(Backend):
             return jax.make_array_from_callback(x.shape, self._weight_layout(x), lambda part: np.array(x[part]))
 
         return jax.tree.map(lambda x: put(np.asarray(x)), tree)
+
+    def share(self, tree: Tree) -> Tree:
+        if self.device != "cpu" or self.host[1] > 1:
+            return self.put(tree)
+        return jax.tree.map(lambda x: jax.device_put(np.asarray(x), self._weight_layout(x), may_alias=True), tree)
 
     def put_batch(self, rows: Array) -> Array:
         if self.host[1] > 1:

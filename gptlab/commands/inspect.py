@@ -71,7 +71,7 @@ def costs(model: Model, text: str, backend: str = "auto") -> Costs:
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
     pieces = []
     bits = 0.0
-    for before, targets, nats, _ in evaluator.targets(saved.model, tokens, evaluator.last_target(tokens)):
+    for before, targets, nats, *_ in evaluator.targets(saved.model, tokens, evaluator.last_target(tokens)):
         for i, previous in enumerate(before.tolist()):
             bits += float(nats[i]) / math.log(2)
             piece = decoder.decode(tokenizer.spell(targets[i : i + 1], previous))

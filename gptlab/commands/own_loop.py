@@ -50,7 +50,7 @@ class _NumPy(Backend):
     def put(self, tree: Tree) -> Tree:
         return tree
 
-    def jit(self, f: Callable[..., Any], donate: tuple[int, ...] = ()) -> Callable[..., Any]:
+    def jit(self, f: Callable[..., Any], donate: tuple[int, ...] = (), temporary_bytes: int = 0) -> Callable[..., Any]:
         return f
 
 # %% ../../nbs/commands/own_loop.ipynb #7e298549

@@ -32,7 +32,17 @@ from ..run.origin import remember
 from ..run.paths import substitute
 from ..run.provenance import overlap_of
 from ..run.request import Request, Settings, read_config
-from ..run.results import account_for, add_ngrams, pack, publish, score_run, score_the_start, weights_to_keep
+from gptlab.run.results import (
+    account_for,
+    add_ngrams,
+    pack,
+    publish,
+    score_artifact,
+    score_run,
+    score_the_start,
+    start_compressors,
+    weights_to_keep,
+)
 from ..run.resume import Run, open_run
 from ..run.setup import configure, starting_point
 from ..tensors import count_params
@@ -65,10 +75,13 @@ def _finish(run: Run, trainer: Trainer) -> Report:
     raw = trainer.model(averaged=False) if trainer.config.average and not kept_step else None
     report = Report({"steps": trainer.progress.step})
     if is_first_host():
+        compressors = start_compressors(run)
         model = add_ngrams(run, model)
-        scores = score_run(run, trainer, model, raw)
+        scores = score_run(run, trainer, model, raw, compressors)
+        pack(run, model, kept_step or trainer.progress.step)
+        del model, raw  # to make room for the artifact's weights
+        artifact = score_artifact(run)
         training = account_for(run, trainer)
-        artifact = pack(run, model, kept_step or trainer.progress.step)
         report = publish(run, scores | asdict(training) | {"kept_step": kept_step} | asdict(artifact))
     trainer.backend.agree(np.zeros(1))  # the other hosts must not leave while the first is still writing
     return report

@@ -14,7 +14,8 @@ from pathlib import Path
 from .files import InputError, PathLike, reading
 
 # %% ../../nbs/core/outputs.ipynb #780402a3
-RUN_FILES = ["checkpoints/step_[0-9]*.safetensors", "checkpoints/best.safetensors", "tensorboard/events.out.*"]
+CHECKPOINT_FILES = ["checkpoints/step_[0-9]*.safetensors", "checkpoints/best.safetensors"]
+RUN_FILES = [*CHECKPOINT_FILES, "checkpoints/frozen.safetensors", "tensorboard/events.out.*"]
 RUN_FILES += ["model.gptlab", "ngrams.safetensors", "origin.bin", "loss.png", "metrics.jsonl", "train.log", "stop"]
 RUN_FILES += ["result.json", "previous_result.json", "before.json", "run.json", "config.json"]
 SWEEP_FILES = ["trials/*", "final/*", "trials.csv", "best.json", "best_config.json"]

@@ -8,13 +8,14 @@ __all__ = []
 # %% ../../nbs/evaluation/baselines.ipynb #e1c8cfc8
 import hashlib
 import lzma
+import subprocess
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyppmd
 
 from ..core.files import InputError, cache_dir, read_json, write_json
 from ..data.shards import Tokens
@@ -34,11 +35,18 @@ def _xz(before: bytes, text: bytes) -> int:
     return len(both) - len(alone)
 
 
+_PPMD_PROGRAM = f"""
+import sys, pyppmd
+encoder = pyppmd.Ppmd7Encoder({_PPMD_ORDER}, {_PPMD_MEMORY})
+encoder.encode(sys.stdin.buffer.read(int(sys.argv[1])))
+print(len(encoder.encode(sys.stdin.buffer.read())) + len(encoder.flush()))
+"""
+
+
 def _ppmd(before: bytes, text: bytes) -> int:
-    "The bytes that PPMd writes for `text`, once it has read `before`."
-    encoder = pyppmd.Ppmd7Encoder(_PPMD_ORDER, _PPMD_MEMORY)
-    encoder.encode(before)
-    return len(encoder.encode(text)) + len(encoder.flush())
+    "The bytes that PPMd writes for `text`, once it has read `before`. It would stop every thread, so it has a process."
+    command = [sys.executable, "-P", "-c", _PPMD_PROGRAM, str(len(before))]
+    return int(subprocess.run(command, input=before + text, capture_output=True, check=True).stdout)
 
 
 class _Compressor(NamedTuple):

@@ -25,6 +25,7 @@ class Score:
     tokens: int = 0
     bytes: int = 0  # 0 without a tokenizer
     correct: int = 0
+    network_nats: float = 0.0  # without any n-gram counts that are mixed in
 
     def __add__(self, other: "Score") -> "Score":
         return Score(*(mine + theirs for mine, theirs in zip(astuple(self), astuple(other))))
@@ -94,6 +95,7 @@ class Predictions(NamedTuple):
     targets: Array
     nats: Array  # its loss
     guesses: Array  # the token that the model found likeliest
+    network_nats: Array | None = None  # its loss without any n-gram counts, if that is known
 
 
 def keep_new(rows: Array, is_new: Array, nats: Array, guesses: Array) -> Predictions:
@@ -103,8 +105,10 @@ def keep_new(rows: Array, is_new: Array, nats: Array, guesses: Array) -> Predict
 
 def add_up(predictions: Predictions, byte_counts: Array) -> Score:
     "The totals of `predictions`, whose targets spell `byte_counts` bytes each."
+    network_nats = predictions.nats if predictions.network_nats is None else predictions.network_nats
     return Score(
         nats=float(predictions.nats.sum(dtype=np.float64)),
+        network_nats=float(network_nats.sum(dtype=np.float64)),
         tokens=len(predictions.targets),
         bytes=int(byte_counts.sum()),
         correct=int((predictions.guesses == predictions.targets).sum()),

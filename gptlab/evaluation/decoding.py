@@ -122,7 +122,8 @@ class CompiledDecoder(Decoder):
 
         self.backend = backend
         self.advance = backend.jit(advance)
-        self.params, self.memory = backend.put((state_dict(model), empty_cache(model, span)))
+        self.params = backend.share(state_dict(model))
+        self.memory = backend.put(empty_cache(model, span))
 
     def _read(self, tokens: Sequence[int]) -> Array:
         at = 0
@@ -143,7 +144,7 @@ class _UncachedDecoder(Decoder):
             return logits_from(ready, hidden_states(ready, tokens, Flow())[:, index])[0, 0]
 
         self.backend = backend
-        self.params = backend.put(state_dict(model))
+        self.params = backend.share(state_dict(model))
         self.span = span
         self.run = backend.jit(last_logits)
 

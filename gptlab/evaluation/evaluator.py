@@ -21,8 +21,9 @@ from ..core.settings import setting
 from ..data.shards import Tokens
 from ..data.tokenizers import Tokenizer
 from .bpb import Predictions, Score, Window, add_up, keep_new, stack_windows, windows
-from ..layers import Flow, LanguageModel
-from ..nn.losses import count_chunks, token_losses
+from ..layers import LanguageModel
+from ..nn.losses import count_chunks, losses_with_and_without_ngrams
+from ..nn.ngrams import tables_of, with_tables
 from ..nn.precision import in_precision
 from ..nn.sharding import map_rows, spread_for
 from ..tensors import Tensors, abstract, state_dict, with_tensors
@@ -74,13 +75,13 @@ def _documents(tokens: Tokens, last: int, bos: int) -> Iterator[tuple[int, int]]
 
 # %% ../../nbs/evaluation/evaluator.ipynb #e6c5e2a5
 def _compile(model: LanguageModel, backend: Backend, precision: str, chunks: int) -> Callable[..., Any]:
-    "A function from weights and rows of tokens to each target's loss and the best guess at it."
+    "A function from weights and rows of tokens to each target's loss, the best guess, and the network's own loss."
     shapes = abstract(model)
 
-    def run(params: Tensors, rows: Array) -> tuple[Array, Array]:
-        ready = in_precision(with_tensors(shapes, params), precision)
-        nats, _, guesses = token_losses(ready, rows, Flow(), chunks)
-        return nats, guesses
+    def run(weights: tuple[Tensors, list[Any]], rows: Array) -> tuple[Array, Array, Array]:
+        params, tables = weights
+        ready = with_tables(in_precision(with_tensors(shapes, params), precision, is_frozen=True), tables)
+        return losses_with_and_without_ngrams(ready, rows, chunks)
 
     return backend.multiplying_in(precision).jit(map_rows(run, backend))
 
@@ -123,6 +124,10 @@ class Scores:
     @property
     def accuracy(self) -> float:
         return self.total.accuracy
+
+    def of_network(self) -> "Scores":
+        "The losses that the model has without its n-gram counts."
+        return Scores({name: Score(each.network_nats, each.tokens, each.bytes) for name, each in self.by_set.items()})
 
     def to_json(self) -> dict[str, Any]:
         "The figures that a result holds. Micro averages weigh each token alike, and macro averages each set."
@@ -189,7 +194,7 @@ class Evaluator:
     def precompile(self, model: LanguageModel) -> None:
         "Compile the model ahead of its first score."
         rows = np.zeros((self.rows, self.width + 1), np.int32)
-        self.backend.precompile(self._run(model), state_dict(model), rows)
+        self.backend.precompile(self._run(model), (state_dict(model), tables_of(model)), rows)
 
     def last_target(self, tokens: Tokens, max_tokens: int | None = None) -> int:
         "How many targets of `tokens` are scored. The first token is never a target: nothing comes before it."
@@ -226,17 +231,17 @@ class Evaluator:
 
     def targets(self, model: LanguageModel, tokens: Tokens, last: int) -> Iterator[Predictions]:
         "The predictions of the targets up to position `last`, a batch at a time."
-        params = self.backend.put(state_dict(model))
+        weights = self.backend.share((state_dict(model), tables_of(model)))
         running: deque[tuple[Array, Array, Any]] = deque()
 
         def finish_oldest() -> Predictions:
             rows, is_new, result = running.popleft()
-            nats, guesses = self.backend.numpy(result)
-            return keep_new(rows, is_new, nats, guesses)
+            nats, guesses, network_nats = self.backend.numpy(result)
+            return keep_new(rows, is_new, nats, guesses)._replace(network_nats=network_nats[is_new])
 
         for batch in self._batches(tokens, last):
             rows, is_new = stack_windows(tokens, batch, self.rows, self.width)
-            result = self._run(model)(params, self.backend.put_batch(rows))
+            result = self._run(model)(weights, self.backend.put_batch(rows))
             running.append((rows, is_new, result))
             if len(running) > 1:  # the device works on this batch while the one before it is added up
                 yield finish_oldest()

@@ -120,7 +120,7 @@ class Scorer:
         self.context = context
         self.in_numpy = runs_in_numpy(model, backend)
         self.budget = _CPU_BATCH_TOKENS if backend.device == "cpu" else _ACCELERATOR_BATCH_TOKENS
-        self.params = {} if self.in_numpy else backend.put(state_dict(model))
+        self.params = {} if self.in_numpy else backend.share(state_dict(model))
         self._hidden = self._ready(lambda model, tokens: ops.as_float32(hidden_states(model, tokens, Flow())))
         self._head = self._ready(_head)
 

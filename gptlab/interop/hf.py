@@ -100,7 +100,7 @@ MODEL_FILES = [  # those that an export replaces
 
 
 def load_hf(name: str) -> SavedModel:
-    "A GPT-2, a Llama or a Qwen from a folder, or from the Hugging Face hub."
+    "A GPT-2, a Llama or a Qwen from a folder, or from the Hugging Face hub. Weights in bfloat16 stay so."
     is_local = Path(name).is_dir()
     with reading(name, "a Hugging Face model"):
         config = Path(name, "config.json") if is_local else hub_file(name, "config.json")
@@ -111,7 +111,8 @@ def load_hf(name: str) -> SavedModel:
         published = {"context": settings.get("context", 0), **special_tokens(folder, json.loads(config.read_bytes()))}
         published["sampling"] = sampling_defaults(folder)
     tensors = architecture(settings["arch"]).from_hf_tensors(tensors)
-    tensors = {key: np.ascontiguousarray(w, np.float32) for key, w in tensors.items()}
+    for key, w in tensors.items():
+        tensors[key] = np.ascontiguousarray(w, w.dtype if w.dtype == "bfloat16" else np.float32)
     model = build_model(settings)
     if model.config.tie_embeddings and "lm_head.weight" in tensors:
         head = tensors.pop("lm_head.weight")

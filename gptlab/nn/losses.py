@@ -7,12 +7,13 @@ __all__ = []
 
 # %% ../../nbs/nn/losses.ipynb #b5ab5535
 from .. import ops
-from ..backend import Array
+from ..backend import Array, namespace
 from ..data.shards import visible
 from ..kernels import cpu
 from ..kernels.dispatch import are_numbers, multiplies_natively
 from ..layers import Flow, LanguageModel, Linear, has_own_call, hidden_states, logits_from
 from .ensemble import Ensemble
+from .ngrams import with_ngrams
 
 # %% ../../nbs/nn/losses.ipynb #f2a2debe
 def _losses(model: LanguageModel, x: Array, targets: Array, chunks: int, training: bool) -> tuple[Array, Array, Array]:
@@ -53,6 +54,29 @@ def token_losses(model: LanguageModel, rows: Array, flow: Flow, chunks: int = 1)
         nats, totals, guesses = cpu.cross_entropy(x, matrix, targets.astype("int32"), cap)
         return nats, totals, guesses
     return _losses(model, x, targets, chunks, training=False)
+
+
+def losses_with_and_without_ngrams(model: LanguageModel, rows: Array, chunks: int = 1) -> tuple[Array, Array, Array]:
+    "From one pass through the network: each target's loss, the best guess at it, and the network's own loss."
+    if model.ngrams is None:
+        nats, _, guesses = token_losses(model, rows, Flow(), chunks)
+        return nats, guesses, nats
+    xp = namespace(rows)
+    ngrams = model.ngrams
+
+    def score(network: LanguageModel, x: Array, contexts: Array, targets: Array) -> tuple[Array, Array, Array]:
+        def of_target(values: Array) -> Array:
+            return xp.take_along_axis(values, targets[..., None], axis=-1)[..., 0]
+
+        logits = logits_from(network, x)
+        log_probs = logits - ops.logsumexp(logits)[..., None]
+        masses = ngrams.masses(log_probs, contexts)
+        return xp.log(masses.sum(-1)) - xp.log(of_target(masses)), ops.argmax(masses), -of_target(log_probs)
+
+    rows = visible(rows)
+    network = with_ngrams(model, None)
+    x = hidden_states(network, rows[:, :-1], Flow())
+    return ops.in_chunks(score, chunks, network, x, ngrams.contexts(rows[:, :-1], Flow()), rows[:, 1:])
 
 
 def training_loss(

@@ -10,7 +10,8 @@ from typing import Any
 
 import jax
 
-from ..backend import Array
+from ..backend import Array, as_float32
+from ..kernels.dispatch import kernels_are_on
 from ..layers import Embedding, LanguageModel, roles
 from ..tensors import cast, state_dict, with_tensors
 
@@ -35,7 +36,7 @@ _MOST_ROWS_BY_PRODUCT = 8192
 class _Wide(Embedding):
     "An embedding whose `weight` is in half precision, for a tied head, and whose look-ups are in float32."
 
-    wide: Any  # the same table, in float32
+    wide: Any  # the same table, in float32 unless it is frozen
 
     def __call__(self, ids: Array) -> Array:
         is_small = (
@@ -45,26 +46,37 @@ class _Wide(Embedding):
         )
         if is_small and jax.default_backend() == "gpu":
             return _by_product(self.wide.weight, ids, self.weight.dtype)
-        return self.wide(ids)
+        return as_float32(self.wide(ids))
 
 
 def _cast_one(x: Array, precision: str) -> Array:
     return cast({"x": x}, precision)["x"]
 
 
-def in_precision(model: LanguageModel, precision: str) -> LanguageModel:
-    "`model`, ready to compute in `precision`."
+def _needs_no_copy(w: Array, precision: str) -> bool:
+    "Whether `w` is in bfloat16, and products in this precision can read it as it is."
+    can_read = precision == "bfloat16" or (precision == "float32" and kernels_are_on(w))
+    return can_read and str(w.dtype).endswith("bfloat16")
+
+
+def in_precision(model: LanguageModel, precision: str, is_frozen: bool = False) -> LanguageModel:
+    "`model`, ready to compute in `precision`. If it `is_frozen`, its matrices and tables will get no gradient."
     kinds = roles(model)
     params = {}
     for name, w in state_dict(model).items():
         is_multiplied = kinds[name] in ("matrix", "head")
-        params[name] = _cast_one(w, precision if is_multiplied else "float32")
+        if is_frozen and kinds[name] != "vector" and _needs_no_copy(w, precision):
+            params[name] = w
+        else:
+            params[name] = _cast_one(w, precision if is_multiplied else "float32")
     ready = with_tensors(model, params)
 
     def widen(part: Any) -> Any:
         is_our_embedding = isinstance(part, Embedding) and type(part).__module__.startswith("gptlab.")
         if is_our_embedding and precision != "float32":
             return _Wide(_cast_one(part.weight, precision), part)
+        if is_our_embedding and part.weight.itemsize == 2:
+            return _Wide(part.weight, part)
         return part
 
     return jax.tree.map(widen, ready, is_leaf=lambda part: isinstance(part, Embedding))

@@ -26,7 +26,7 @@ import ml_dtypes
 import numpy as np
 
 from ..architectures import build_model, model_settings
-from ..backend import Array
+from ..backend import Array, aligned
 from ..core.devices import host_memory
 from ..core.files import InputError, PathLike, StorageError, cache_dir, check_version, reading, write_bytes
 from ..core.plugins import needing
@@ -219,7 +219,9 @@ def parse_artifact(content: bytes, path: PathLike) -> SavedModel:
             if not tokenizer.has_digest(entry["sha256"]):
                 raise InputError(f"wrong tokenizer: the one in {path} is not the one that its model was trained with.")
         shapes = {name: x.shape for name, x in state_dict(model).items()}
-        tensors = {name: _read_tensor(file, entries, shapes[name]) for name, entries in header["tensors"].items()}
+        tensors = {
+            name: aligned(_read_tensor(file, entries, shapes[name])) for name, entries in header["tensors"].items()
+        }
         model = load_tensors(model, tensors, path)
         if "ngrams" in header:
             model = with_ngrams(model, _read_ngrams(file, header["ngrams"], model.config.vocab_size))

@@ -34,6 +34,7 @@ from .memory import micro_batch_counts
 from .resume import Run
 from .setup import Setup
 from ..schedules import ScheduleConfig, rate_at
+from ..tensors import abstract
 from ..training.checkpoints import Checkpoints, Notes
 from ..training.clock import Record
 from ..training.diagnostics import Diagnostics
@@ -282,7 +283,7 @@ def preparing_to_score(run: Run) -> Iterator[None]:
 
     def get_ready() -> None:
         with suppress(Exception):  # whatever is wrong will be met again, and reported, on the main thread
-            run.setup.evaluator.precompile(run.model)
+            run.setup.evaluator.precompile(abstract(run.model))
             importlib.import_module("matplotlib.figure")
 
     with ThreadPoolExecutor(1) as thread:

@@ -29,7 +29,7 @@ from ..core.devices import usable_cores
 from ..core.files import InputError, read_json, write_json
 from ..core.logging import note
 from ..core.migration import upgraded_config
-from ..core.outputs import RUN_FILES, check_none_of, files_of
+from ..core.outputs import CHECKPOINT_FILES, RUN_FILES, check_none_of, files_of
 from ..core.plugins import Code, Registry
 from ..core.settings import coerce, specified
 from .config import Config
@@ -43,7 +43,6 @@ from ..training.mirror import REPLACED, ids_of
 # %% ../../nbs/run/folder.ipynb #5cda547e
 ARTIFACT = "model.gptlab"
 NGRAMS = "ngrams.safetensors"
-_CHECKPOINTS = [pattern for pattern in RUN_FILES if pattern.startswith("checkpoints/")]
 
 
 def next_folder(preset: str, root: Path = Path("runs")) -> Path:
@@ -102,12 +101,12 @@ def _holds_a_run(folder: Path) -> bool:
     if (folder / REPLACED).is_dir():
         return True
     with suppress(InputError):
-        return any(map(load_checkpoint, files_of(folder, _CHECKPOINTS)))
+        return any(map(load_checkpoint, files_of(folder, CHECKPOINT_FILES)))
     return False
 
 # %% ../../nbs/run/folder.ipynb #96e34d00
 def has_weights(folder: Path) -> bool:
-    return bool(files_of(folder, [*_CHECKPOINTS, ARTIFACT]))
+    return bool(files_of(folder, [*CHECKPOINT_FILES, ARTIFACT]))
 
 
 def set_aside(folder: Path) -> None:

@@ -12,6 +12,7 @@ import platform
 import timeit
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Literal
 
 import jax
 import numpy as np
@@ -72,7 +73,7 @@ def _gain_of_bfloat16(backend: Backend) -> float:
     return float(full_seconds / half_seconds)
 
 
-def faster_matmul_precision(backend: Backend) -> str:
+def faster_matmul_precision(backend: Backend) -> Literal["float32", "bfloat16"]:
     "What `train.matmul_precision=auto` means for the native kernels. Several hosts use bfloat16 only if all gain."
     local = backend.spread(1, local=True)
     gain = _measured_once("bfloat16", local, lambda: _gain_of_bfloat16(local))

@@ -23,7 +23,7 @@ from ..tensors import load_tensors, state_dict
 # %% ../../nbs/run/new_tokens.ipynb #c69379d1
 def _grown(w: Array, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
     for axis in np.flatnonzero(np.not_equal(w.shape, shape)):
-        rows = np.moveaxis(w, axis, 0)
+        rows = np.moveaxis(w, axis, 0).astype(np.float32)
         new = rows[rng.integers(len(rows), size=(shape[axis] - len(rows), 8))].mean(1)
         new += 0.5 * rows[:: 1 + len(rows) // 4096].std(0) * rng.standard_normal(new.shape, np.float32)
         w = np.ascontiguousarray(np.moveaxis(np.concatenate([rows, new]), 0, axis))

@@ -7,6 +7,7 @@ __all__ = []
 
 # %% ../../nbs/run/results.ipynb #83207430
 import re
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -129,16 +130,28 @@ def _held_out_prompt(data: RunData, context: int) -> str:
     return without_last_word.lstrip("\r\n")
 
 
-def score_run(run: Run, trainer: Trainer, model: LanguageModel, raw: LanguageModel | None) -> dict[str, Any]:
+def start_compressors(run: Run) -> Future[dict[str, Any]]:
+    "The compressors' scores, which another core finds while the model is finished and scored."
+    data = run.setup.data
+    training_text = None if run.setup.config.init else data.train  # a fine-tuned model has read more than that
+    thread = ThreadPoolExecutor(1)
+    scores = thread.submit(compressor_baselines, training_text, data.val, run.setup.evaluator)
+    thread.shutdown(wait=False)
+    return scores
+
+
+def score_run(
+    run: Run, trainer: Trainer, model: LanguageModel, raw: LanguageModel | None, compressors: Future[dict[str, Any]]
+) -> dict[str, Any]:
     "The final scores and a sample, as `result.json` has them. `raw` is the model without its weight average."
     setup = run.setup
     data = setup.data
-    training_text = None if setup.config.init else data.train  # a fine-tuned model has read more than that
-    figures = setup.score(model).to_json()
-    figures |= compressor_baselines(training_text, data.val, setup.evaluator)
+    scores = setup.score(model)
+    figures = scores.to_json()
     figures |= setup.sample(model, _held_out_prompt(data, model.config.context), is_final=True)
+    figures |= compressors.result()
     if model.ngrams:
-        figures |= _headline(setup.score(with_ngrams(model, None)), "network")
+        figures |= _headline(scores.of_network(), "network")
         figures |= {"ngrams": model.ngrams.size, "ngrams_sha256": model.ngrams.digest}
     trainer.log({**figures, **trainer.place(), "final": True})
 
@@ -227,8 +240,8 @@ def artifact_figures(setup: Setup, reloaded: LanguageModel, path: Path) -> Artif
     return ArtifactFigures(str(path), size, scores.bpb, scores.loss, fits)
 
 # %% ../../nbs/run/results.ipynb #15ac99ee
-def pack(run: Run, model: LanguageModel, steps: int = 0) -> ArtifactFigures:
-    "Write the artifact of `model`, which has had so many steps, and score the file."
+def pack(run: Run, model: LanguageModel, steps: int = 0) -> None:
+    "Write the artifact of `model`, which has had so many steps."
     setup = run.setup
     path = run.folder / ARTIFACT
     config = setup.config.artifact
@@ -243,8 +256,13 @@ def pack(run: Run, model: LanguageModel, steps: int = 0) -> ArtifactFigures:
         warn(f"{error} The artifact is written at {config.bits} bits, over the budget.")
         content = compressor.build(compressor.uniform(config.bits))
     write_artifact(path, content, saved, config)
-    figures = artifact_figures(setup, load_artifact(path).model, path)
-    write_bytes(path, with_score(content, figures.artifact_val_bpb))
+
+
+def score_artifact(run: Run) -> ArtifactFigures:
+    "Score the file that `pack` wrote, and put the score in it."
+    path = run.folder / ARTIFACT
+    figures = artifact_figures(run.setup, load_artifact(path).model, path)
+    write_bytes(path, with_score(path.read_bytes(), figures.artifact_val_bpb))
     return figures
 
 # %% ../../nbs/run/results.ipynb #ccacbdc2

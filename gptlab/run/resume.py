@@ -176,7 +176,7 @@ def _with_weights_of(saved: SavedModel, config: Config) -> LanguageModel:
 
 
 def _start_from_checkpoint(request: Request, checkpoint: Checkpoint) -> _Start:
-    saved = checkpoint.saved_model()
+    saved = checkpoint.saved_model(with_adapters=False)
     if checkpoint.path:
         saved = recall(saved, checkpoint.path)
     code = checkpoint.notes.get("code", {})

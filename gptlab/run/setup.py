@@ -36,7 +36,7 @@ from .auto_config import ComputeBudget
 from .config import Config, resolve
 from .folder import users_code
 from .idle import note_idle_settings
-from .load import load
+from .load import load_as_stored
 from .machine_speed import faster_matmul_precision, machine_speed
 from .memory import check_fits, with_accumulation
 from .new_tokens import with_chat_tokens
@@ -62,7 +62,7 @@ def starting_point(request: Request) -> SavedModel | None:
         return None
     tokenizer = request.get("data.tokenizer")
     is_a_file = bool(Path(str(tokenizer)).suffix)
-    start = load(coerce(init, str, "init"), tokenizer if is_a_file else None)
+    start = load_as_stored(coerce(init, str, "init"), tokenizer if is_a_file else None)
     if not start.tokenizer or start.tokenizer.chat or start.settings.published.get("template"):
         return start
     if has_conversations(configure(request, start).data):
@@ -288,7 +288,7 @@ def set_up(request: Request, start: SavedModel | None = None, resuming: bool = F
         code={kind: record_of(*roots) for kind, roots in users_code(config).items()},
         dev=dev,
         published=start.settings.published if start else {},
-        weights=checksum(state_dict(start.model)) if start and not resuming else "",
+        weights=checksum(state_dict(start.model), dtype=np.float32) if start and not resuming else "",
     )
 
 # %% ../../nbs/run/setup.ipynb #dd07705b

@@ -156,7 +156,7 @@ class StepConfig:
 
     @functools.cached_property
     def compiled(self) -> tuple[Callable[..., Any], Callable[..., Any]]:
-        "The functions `accumulate` and `step`. Both take (state, total or None, rows, packed hyperparameters)."
+        "`accumulate` and `step`. Both take (state, total or None, rows, packed hyperparameters, any frozen weights)."
         return _compile(self)
 
 # %% ../../nbs/training/step.ipynb #34b7ca1b
@@ -202,7 +202,7 @@ _FIRST_LOSS_SCALE = 2**15  # the largest power of two in float16
 class TrainState(NamedTuple):
     "What one step hands to the next."
 
-    params: Tensors
+    params: Tensors  # those that are trained
     optimizer: Any
     average: Tensors  # empty unless weights are averaged
     guard: Array  # the fields of a `LossScaleState`
@@ -227,7 +227,8 @@ def _loss(step_config: StepConfig, rows: Array, hparams: Hyperparams, params: Te
     "The part of the batch's mean loss that comes from `rows`."
     rounded = {name: fake_quantize(params[name], hparams.rounding, *how) for name, how in step_config.rounding}
     model = with_tensors(step_config.model, params | rounded)
-    model = in_precision(model, step_config.precision)
+    has_adapters = len(trainable(model)) < len(params)
+    model = in_precision(model, step_config.precision, is_frozen=has_adapters)
     model = redirected(model, slots)
     seed = hparams.seed.reshape(1).astype(namespace(rows).uint32)
     flow = Flow(seed, step_config.remat)
@@ -357,7 +358,7 @@ def _accept(step_config: StepConfig, state: TrainState, proposal: StepResult, li
 
     next_guard = xp.where(is_live, _next_guard(guard, is_finite, step_config.scales_loss), state.guard)
     metrics = StepMetrics(proposal.loss, grad_norm, LossScaleState(*next_guard).bad_steps)
-    return TrainState(state.params | params, optimizer_state, average, next_guard), xp.stack(list(metrics))
+    return TrainState(params, optimizer_state, average, next_guard), xp.stack(list(metrics))
 
 # %% ../../nbs/training/step.ipynb #75439fe8
 def _matmul_precision(step_config: StepConfig) -> AbstractContextManager[Any]:
@@ -379,18 +380,25 @@ def _tables_to_narrow(step_config: StepConfig, is_whole_batch: bool) -> list[str
 def _compile(step_config: StepConfig) -> tuple[Callable[..., Any], Callable[..., Any]]:
     backend = step_config.backend
 
-    def accumulate(state: TrainState, total: LossAndGradient | None, rows: Array, packed: Array) -> LossAndGradient:
-        with _matmul_precision(step_config):
-            return _gradient(step_config, state, total, rows, Hyperparams.unpack(packed), slots={})
+    def with_frozen(state: TrainState, frozen: Tensors | None) -> TrainState:
+        return state._replace(params=state.params | (frozen or {}))
 
-    def step(state: TrainState, total: LossAndGradient | None, rows: Array, packed: Array) -> tuple[TrainState, Array]:
+    def accumulate(
+        state: TrainState, total: LossAndGradient | None, rows: Array, packed: Array, frozen: Tensors | None = None
+    ) -> LossAndGradient:
+        with _matmul_precision(step_config):
+            return _gradient(step_config, with_frozen(state, frozen), total, rows, Hyperparams.unpack(packed), slots={})
+
+    def step(
+        state: TrainState, total: LossAndGradient | None, rows: Array, packed: Array, frozen: Tensors | None = None
+    ) -> tuple[TrainState, Array]:
         hparams = Hyperparams.unpack(packed)
         tables = _tables_to_narrow(step_config, is_whole_batch=total is None)
         tokens = backend.pin(visible(rows[:, :-1]))
         sparse = SparseEmbeddingUpdate(step_config.model, tables, tokens)
         narrow = sparse.narrow(state)
         with _matmul_precision(step_config):
-            proposal = _propose(step_config, narrow, total, rows, hparams, sparse.slots)
+            proposal = _propose(step_config, with_frozen(narrow, frozen), total, rows, hparams, sparse.slots)
             narrow, metrics = _accept(step_config, narrow, proposal, hparams.live)
         return backend.pin(sparse.widen(state, narrow)), metrics
 

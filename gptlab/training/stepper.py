@@ -13,7 +13,7 @@ import numpy as np
 
 from ..backend import Array, Backend, JaxBackend
 from ..layers import LanguageModel
-from ..nn.lora import merged, with_adapters
+from ..nn.lora import merged, trainable, with_adapters
 from ..nn.sharding import batch_to_sum, spread_for
 from ..optimizers import OptimizerConfig
 from ..tensors import Init, Tensors, abstract, load_tensors, state_dict, with_tensors
@@ -58,7 +58,12 @@ class Stepper:
         model = with_adapters(model, config.lora_rank, config.seed)
         self.groups = assign_groups(model, optimizer)
         self.step_config = step_config_for(model, self.backend, config, optimizer, context, rounding)
-        params = {name: np.asarray(w, config.weights) for name, w in state_dict(model).items()}
+        tensors = state_dict(model)
+        params = {name: np.asarray(tensors.pop(name), config.weights) for name in trainable(model)}
+        self.frozen = {}  # what is left stays outside the state, and in bfloat16 if it came so
+        for name, w in tensors.items():
+            self.frozen[name] = np.asarray(w, w.dtype if w.dtype == "bfloat16" else config.weights)
+        self._frozen_on_device = self.backend.share(self.frozen)
         self.state = self.backend.put(initial_state(self.step_config, params))
 
     def update(
@@ -74,10 +79,10 @@ class Stepper:
         total = None
         for number, rows in enumerate(earlier):
             hparams = self._hyperparams(scheduled, targets, number, live)
-            total = accumulate(self.state, total, batch_to_sum(self.backend, rows), hparams)
+            total = accumulate(self.state, total, batch_to_sum(self.backend, rows), hparams, self._frozen_on_device)
             self.backend.throttle(total)
         hparams = self._hyperparams(scheduled, targets, len(earlier), live)
-        self.state, metrics = step(self.state, total, batch_to_sum(self.backend, last), hparams)
+        self.state, metrics = step(self.state, total, batch_to_sum(self.backend, last), hparams, self._frozen_on_device)
         return metrics
 
     def gradients(self, rows: Array, scheduled: Scheduled) -> Tensors:
@@ -87,7 +92,7 @@ class Stepper:
         mine = batch_to_sum(self.backend, np.split(rows, hosts)[host])
         targets = (rows[:, 1:] >= 0).sum()
         hparams = self._hyperparams(scheduled, targets, micro_batch=0, live=False)
-        _, grads = accumulate(self.state, None, mine, hparams)
+        _, grads = accumulate(self.state, None, mine, hparams, self._frozen_on_device)
         return self.backend.numpy(grads)
 
     def model(self, averaged: bool = True) -> LanguageModel:
@@ -95,8 +100,7 @@ class Stepper:
         weights = self.state.params
         if averaged:
             weights = weights | self.state.average
-        wide = {name: np.asarray(w, np.float32) for name, w in self.backend.numpy(weights).items()}
-        return with_tensors(self._stage, merged(wide, self._stage))
+        return with_tensors(self._stage, merged(self.frozen | self.backend.numpy(weights), self._stage))
 
     def change_stage(self, spent: float) -> bool:
         "Enter the stage that the model plans for when `spent` of the budget is used. Return whether it is a new one."

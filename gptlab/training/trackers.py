@@ -29,6 +29,7 @@ from gptlab.core.files import (
 )
 from ..core.logging import warn
 from ..core.settings import setting
+from .checkpoints import FROZEN
 from .clock import Record
 from .loop import Callback, Trainer
 
@@ -245,6 +246,8 @@ class WandB(Callback):
         if "checkpoint" in record and self.log.upload_checkpoints:
             artifact = self.library.Artifact(f"checkpoint-{self.id}", type="model")
             artifact.add_file(str(self.folder / "checkpoints" / record["checkpoint"]))
+            for frozen in self.folder.glob(f"checkpoints/{FROZEN}"):  # W&B stores equal files once
+                artifact.add_file(str(frozen))
             self.run.log_artifact(artifact, aliases=["latest", Path(record["checkpoint"]).stem])
 
     def close(self) -> None:
