@@ -24,25 +24,29 @@ from chat_speed import chat, lists
 from common import HERE, TEXTS, Figures
 from gpu import gpu
 from ideas import record, tricks
+from lora import large_lora, lora
 from memory import finetuning, memory
 from minute import ensembles, minute
 from racing import step
 from referee import referee
 from scaling import preparing, scaling
 from search import search
-from speed import around_training, default_step
+from speed import around_training, default_step, precision
 from step_parts import griffin, mlx_step, peak_share, sampling, step_costs
 from task_scores import blimp, harness, lambada, small_models
 from widget_cost import widget
 
 PARTS: dict[str, Callable[[], Figures]] = {
-    **{part.__name__: part for part in (step, default_step, around_training)},
+    **{part.__name__: part for part in (step, default_step, precision, around_training)},
     **{f"minute:{name}": functools.partial(minute, name) for name in TEXTS},
     **{part.__name__: part for part in (ensembles, advice)},
     **{part.__name__: part for part in (lambada, harness, small_models, blimp, chat, lists)},
     **{part.__name__: part for part in (step_costs, mlx_step, sampling, griffin, peak_share, scaling, preparing)},
     **{f"finetuning:{preset}": functools.partial(finetuning, preset) for preset in ("finetune", "lora")},
-    **{part.__name__: part for part in (memory, compression, record, tricks, referee, search, widget, gpu)},
+    **{
+        part.__name__: part
+        for part in (lora, large_lora, memory, compression, record, tricks, referee, search, widget, gpu)
+    },
 }
 
 

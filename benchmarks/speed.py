@@ -1,13 +1,17 @@
 """The step, against PyTorch; and the time that goes on adapting and on waiting."""
 
+import itertools
 import json
 import platform
+import random
 import subprocess
+from pathlib import Path
 
 import numpy as np
 from safetensors.numpy import save_file
 
 from gptlab.architectures import build_model, flops_per_token
+from gptlab.commands.train import train
 from gptlab.core.cpp_extension import FLAGS, SOURCES, compilers
 from gptlab.core.devices import usable_cores
 from gptlab.run.config import resolve
@@ -16,6 +20,10 @@ from gptlab.tensors import state_dict
 from common import HERE, Figures, gptlab, interleave, race, text
 
 SHAPE = {"model.dim": 96, "model.num_layers": 2, "model.num_heads": 3, "model.context": 512, "train.batch_size": 4}
+LARGER_SHAPE = SHAPE | {"model.dim": 224, "model.num_layers": 5, "model.num_heads": 7}
+ECHO = {"model.bigram_rows": 16384, "model.members": 1}  # as `best` has it on a text that it reads once
+ECHO |= dict.fromkeys(["model.key_offset", "model.token_shift", "model.xsa"], False)
+PRECISIONS = ("float32", "bfloat16")
 
 
 def fma_peak() -> float:
@@ -26,21 +34,57 @@ def fma_peak() -> float:
     return max(sum(float(core.communicate()[0]) for core in cores) for cores in tries)
 
 
-def default_step() -> Figures:
-    """Seconds a step of the default and of `best`, at one small shape."""
+def _steps_at(shape: Figures, steps: int) -> Figures:
     programs: dict[str, tuple[list[str], dict[str, str]]] = {}
     flops = {}
-    for preset in ("laptop", "best"):
-        settings = SHAPE | {"preset": preset, "model.dropout": 0, "data.vocab_size": 1024}
-        settings |= {f"model.{part}": True for part in ("key_offset", "token_shift", "xsa") if preset == "best"}
-        line = ["gptlab_step.py", str(text("tinyshakespeare")), json.dumps(settings)]
-        programs[preset] = (line, {})
-        flops[preset] = 2048 * flops_per_token(build_model(resolve(settings, {"model.vocab_size": 1024}).model))
-    model = build_model(resolve(SHAPE, {"model.vocab_size": 1024}).model, seed=0)
+    for preset, precision in itertools.product(("laptop", "best"), PRECISIONS):
+        settings = shape | {"preset": preset, "model.dropout": 0, "data.vocab_size": 1024, "train.average": 0}
+        settings |= {"train.matmul_precision": precision, **(ECHO if preset == "best" else {})}
+        name = f"{preset} {precision}"
+        programs[name] = (["gptlab_step.py", str(text("tinyshakespeare")), json.dumps(settings)], {})
+        flops[name] = 2048 * flops_per_token(build_model(resolve(settings, {"model.vocab_size": 1024}).model))
+    model = build_model(resolve(shape, {"model.vocab_size": 1024}).model, seed=0)
     save_file(state_dict(model) | {"rows": np.random.default_rng(0).integers(0, 1024, (4, 513))}, "default.safetensors")
-    programs |= {mode: (["torch_step.py", "golf", "default.safetensors", mode], {}) for mode in ("eager", "compiled")}
-    seconds = {name: found["seconds"] for name, found in race(programs, steps=10, rounds=11).items()}
-    return {"seconds": seconds, "flops": flops, "peak": fma_peak()}
+    for mode, precision in itertools.product(("eager", "compiled"), ("float32", "autocast")):
+        programs[f"{mode} {precision}"] = (["torch_step.py", "golf", "default.safetensors", mode, precision], {})
+    seconds = {name: found["seconds"] for name, found in race(programs, steps=steps, rounds=7).items()}
+    return {"seconds": seconds, "flops": flops}
+
+
+def default_step() -> Figures:
+    """Seconds a step of the default, of `best` and of PyTorch, at two shapes."""
+    shapes = {"96 x 2": _steps_at(SHAPE, steps=30), "224 x 5": _steps_at(LARGER_SHAPE, steps=4)}
+    return {"shapes": shapes, "peak": fma_peak()}
+
+
+def _texts_that_are_not_prose() -> list[Path]:
+    """A web server's log and a table, both made up, and some Python code."""
+    rng = random.Random(0)
+    paths = [f"/{rng.choice(['api', 'static', 'users'])}/{rng.randrange(5000)}" for _ in range(300)]
+    log = [
+        f"2026-03-{1 + i // 900:02} {i // 60 % 24:02}:{i % 60:02} 10.0.{rng.randrange(9)}.{rng.randrange(256)} "
+        f"GET {rng.choice(paths)} {rng.choice([200, 200, 200, 304, 404])} {round(rng.expovariate(0.02))}ms\n"
+        for i in range(20_000)
+    ]
+    Path("log.txt").write_text("".join(log))
+    table = [f"{i},{rng.gauss(20, 4):.2f},{rng.choice(['north', 'south'])},{i % 7 * 3}\n" for i in range(40_000)]
+    Path("table.txt").write_text("".join(table))
+    Path("code.txt").write_bytes(text("python-10mb").read_text("utf-8")[:1_500_000].encode())
+    return [Path("log.txt"), Path("table.txt"), Path("code.txt")]
+
+
+def precision() -> Figures:
+    """Bits per byte after equal steps of Echo, with its products in each precision, on three seeds."""
+    cases = {path.stem: (path, SHAPE) for path in [text("tinyshakespeare"), *_texts_that_are_not_prose()]}
+    cases["tinyshakespeare, 224 x 5"] = text("tinyshakespeare"), LARGER_SHAPE
+    scores: Figures = {name: {each: [] for each in PRECISIONS} for name in cases}
+    for (name, (path, shape)), each, seed in itertools.product(cases.items(), PRECISIONS, range(3)):
+        settings = shape | ECHO | {"train.matmul_precision": each, "train.ngram_order": 0, "train.evaluations": 1}
+        settings |= {"log.sample_tokens": 0}
+        steps = 400 if shape is SHAPE else 150
+        run = train(path, preset="best", steps=steps, seed=seed, backend="jax", set=settings)
+        scores[name][each].append(run["val_bpb"])
+    return scores
 
 
 def around_training() -> Figures:

@@ -64,37 +64,42 @@ class Float32Muon(torch.optim.Optimizer):
             w.data.add_(x.T if is_tall else x, alpha=-0.04)
 
 
-def _golf(weights: Weights, rows: Any) -> tuple[Callable[[], Any], list[Any]]:
+def _golf(weights: Weights, rows: Any, in_bfloat16: bool) -> tuple[Callable[[], Any], list[Any]]:
     layers = sum(name.endswith("q_gain") for name in weights)
     groups: dict[bool, list[Any]] = {True: [], False: []}
     for name, w in weights.items():
         groups[name.startswith("blocks.") and name.endswith(".weight")].append(w.requires_grad_())
     optimizers = [
-        torch.optim.Muon(groups[True], 0.04, weight_decay=0) if rows.is_cuda else Float32Muon(groups[True], {}),
+        torch.optim.Muon(groups[True], 0.04, weight_decay=0) if in_bfloat16 else Float32Muon(groups[True], {}),
         torch.optim.Adam(groups[False], 0.04, fused=True),
     ]
     compiled = torch.compile(mean_loss)
-    return lambda: compiled(weights, rows, layers), optimizers
+
+    def loss() -> Any:
+        with torch.autocast("cpu", torch.bfloat16, enabled=in_bfloat16 and not rows.is_cuda):
+            return compiled(weights, rows, layers)
+
+    return loss, optimizers
 
 
-def _gpt2(weights: Weights, rows: Any) -> tuple[Callable[[], Any], list[Any]]:
+def _gpt2(weights: Weights, rows: Any, in_bfloat16: bool) -> tuple[Callable[[], Any], list[Any]]:
     (vocab, dim), layers = weights["wte.weight"].shape, sum(name.endswith("ln_1.weight") for name in weights)
     model = GPT(vocab, rows.shape[1] - 1, layers, max(1, dim // 64), dim, bias=True).to(rows.device)
     compiled, inputs, targets = torch.compile(model), rows[:, :-1].contiguous(), rows[:, 1:].contiguous()
 
     def loss() -> Any:
-        with torch.autocast("cuda", torch.bfloat16, enabled=rows.is_cuda):
+        with torch.autocast(rows.device.type, torch.bfloat16, enabled=in_bfloat16):
             return compiled(inputs, targets)
 
     return loss, [torch.optim.AdamW(model.parameters(), 6e-4, fused=True)]
 
 
-def main(preset: str, path: str, mode: str = "compiled") -> None:
-    """`path` holds the weights under gptlab's names, and one batch called `rows`."""
+def main(preset: str, path: str, mode: str = "compiled", precision: str = "float32") -> None:
+    """`path` holds the weights under gptlab's names, and one batch called `rows`. A GPU always uses bfloat16."""
     torch.compiler.set_stance("force_eager" if mode == "eager" else "default")
     weights = load_file(path, device="cuda" if torch.cuda.is_available() else "cpu")
     rows = weights.pop("rows").long()
-    forward, optimizers = (_golf if preset == "golf" else _gpt2)(weights, rows)
+    forward, optimizers = (_golf if preset == "golf" else _gpt2)(weights, rows, rows.is_cuda or precision == "autocast")
 
     def steps(count: int) -> float:
         for _ in range(count):

@@ -26,7 +26,7 @@ import ml_dtypes
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from .core.compile_cache import Program
+from .core.compile_cache import LARGEST_REUSED_BLOCK, Program
 from .core.cpp_extension import kernel_precision, kernel_threads, load_kernels
 from .core.devices import Device, host_memory, jax_device, memory_share, precision_for, usable_cores
 from .core.files import InputError, did_you_mean, require, say
@@ -175,13 +175,6 @@ class Backend:
         return self.name
 
 # %% ../nbs/backend.ipynb #2b46d201
-# XLA allocates a program's intermediate arrays at each call, as one block. glibc reuses a thread's freed block only if
-# it is under 64 MB, and takes a larger one from the system a page at a time, which can be a quarter of a step. XLA can
-# divide the block, but then cannot keep the compiled program on disk. So only programs that are near the limit ask.
-_MOST_BYTES_IN_ONE_HEAP = 48 << 20
-_SMALL_HEAP = 16 << 20
-
-
 @dataclass(frozen=True)
 class JaxBackend(Backend):
     devices: tuple[Any, ...] = ()
@@ -241,8 +234,6 @@ class JaxBackend(Backend):
         options: dict[str, Any] = {}
         if self.device == "cpu":
             options["xla_backend_optimization_level"] = 1  # higher levels take longer to compile, and run no faster
-            if temporary_bytes > _MOST_BYTES_IN_ONE_HEAP and platform.libc_ver()[0] == "glibc":
-                options["xla_multiheap_size_constraint_per_heap"] = _SMALL_HEAP
             if donate:  # without this closer look, XLA copies donated buffers that it could update in place
                 options["xla_cpu_copy_insertion_use_region_analysis"] = True
             threads = max(1, usable_cores() * self.host[1] // len(self.devices)) * (self.kernels == "native")
@@ -260,7 +251,9 @@ class JaxBackend(Backend):
                 with kernel_threads(0):
                     return f(*arguments)
 
-            return Program(functools.wraps(f)(with_kernels), donate_argnums=donate, compiler_options=options)
+            # Each thread keeps the blocks that it has freed, which pays only if most threads have a device.
+            in_blocks = len(self.devices) > 1 and temporary_bytes > 0.8 * LARGEST_REUSED_BLOCK
+            return Program(functools.wraps(f)(with_kernels), in_blocks, donate_argnums=donate, compiler_options=options)
         if self.devices[0].platform == "gpu" and self.deterministic:
             options["xla_gpu_deterministic_ops"] = True
         # Left alone, an accelerator rounds float32 factors to fewer bits: see jax.lax.Precision.

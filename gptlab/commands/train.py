@@ -20,7 +20,7 @@ from ..core.files import InputError, PathLike, trim_cache
 from ..core.logging import gathering, noted
 from ..core.plugins import refresh
 from ..core.reports import Report
-from ..core.runtime import training_tuned
+from ..core.runtime import release_free_memory, training_tuned
 from ..core.settings import specified
 from ..data.config import Sources
 from ..data.sources import from_pipe
@@ -80,6 +80,8 @@ def _finish(run: Run, trainer: Trainer) -> Report:
         scores = score_run(run, trainer, model, raw, compressors)
         pack(run, model, kept_step or trainer.progress.step)
         del model, raw  # to make room for the artifact's weights
+        gc.collect(0)  # JAX lets go of the NumPy arrays that it has read only at a collection
+        release_free_memory()
         artifact = score_artifact(run)
         training = account_for(run, trainer)
         report = publish(run, scores | asdict(training) | {"kept_step": kept_step} | asdict(artifact))

@@ -70,11 +70,23 @@ _MALLOC_FOR_TRAINING = {_M_TRIM_THRESHOLD: 1024 * _MB, _M_TOP_PAD: 64 * _MB, _M_
 _MALLOC_DEFAULTS = {_M_TRIM_THRESHOLD: 64 * _MB, _M_TOP_PAD: 128 * _KB, _M_MMAP_THRESHOLD: 32 * _MB, _M_MMAP_MAX: 65536}
 
 
+def _glibc() -> ctypes.CDLL | None:
+    libc = ctypes.CDLL(None) if sys.platform == "linux" else None
+    return libc if hasattr(libc, "malloc_trim") else None
+
+
+def release_free_memory() -> None:
+    "Hand back to the system what malloc is keeping for later."
+    libc = _glibc()
+    if libc is not None:
+        libc.malloc_trim(ctypes.c_size_t(0))
+
+
 @contextmanager
 def _memory_kept() -> Iterator[None]:
     "Have glibc keep the memory that is freed in this block, and hand it back at the end."
-    libc = ctypes.CDLL(None) if sys.platform == "linux" else None
-    if libc is None or not hasattr(libc, "malloc_trim"):  # not glibc
+    libc = _glibc()
+    if libc is None:
         yield
         return
     for parameter, value in _MALLOC_FOR_TRAINING.items():
@@ -84,7 +96,7 @@ def _memory_kept() -> Iterator[None]:
     finally:
         for parameter, value in _MALLOC_DEFAULTS.items():
             libc.mallopt(parameter, value)
-        libc.malloc_trim(ctypes.c_size_t(0))
+        release_free_memory()
 
 
 def _configure_cache(settings: dict[str, Any]) -> None:

@@ -28,7 +28,7 @@ from ..evaluation.evaluator import EvalConfig, Evaluator
 from ..layers import LanguageModel, roles
 from ..nn.ensemble import networks
 from ..nn.ngrams import smaller_and_smaller, with_ngrams
-from .artifact import Stored, assemble, store, store_ngrams, store_tokenizer
+from .artifact import Stored, assemble, restore, store, store_ngrams, store_tokenizer
 from .quantizers import Quantized, gptq, hessians, round_to_nearest
 from ..saved_model import SavedModel
 from ..tensors import Tensors, state_dict, with_tensors
@@ -168,7 +168,6 @@ class Rounder:
         self.weights = state_dict(network)
         self.options = bit_options(network, config)
         self._stored: dict[tuple[str, int], list[Stored]] = {}
-        self._rounded: dict[tuple[str, int], Quantized] = {}
 
     @functools.cached_property
     def batches(self) -> list[Array]:
@@ -206,13 +205,15 @@ class Rounder:
             if width == _FLOAT16:
                 self._stored[name, width] = store(self.weights[name])
             else:
-                self._rounded[name, width] = self._round(name, width, self._uses_gptq(width))
-                self._stored[name, width] = store(self._rounded[name, width])
+                self._stored[name, width] = store(self._round(name, width, self._uses_gptq(width)))
         return {name: self._stored[name, bits[name]] for name in self.weights}
 
     def training_loss(self, bits: dict[str, int]) -> float:
         "The loss on the calibration text, at precisions that have been stored."
-        rounded = {name: self._rounded[name, width].restore() for name, width in bits.items() if width != _FLOAT16}
+        rounded = {}
+        for name, width in bits.items():
+            if width != _FLOAT16:
+                rounded[name] = restore(self._stored[name, width], self.weights[name].shape)
         model = with_tensors(self.network, rounded)
         rows = np.concatenate(self.batches)
         evaluator = Evaluator(model, None, self.backend, EvalConfig(context=rows.shape[1] - 1))

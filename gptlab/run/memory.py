@@ -15,7 +15,7 @@ from ..core.devices import Device, attention_kernel, host_memory, precision_for
 from ..core.files import InputError
 from ..core.logging import warn
 from ..layers import LanguageModel
-from ..nn.lora import with_adapters
+from ..nn.lora import trainable, with_adapters
 from ..nn.losses import count_chunks
 from ..nn.optimizer_registry import traits
 from ..nn.sharding import LARGE
@@ -26,6 +26,7 @@ from ..training.param_groups import assign_groups
 
 # %% ../../nbs/run/memory.ipynb #c568dca2
 _HALF_PRECISION_BYTES = 2.5  # for each number, since some stay in float32
+_FROZEN_COPIES_AT_THE_END = 2  # half for themselves, one merged with the adapters, and half for the artifact
 _LOGIT_COPIES = 3  # the logits, their softmax and their gradient
 
 
@@ -63,7 +64,8 @@ def _arrays(config: Config, device: Device, rows: int) -> float:
     train = config.train
     model = with_adapters(build_model(config.model), train.lora_rank)
     sizes = {name: 4 * w.size for name, w in state_dict(model).items()}
-    weights = sum(sizes.values())
+    weights = sum(sizes[name] for name in trainable(model))
+    frozen = sum(sizes.values()) - weights  # at most, since those in bfloat16 stay so
     gradients = 0
     state = weights
     for group in assign_groups(model, config.optimizer):
@@ -75,12 +77,12 @@ def _arrays(config: Config, device: Device, rows: int) -> float:
         copies = 1 if train.shard or count_params(model) > LARGE else device.count
         step = copies * gradients + _activations(config, model, device, rows)
         checkpoint = state + weights
-        return weights + copies * state + max(step, checkpoint)
+        return max(frozen + weights + copies * state + max(step, checkpoint), _FROZEN_COPIES_AT_THE_END * frozen)
 
     step = max(sizes.values()) + _activations(config, model, device, -(-rows // device.count))
     if train.shard:
-        return (state + gradients) / device.count + step
-    return state + gradients + weights + step
+        return (frozen + state + gradients) / device.count + step
+    return frozen + state + gradients + weights + step
 
 # %% ../../nbs/run/memory.ipynb #e1dc5a0a
 # Fitted to the peaks of fifteen runs on JAX, of four architectures and from 0.1M to 39M parameters.
@@ -178,7 +180,8 @@ def check_memory(config: Config, device: Device, n_params: int) -> None:
             f"this run will not fit in memory: {n_params:,} parameters need at least {least / 1e9:,.2f} GB to train, "
             f"and there are {device.memory / 1e9:,.2f}. {_REMEDIES}"
         )
-    at_the_end = _COPIES_AT_THE_END * 4 * n_params
+    copies = _FROZEN_COPIES_AT_THE_END if config.train.lora_rank else _COPIES_AT_THE_END
+    at_the_end = copies * 4 * n_params
     if device.kind != "cpu" and at_the_end > host_memory():
         raise WillNotFit(
             f"this run will not fit in memory: saving and checking {n_params:,} parameters takes at least "

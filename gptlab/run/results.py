@@ -19,6 +19,7 @@ from ..core.files import InputError, read_json, write_bytes, write_json
 from ..core.logging import note, noted, warn
 from ..core.plots import plot_loss, save_plot
 from ..core.reports import Report
+from ..core.runtime import release_free_memory
 from ..data.contamination import LARGE_OVERLAP
 from ..data.datasets import RunData
 from ..evaluation.baselines import compressor_baselines, in_words
@@ -255,6 +256,8 @@ def pack(run: Run, model: LanguageModel, steps: int = 0) -> None:
     except OverBudget as error:
         warn(f"{error} The artifact is written at {config.bits} bits, over the budget.")
         content = compressor.build(compressor.uniform(config.bits))
+    del compressor  # which holds every part again
+    release_free_memory()
     write_artifact(path, content, saved, config)
 
 
@@ -262,6 +265,7 @@ def score_artifact(run: Run) -> ArtifactFigures:
     "Score the file that `pack` wrote, and put the score in it."
     path = run.folder / ARTIFACT
     figures = artifact_figures(run.setup, load_artifact(path).model, path)
+    release_free_memory()
     write_bytes(path, with_score(path.read_bytes(), figures.artifact_val_bpb))
     return figures
 

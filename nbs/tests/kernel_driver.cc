@@ -1,6 +1,6 @@
 // Runs one call of a kernel, without XLA: native.ipynb builds this for other processors and under sanitizers.
-// Standard input has the counts of inputs, outputs and options; the options; and each array's rank and shape, which for
-// an input is followed by its data. The outputs go to standard output. Every array has exactly its own memory.
+// Standard input has the counts of inputs, outputs and options; the options; and each array's bytes to a number, rank
+// and shape, and an input's data. The outputs go to standard output. Every array has exactly its own memory.
 #include <pthread.h>
 #include <stdio.h>
 
@@ -32,11 +32,14 @@ static void start_thread(void*, void (*function)(void*), void* data) {
 int main(int, char** arguments) {
   const Index* counts = take<Index>(3);
   Call call = {{}, {}, take<double>(counts[2]), {2, start_thread}};
+  call.precision = strcmp(arguments[2], "bfloat16") ? Precision::float32 : Precision::bfloat16;
   for (Index i = 0; i < counts[0] + counts[1]; i++) {
     Buffer& x = i < counts[0] ? call.in[i] : call.out[i - counts[0]];
+    const Index bytes = *take<Index>(1);
+    x.is_bfloat16 = bytes == 2;
     x.rank = *take<Index>(1);
     x.shape = take<Index>(x.rank);
-    x.data = i < counts[0] ? take<float>(x.size()) : malloc(4 * x.size());
+    x.data = i < counts[0] ? take<char>(bytes * x.size()) : malloc(4 * x.size());
   }
   find_kernel(arguments[1], strlen(arguments[1]))->run(call);
   for (Index i = 0; i < counts[1]; i++) fwrite(call.out[i].data, 4, call.out[i].size(), stdout);
