@@ -138,12 +138,22 @@ def assert_alike(got, expected, about):
         np.testing.assert_allclose(a, b, rtol=0, atol=1e-4 * np.abs(b).max() + 1e-5, equal_nan=False, err_msg=about)
 
 
-def assert_rounded(got, expected, about):
+def _errors(got, expected):
+    pairs = [(np.float32(a), b) for a, b in zip(got, expected, strict=True) if b.dtype != "int32"]
+    return [np.linalg.norm(a - b) / np.linalg.norm(b) for a, b in pairs]
+
+
+def rounding_limit(name, f, inputs):
+    """Muon's iteration magnifies small singular values, and rounding with them. Its limit is XLA's error."""
+    if name != "orthogonalize":
+        return 0.03
+    return _errors([jax.jit(f)(inputs[0].astype(ml_dtypes.bfloat16))], [jax.jit(f)(inputs[0])])[0]
+
+
+def assert_rounded(got, expected, limit, about):
     """Results from factors in bfloat16 are near those from float32, and the first is not the same."""
-    errors = [
-        np.linalg.norm(a - b) / np.linalg.norm(b) for a, b in zip(got, expected, strict=True) if b.dtype != "int32"
-    ]
-    assert errors[0] > 0 and max(errors) < 0.03, (about, errors)
+    errors = _errors(got, expected)
+    assert errors[0] > 1e-6 and max(errors) < limit, (about, errors, limit)
 
 
 def check_kernel(name, cases=4):
@@ -159,7 +169,7 @@ def check_kernel(name, cases=4):
         _assert_same_bits(native(*inputs), compiled(name, f, 2)(*inputs))
         if name not in WITHOUT_PRODUCTS:
             half = compiled(name, f, 1, "bfloat16")
-            assert_rounded(half(*inputs), xla(*inputs), name)
+            assert_rounded(half(*inputs), xla(*inputs), rounding_limit(name, f, inputs), name)
             _assert_keeps_nans(name, half, inputs)
             _assert_same_bits(half(*inputs), compiled(name, f, 2, "bfloat16")(*inputs))
 

@@ -80,7 +80,6 @@ def _finish(run: Run, trainer: Trainer) -> Report:
         scores = score_run(run, trainer, model, raw, compressors)
         pack(run, model, kept_step or trainer.progress.step)
         del model, raw  # to make room for the artifact's weights
-        gc.collect(0)  # JAX lets go of the NumPy arrays that it has read only at a collection
         release_free_memory()
         artifact = score_artifact(run)
         training = account_for(run, trainer)

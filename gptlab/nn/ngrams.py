@@ -7,7 +7,6 @@ __all__ = ['MAX_TOKENS', 'Level', 'count_ngrams', 'prune', 'NGrams', 'with_ngram
            'privacy_notice', 'to_tensors', 'from_tensors', 'fit_ngrams', 'smaller_and_smaller']
 
 # %% ../../nbs/nn/ngrams.ipynb #8aae1ba7
-import copy
 import functools
 import hashlib
 import itertools
@@ -16,6 +15,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from .. import ops
@@ -198,7 +198,7 @@ class NGrams:
 # %% ../../nbs/nn/ngrams.ipynb #a1e9409e
 def with_ngrams(model: LanguageModel, ngrams: NGrams | None) -> LanguageModel:
     "A copy of `model` that mixes in these counts, or none."
-    model = copy.copy(model)
+    model = jax.tree.map(lambda w: w, model)  # Equinox would keep what `copy.copy` makes alive for good
     object.__setattr__(model, "ngrams", ngrams)
     return model
 
