@@ -10,11 +10,13 @@ import numpy as np
 
 from gptlab.architectures import build_model, flops_per_token
 from gptlab.backend import get_backend
+from gptlab.core.runtime import training_tuned
 from gptlab.data.loader import Batches
 from gptlab.data.shards import Tokens
 from gptlab.evaluation.generation import generate
 from gptlab.ops import gather, logsumexp
 from gptlab.run.config import resolve
+from gptlab.run.machine_speed import faster_matmul_precision
 from gptlab.tensors import state_dict
 from gptlab.training.loop import Trainer
 from gptlab.training.step import Hyperparams
@@ -111,7 +113,8 @@ def peak_share() -> Figures:
 
 def step_costs() -> Figures:
     """Milliseconds a step of the default, at 2,048 tokens, with one thing changed at a time."""
-    usual = {"model.dim": 96, "model.num_layers": 3, "model.context": 128, "train.batch_size": 16}
+    usual: Figures = {"model.dim": 96, "model.num_layers": 3, "model.context": 128, "train.batch_size": 16}
+    usual["train.matmul_precision"] = faster_matmul_precision(get_backend("jax"))
     changes: dict[str, Figures] = {
         "default": {},
         "context 512": {"model.context": 512, "train.batch_size": 4},
@@ -128,10 +131,12 @@ def step_costs() -> Figures:
         trainer.backend.sync(trainer.update())
 
         def milliseconds() -> float:
+            trainer.backend.sync([trainer.update() for _ in range(3)])  # the contender before has had the caches
             start = time.perf_counter()
-            trainer.backend.sync([trainer.update() for _ in range(5)])
-            return (time.perf_counter() - start) / 5 * 1e3
+            trainer.backend.sync([trainer.update() for _ in range(15)])
+            return (time.perf_counter() - start) / 15 * 1e3
 
         return milliseconds
 
-    return interleave({name: timer(change) for name, change in changes.items()}, rounds=7)
+    with training_tuned():
+        return interleave({name: timer(change) for name, change in changes.items()}, rounds=9)

@@ -81,7 +81,7 @@ def faster_matmul_precision(backend: Backend) -> Literal["float32", "bfloat16"]:
     return "float32" if is_too_slow else "bfloat16"
 
 # %% ../../nbs/run/machine_speed.ipynb #9a0a9812
-_NATIVE_SHARES = {"float32": 0.55, "bfloat16": 0.45}
+_NATIVE_SHARES = {"float32": 0.55, "bfloat16": 0.4}
 _CPU_SHARE = 0.25
 _ACCELERATOR_SHARE = 0.1
 _USUAL_CORE = 40e9  # operations a second
