@@ -6,6 +6,7 @@ import json
 import os
 import random
 import re
+import resource
 import statistics
 import subprocess
 import sys
@@ -111,6 +112,13 @@ def interleave(contenders: Mapping[str, Callable[[], float]], rounds: int = 3) -
         for name, measure in contenders.items():
             results[name].append(measure())
     return {name: statistics.median(values) for name, values in results.items()}
+
+
+def peak_memory() -> int:
+    """The most bytes that this process has held, measured as gptlab measures its own, but without loading JAX."""
+    if sys.platform == "linux":
+        return 1024 * int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 def serve(steps: Callable[[int], float], last: Callable[[], Figures]) -> None:

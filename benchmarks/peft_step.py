@@ -1,13 +1,12 @@
 """LoRA in transformers with PEFT: the yardstick for fine-tuning."""
 
-import resource
 import sys
 
 import torch
 from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM
 
-from common import serve
+from common import peak_memory, serve
 
 
 def main(name: str, mode: str, rank: int, batch_size: int, context: int) -> None:
@@ -28,8 +27,7 @@ def main(name: str, mode: str, rank: int, batch_size: int, context: int) -> None
             optimizer.zero_grad()
         return float(loss.detach())
 
-    unit = 1 if sys.platform == "darwin" else 1024
-    serve(steps, lambda: {"peak_memory_bytes": unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss})
+    serve(steps, lambda: {"peak_memory_bytes": peak_memory()})
 
 
 if __name__ == "__main__":

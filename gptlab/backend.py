@@ -18,6 +18,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from types import ModuleType
 from typing import Any, Literal, TypeAlias
 
@@ -126,9 +127,11 @@ class Backend:
 
     def peak_memory(self) -> int:
         "The most bytes in use so far: by the accelerator, or on a CPU by the process."
+        if sys.platform == "linux":  # there, getrusage would count the peak of the process that started this one
+            return 1024 * int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
         import resource
 
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
     def description(self) -> Device:
         "What decisions about precision, kernels and memory go by."

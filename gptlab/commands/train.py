@@ -71,6 +71,7 @@ def run_in(
 
 def _finish(run: Run, trainer: Trainer) -> Report:
     "Choose the weights, score them, pack them and report. Of several hosts, the first does that."
+    release_free_memory()
     model, kept_step = weights_to_keep(run, trainer)
     raw = trainer.model(averaged=False) if trainer.config.average and not kept_step else None
     report = Report({"steps": trainer.progress.step})
@@ -80,6 +81,7 @@ def _finish(run: Run, trainer: Trainer) -> Report:
         scores = score_run(run, trainer, model, raw, compressors)
         pack(run, model, kept_step or trainer.progress.step)
         del model, raw  # to make room for the artifact's weights
+        gc.collect(0)  # JAX lets go of the arrays that it has shared at a collection
         release_free_memory()
         artifact = score_artifact(run)
         training = account_for(run, trainer)

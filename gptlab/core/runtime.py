@@ -45,17 +45,22 @@ def _threads_within_quota() -> Iterator[None]:
 
 
 @functools.cache
-def _own_devices() -> list[Any]:
+def _own_devices(count: int, asynchronous: bool = True) -> list[Any]:
     with _threads_within_quota():
-        client: Any = make_cpu_client(num_devices=min(usable_cores(), MAX_CPU_DEVICES))
+        client: Any = make_cpu_client(asynchronous=asynchronous, num_devices=count)
     return client.devices()
+
+
+def synchronous_device() -> Any:
+    "A CPU device whose programs run on the caller's thread. Only the main thread's malloc reuses very large blocks."
+    return _own_devices(1, asynchronous=False)[0]
 
 
 def one_device_a_core(devices: Sequence[Any]) -> Sequence[Any]:
     "The CPU devices to train on, given JAX's own."
     if _count_was_chosen() or jax.process_count() > 1 or usable_cores() == 1:
         return devices
-    return _own_devices()
+    return _own_devices(min(usable_cores(), MAX_CPU_DEVICES))
 
 # %% ../../nbs/core/runtime.ipynb #5912ca7b
 # The parameters of mallopt, from glibc's malloc.h. Their defaults are in the manual page mallopt(3).

@@ -8,12 +8,14 @@ __all__ = []
 # %% ../../nbs/nn/sharding.ipynb #391a16e9
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import jax
 from jax.flatten_util import ravel_pytree
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from ..backend import Array, Backend, JaxBackend, Tree
+from ..core.runtime import synchronous_device
 
 # %% ../../nbs/nn/sharding.ipynb #6d026b95
 LARGE = 30e6  # parameters
@@ -23,6 +25,8 @@ def spread_for(model: Tree, backend: Backend, rows: int, shard: bool = False, lo
     "`backend.spread`, on as many devices as suit this model."
     parameters = sum(x.size for x in jax.tree.leaves(model) if hasattr(x, "size"))
     if parameters > LARGE and backend.device == "cpu" and not shard:
+        if isinstance(backend, JaxBackend) and jax.process_count() == 1:
+            return replace(backend, devices=(synchronous_device(),), shard=False)
         if local or jax.process_count() == 1:
             return backend.spread(1, local=True)
     return backend.spread(rows, shard, local)
