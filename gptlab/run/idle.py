@@ -40,6 +40,7 @@ def _idle_in_the_optimizer(config: Config, model: LanguageModel) -> Iterator[tup
 
 
 def _idle_elsewhere(config: Config, backend: Backend) -> Iterator[tuple[str, str, str]]:
+    "The idle settings outside the optimizer. Each is a section, some names with spaces between them, and the reason."
     train = config.train
     shape = config.schedule.shape
     if shape in ("linear", "cosine", "constant"):

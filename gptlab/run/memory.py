@@ -47,8 +47,8 @@ def _activations(config: Config, model: LanguageModel, device: Device, rows: int
     has_dropout = bool(getattr(shape, "attn_dropout", 0))
     kernel = attention_kernel(device, precision, head_dim, has_dropout)
 
-    numbers = activations_per_token(model, True)
-    scores = activations_per_token(model, False) - numbers
+    numbers = activations_per_token(model, fused_attention=True)
+    scores = activations_per_token(model, fused_attention=False) - numbers
     per_token = (4 if precision == "float32" else _HALF_PRECISION_BYTES) * numbers
     per_token += 4 * _scores_kept(kernel, shape.context, has_dropout) * scores  # scores are float32
     if train.remat:  # it keeps about a block and a half

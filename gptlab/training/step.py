@@ -241,7 +241,7 @@ def _gradient(
     total: LossAndGradient | None,  # Of the micro-batches before this one
     rows: Array,
     hparams: Hyperparams,
-    slots: Tensors,
+    slots: Tensors,  # Of the tables that `SparseEmbeddingUpdate` has narrowed
 ) -> LossAndGradient:
     "The loss and the gradient of one micro-batch, added to `total`."
 
@@ -279,6 +279,7 @@ def _next_guard(guard: LossScaleState, finite: Array, is_scaled: bool) -> Array:
         steady_steps=steady % _STEPS_TO_DOUBLE_SCALE,
     )
     after_bad = guard._replace(
+        # While the scale can still fall, an overflow is expected, and is no sign of divergence.
         bad_steps=xp.where(guard.loss_scale > 1, guard.bad_steps, guard.bad_steps + 1),
         loss_scale=xp.maximum(guard.loss_scale / 2, 1),
         steady_steps=0 * steady,
