@@ -141,12 +141,14 @@ class _FromLogits(Evaluator):
             self._compiled["forward"] = self.backend.jit(lambda params, tokens: with_tensors(model, params)(tokens))
         forward = self._compiled["forward"]
 
-        def losses(params: Any, rows: Array) -> Any:
+        def losses(weights: Any, rows: Array) -> Any:
+            params, _ = weights
             ids = np.maximum(self.backend.numpy(rows), 0)  # padding is negative
             inputs = self.backend.put_batch(ids[:, :-1])
             logits = self.backend.numpy(forward(params, inputs)).astype(np.float32)
             chosen = np.take_along_axis(logits, ids[:, 1:, None], -1)
-            return self.backend.put((logsumexp(logits - chosen, -1), logits.argmax(-1)))
+            nats = logsumexp(logits - chosen, -1)
+            return self.backend.put((nats, logits.argmax(-1), nats))  # the referee does not use the network's own
 
         return losses
 
