@@ -56,6 +56,7 @@ website:
       - section: How to
         contents:
           - howto/own_text.ipynb
+          - howto/overnight.ipynb
           - howto/did_it_help.ipynb
           - howto/research.ipynb
           - howto/own_loop.ipynb
@@ -186,6 +187,7 @@ website:
               - run/idle.ipynb
               - run/setup.ipynb
               - run/new_tokens.ipynb
+              - run/finish.ipynb
               - run/resume.ipynb
               - run/callbacks.ipynb
               - run/results.ipynb
@@ -194,6 +196,7 @@ website:
           - section: commands
             contents:
               - commands/train.ipynb
+              - commands/dry_run.ipynb
               - commands/evaluate.ipynb
               - commands/sample.ipynb
               - commands/chat.ipynb

@@ -1,4 +1,4 @@
-"""The `best` preset after a minute, against the compressors; its samples; and other ways to spend that minute."""
+"""The default and `best` after a minute, against the compressors; its samples; and other ways to spend that minute."""
 
 import json
 import shutil
@@ -9,10 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from gptlab import read_metrics
+from gptlab.run.presets import PRESETS
 
 from common import HERE, Figures, gptlab, process, text
 from sample_quality import splits_of
 
+ORDER = PRESETS["best"].settings["train"]["ngram_order"]
 SAMPLERS: dict[str, Figures] = {
     "temperature 1": {"temperature": 1},
     "temperature 0.7": {"temperature": 0.7, "hold_repeats": False},
@@ -22,8 +24,14 @@ SAMPLERS: dict[str, Figures] = {
 
 
 def _train(name: str, *flags: object) -> Figures:
-    held_back = ["--set", "data.val_fraction=0.02"] * (name == "python-10mb")
-    return gptlab("train", "--data", text(name), "--preset", "best", "--backend", "jax", *held_back, *flags)
+    if name == "python-10mb":
+        flags += ("--set", "data.val_fraction=0.02")
+    return gptlab("train", "--data", text(name), "--backend", "jax", *flags)
+
+
+def with_counts(run: Figures) -> Figures:
+    """What `best` would have made of a run of the default, whose network is the same."""
+    return gptlab("train", "--resume", "--out", run["run_dir"], "--set", f"train.ngram_order={ORDER}")
 
 
 def _zpaq_bytes(content: bytes) -> int:
@@ -46,9 +54,11 @@ def minute(name: str) -> Figures:
     """Three seeds of 60 seconds, through the command line. What follows is not timed, and shares the cores."""
     if not shutil.which("zpaq"):
         sys.exit("this benchmark needs zpaq: apt install zpaq, or brew install zpaq")
-    runs = [_train(name, "--seed", seed) for seed in range(3)]
-    first, samplers = runs[0]["run_dir"], {"default": Figures()} | (SAMPLERS if name == "python-docs" else {})
+    networks = [_train(name, "--seed", seed) for seed in range(3)]
+    first = networks[0]["run_dir"]
+    samplers = {"default": Figures()} | (SAMPLERS if name == "python-docs" else {})
     with ThreadPoolExecutor(2) as pool:
+        runs = list(pool.map(with_counts, networks))
         program = [sys.executable, HERE / "sample_quality.py", first]
         samples = {
             label: pool.submit(process, *program, json.dumps(options), OPENBLAS_NUM_THREADS="1")
@@ -56,8 +66,10 @@ def minute(name: str) -> Figures:
         }
         zpaq = pool.submit(_zpaq, first)
         adapted = list(pool.map(lambda run: gptlab("eval", run["run_dir"], "--adapt", "--backend", "jax"), runs))
-    keys = ("val_bpb", "network_val_bpb", "artifact_val_bpb", "artifact_bytes", "steps", "n_params", "ngrams", "wall")
+    keys = ("val_bpb", "network_val_bpb", "artifact_val_bpb", "artifact_bytes", "steps", "n_params", "ngrams")
     return {key: [run[key] for run in runs] for key in keys} | {
+        "network_artifact_bytes": [run["artifact_bytes"] for run in networks],
+        "wall": [run["wall"] for run in networks],
         "adapted": [each["val_bpb"] for each in adapted],
         "members": runs[0]["config"]["model"]["members"],
         "baselines": runs[0]["baselines"] | {"zpaq": zpaq.result()},
@@ -74,4 +86,4 @@ def ensembles() -> Figures:
     runs["its student"] = _train(
         name, *student, "--seconds", 30, "--set", "model.members=1", "--set", "model.dropout=0"
     )
-    return {label: {key: run[key] for key in ("val_bpb", "network_val_bpb", "n_params")} for label, run in runs.items()}
+    return {label: {key: run[key] for key in ("val_bpb", "n_params")} for label, run in runs.items()}

@@ -153,7 +153,7 @@ _SET = _flag("--set KEY=VALUE", "One setting, such as optimizer.lr=0.01. Repeata
 _PRESET = _flag("--preset NAME", "A recipe; gptlab info lists them.")
 _SETTINGS = [_PRESET, _flag("--config FILE", "A TOML or JSON file of settings."), _SET]
 _STEPS = _flag("--steps N", "A budget in steps, in place of the preset's.", int)
-_BUDGET = [_STEPS, _flag("--seconds S", "A budget in seconds of training.", float)]
+_BUDGET = [_STEPS, _flag("--seconds TIME", "A budget of training time: seconds, or such as 10m or 8h.")]
 _OWN_TOKENIZER = _flag("--tokenizer FILE", "The tokenizer of a model that does not carry one.")
 _OVERWRITE = _flag("--overwrite", "Replace what gptlab wrote in --out.", bool)
 _METRIC = _flag("--metric NAME", "The number to go by; val_bpb.")
@@ -203,6 +203,8 @@ _command(
     _flag("--seed N", "The random seed.", int),
     _flag("--out DIR", "The run folder; $name stands for a setting. By default under runs/."),
     _flag("--resume", "Continue the run in --out, or else the newest.", bool),
+    _flag("--finish", "With --resume: end the run soon, with a short decay, a score and an artifact.", bool),
+    _flag("--dry-run", "Show the plan that this command would follow, and write no run.", bool),
     _OVERWRITE,
     _flag("--init MODEL", "Fine-tune this model."),
     _BACKEND,

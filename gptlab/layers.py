@@ -99,6 +99,7 @@ class Flow:
         self.span = span
         self.kept: list[Array] = []
         self.within: Array | None = None  # document numbers, for every attention that names none
+        self.tokens: Array | None = None  # those of this pass, if the model shares them with its layers
         self._draws = 0
 
     def _recall(self, like: Array, steps: int) -> Array:
@@ -153,14 +154,16 @@ class Flow:
             return block(*inputs, self, **options)
         seed = self._next_seed()  # a flow of its own, so that a second pass drops the same elements
 
-        def run(block: Callable[..., Array], inputs: Any, seed: Array | None, within: Array | None) -> Array:
+        shared = (self.within, self.tokens)
+
+        def run(block: Callable[..., Array], inputs: Any, seed: Array | None, shared: Any) -> Array:
             flow = Flow(seed)
-            flow.within = within
+            flow.within, flow.tokens = shared
             return block(*inputs, flow, **options)
 
         if self.remat:
-            return ops.remat(run, block, inputs, seed, self.within)
-        return run(block, inputs, seed, self.within)
+            return ops.remat(run, block, inputs, seed, shared)
+        return run(block, inputs, seed, shared)
 
     def _next_seed(self) -> Array | None:
         self._draws += 1
@@ -171,6 +174,7 @@ class Flow:
 class ModelConfig:
     "The settings that every architecture has."
 
+    usual_context: ClassVar[int] = 512  # that pays in a minute, for a preset that sizes the model
     vocab_size: int = setting(0, "Rows of the embedding; 0 follows the data, and more than it needs pads", low=0)
     context: int = setting(256, "Tokens in a training window", low=1, below=1 << 24)
     dim: int = setting(128, "Width of the residual stream", low=1, below=1 << 20)

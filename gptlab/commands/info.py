@@ -96,6 +96,10 @@ def _everything(backend: str) -> Report:
     return Report(values, table=rows, text=f"{datasets}\n\n{tasks}")
 
 # %% ../../nbs/commands/info.ipynb #7b706473
+_SIZED_FOR_ANY_TEXT = (
+    "This preset sizes its model to the text and the machine, and this one is for a megabyte and a usual laptop. "
+    "For the plan of your own run, add --dry-run to its train command."
+)
 _SHOWN = ["preset", "n_params", "flops_per_token", "memory_bytes", "accumulation", "artifact_bytes_estimate"]
 _SHOWN += ["val_bpb", "text", "steps", "bits", "ngrams", "file_bytes", "tokenizer"]
 
@@ -125,6 +129,8 @@ def info(
     text = "  ".join(f"{key}={value}" for key, value in shape.items())
     if result.get("ngrams"):
         text += "\n\n" + privacy_notice(result["ngrams"], "MODEL" if isinstance(model, SavedModel) else model)
+    if "preset" in result and PRESETS[result["preset"]].auto:
+        text += f"\n\n{_SIZED_FOR_ANY_TEXT}"
     if result.get("config", {}).get("train", {}).get("ngram_order"):
         text += "\n\nIts artifact will hold n-gram counts, from which phrases of the training text can be read."
     return Report(result | {"model": shape} | ({"tensors": listed} if tensors else {}), _SHOWN, table, text)

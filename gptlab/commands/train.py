@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from ..backend import is_first_host
+from .dry_run import describe_plan
 from ..core.files import InputError, PathLike, trim_cache
 from ..core.logging import gathering, noted
 from ..core.plugins import refresh
@@ -43,7 +44,7 @@ from gptlab.run.results import (
     start_compressors,
     weights_to_keep,
 )
-from ..run.resume import Run, open_run
+from ..run.resume import Intent, Run, open_run, plan_run
 from ..run.setup import configure, starting_point
 from ..tensors import count_params
 from ..training.loop import Callback, Trainer
@@ -55,9 +56,10 @@ def run_in(
     resume: bool = False,
     overwrite: bool = False,
     callbacks: Sequence[Callback] = (),
+    finish: bool = False,
 ) -> Report:
     "One whole run. If its first steps run out of memory, it starts again with smaller micro-batches."
-    with training_tuned(), open_run(folder, request, resume, overwrite) as run:
+    with training_tuned(), open_run(folder, request, Intent(resume, overwrite, finish)) as run:
         while True:
             with making_room(run), trainer_for(run, callbacks) as trainer, explaining_the_end(run, trainer):
                 _begin(run, trainer)
@@ -139,7 +141,7 @@ def train(
     config: PathLike | Mapping[str, Any] | None = None,  # A TOML or JSON file, or a dictionary like one
     set: Settings | None = None,  # Any settings, such as {"optimizer.lr": 0.01}
     steps: int | None = None,  # A budget in place of the preset's
-    seconds: float | None = None,
+    seconds: float | str | None = None,  # A number, or such as "10m" or "8h"
     until: int | None = None,  # Stop at this step, and leave the schedule alone
     seed: int | None = None,
     backend: str | None = None,  # auto, jax or mlx
@@ -149,7 +151,9 @@ def train(
     note: str | None = None,
     out: PathLike | None = None,  # The run folder; `$name` stands for a setting
     resume: bool = False,
+    finish: bool = False,  # With `resume`: end the run soon, with a short decay
     overwrite: bool = False,
+    dry_run: bool = False,  # Give the plan, and write no run
     golf_env: bool = False,  # Take settings from parameter golf's environment variables
     callbacks: Sequence[Callback] = (),
     optimizer: Any = None,  # A name; or on JAX an Optax optimizer, or a function from a learning rate to one
@@ -178,4 +182,7 @@ def train(
         folder = env.folder / "run" if env else None
         if out is not None:
             folder = _folder(out, request, resume)
-        return run_in(folder, request, resume, overwrite, [*golf_callbacks(env), *callbacks])
+        if dry_run:
+            with training_tuned():
+                return describe_plan(plan_run(folder, request, Intent(resume, overwrite, finish)))
+        return run_in(folder, request, resume, overwrite, [*golf_callbacks(env), *callbacks], finish)

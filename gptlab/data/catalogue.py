@@ -24,7 +24,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from ..core.downloads import download
+from ..core.downloads import download, files_matching
 from ..core.files import InputError, cache_dir, checkout_dir, locked, reading, require, write_bytes
 
 # %% ../../nbs/data/catalogue.ipynb #d75aa5c4
@@ -114,6 +114,17 @@ def _fetch_hub(entry: dict[str, Any], folder: Path, max_files: int) -> list[Path
     return [folder / file["name"] for file in wanted]
 
 # %% ../../nbs/data/catalogue.ipynb #347532df
+def _fetch_documents(entry: dict[str, Any], archive: Path) -> list[Path]:
+    download(entry["url"], archive, entry["checksum"], entry["documents"])
+    paths = []
+    for file in files_matching(archive, entry["documents"]):
+        path = archive.with_name("-".join(file.name.split("/")[1:]))
+        if not path.exists():
+            write_bytes(path, file.read())
+        paths.append(path)
+    return paths
+
+
 def fetch(name: str, entry: dict[str, Any], max_files: int = 0) -> list[Path]:
     "The files of a catalogue entry, built or downloaded if the cache lacks them."
     folder = cache_dir() / "downloads" / name
@@ -126,6 +137,8 @@ def fetch(name: str, entry: dict[str, Any], max_files: int = 0) -> list[Path]:
                 write_bytes(path, "".join(json.dumps({"text": text}) + "\n" for text in python_docs()).encode())
             return [path]
         path = folder / posixpath.basename(entry["url"])
+        if "documents" in entry:
+            return _fetch_documents(entry, path)
         member = entry.get("member", "")
         download(entry["url"], path, entry["checksum"], member)
         if not member:

@@ -42,7 +42,7 @@ class DataConfig:
     text_field: str = setting("", "The field or column of a table that holds the text; by default `text`")
     encoding: str = setting("", "Encoding of the text files; by default it is detected")
     max_files: int = setting(0, "Use only this many training files of a download or a shard folder", low=0)
-    order: Literal["random", "sequential", "tapes"] = setting("random", "How training windows are drawn")
+    order: Literal["random", "shuffled", "sequential", "tapes"] = setting("random", "How training windows are drawn")
     mixture: dict[str, float] = setting({}, "Sources and their weights, to train on in place of `source`")
     val_sets: dict[str, str] = setting({}, "Named validation sources, to score in place of the validation split")
     delimiter: str = setting("", "What separates the columns of a CSV file; by default it is told from the header")

@@ -60,6 +60,18 @@ class Batches:
         if not self.shares.all():
             raise InputError(f"a weight in data.mixture is under 1/{_BLOCK} of the total, and would never be drawn.")
         self._block = functools.lru_cache(maxsize=2)(self._shuffle)
+        self._epoch = functools.lru_cache(maxsize=2 * len(sources))(self._shuffled_starts)
+
+    def _rows_in_an_epoch(self, length: int) -> int:
+        "One fewer than fit, so that each epoch can cut the text in other places."
+        return max(1, (length - 1) // self.context - 1)
+
+    def _shuffled_starts(self, length: int, epoch: int) -> np.ndarray:
+        "Where each row of an epoch begins."
+        rng = np.random.default_rng([self.seed, epoch, length])
+        count = self._rows_in_an_epoch(length)
+        offset = rng.integers(length - count * self.context)
+        return offset + self.context * rng.permutation(count)
 
     def _shuffle(self, block: int) -> tuple[np.ndarray, np.ndarray]:
         "For each row of a block: its source, and how many rows that source has given before."
@@ -72,9 +84,13 @@ class Batches:
         length = len(tokens)
         context = self.context
         if tokens.answers is not None:
-            return conversation_row(tokens, context, chance if self.order == "random" else index)
+            return conversation_row(tokens, context, chance if self.order in ("random", "shuffled") else index)
         if self.order == "random":
             start = chance % (length - context)
+            return tokens.read(start, start + context + 1)
+        if self.order == "shuffled":
+            epoch, place = divmod(index, self._rows_in_an_epoch(length))
+            start = int(self._epoch(length, epoch)[place])
             return tokens.read(start, start + context + 1)
         if self.order == "sequential":
             start = index * context % length

@@ -197,7 +197,7 @@ def ablate(
     config: PathLike | Mapping[str, Any] | None = None,
     set: Settings | None = None,
     steps: int | None = None,
-    seconds: float | None = None,
+    seconds: float | str | None = None,
     backend: str | None = None,
     metric: str = "val_bpb",
     x: str = "step",  # What to draw the curves against: step, tokens, seconds or flops

@@ -116,7 +116,7 @@ def _warnings_on_each(results: Mapping[str, dict[str, Any]]) -> list[str]:
     leaked = []
     for name, result in results.items():
         if not result:
-            unfinished.append(f"{name} has not finished, so it has no score.")
+            unfinished.append(f"{name} has not finished. Any score so far is of a part of the validation text.")
         if result.get("stop_reason", "budget") != "budget":
             stopped.append(f"{name} stopped early, at step {result['steps']:,}.")
         overlap = result.get("val_overlap") or 0
@@ -263,10 +263,22 @@ def _values_of(results: Mapping[str, dict[str, Any]], metric: str) -> dict[str, 
     return {name: value for name, value in values.items() if value is not None}
 
 
+def _progress_of(records: Sequence[Mapping[str, Any]], metric: str) -> dict[str, Any]:
+    "How far an unfinished run has come, and its newest periodic score, which is of the start of the validation text."
+    placed = [record for record in records if "seconds" in record]
+    scored = [record for record in records if metric in record]
+    progress = {}
+    if scored:
+        progress[f"{metric} so far"] = scored[-1][metric]
+    if placed:
+        progress |= {"steps": placed[-1]["step"], "train_time_ms": round(1000 * placed[-1]["seconds"])}
+    return progress
+
+
 def _compare_runs(runs: Sequence[Any], metric: str, plot: PathLike | None, x: str, export: Exports) -> Report:
     specs, results = read_runs(runs)
     with reading("a result.json", "a run's result"):
-        if metric == "val_bpb" and not _values_of(results, metric):
+        if metric == "val_bpb" and any(results.values()) and not _values_of(results, metric):
             metric = "val_loss"
         values = _values_of(results, metric)
         warnings = comparability_warnings(results, metric)
@@ -280,14 +292,18 @@ def _compare_runs(runs: Sequence[Any], metric: str, plot: PathLike | None, x: st
     groups = _groups(specs, counted, sign_of(metric))
 
     keys = [key for key in differing(specs.values()) if not key.startswith("the ")]  # hashes are no use to a reader
+    curves = {name: read_metrics(name) for name in results}
+    columns = ["n_params", "steps", "train_time_ms"]
+    if not all(results.values()):
+        columns.insert(0, f"{metric} so far")
     rows = []
     for name, result in results.items():
+        figures = result or _progress_of(curves[name], metric)
         row: dict[str, Any] = {"run": name, metric: values.get(name)}
-        for key in ("n_params", "steps", "train_time_ms"):
-            row.setdefault(key, result.get(key))
+        for key in columns:
+            row.setdefault(key, figures.get(key))
         rows.append(row | {key: specs[name].parts.get(key) for key in keys})
 
-    curves = {name: read_metrics(name) for name in results}
     figure = plot_runs(curves, ("train_loss", "val_bpb" if "bpb" in metric else "val_loss"), x)
     if plot:
         save_plot(figure, plot)

@@ -89,7 +89,7 @@ def research_init(
     preset: str | None = None,
     set: Settings | None = None,
     steps: int | None = None,
-    seconds: float | None = None,
+    seconds: float | str | None = None,
     backend: str | None = None,
 ) -> Report:
     "Fix the data, the budget and a sealed test split, measure the baseline, and write `idea.py`."

@@ -6,7 +6,7 @@
 __all__ = []
 
 # %% ../../nbs/interop/gguf.ipynb #009019f0
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from ..data.chat import without_chat
 from ..data.chat_tokens import base_of
 from ..data.tokenizer_rules import hf_rules
 from ..data.tokenizers import Tokenizer
-from .hf import declared_context, to_hf
+from .hf import declared_context, hf_config, to_hf
 from .hf_tokenizers import ADVICE, added_tokens, chat_to_export, names_of, own_chat, sentencepiece_proto
 from ..layers import with_body_prefix
 from ..nn.gpt2 import GPT2
@@ -136,12 +136,32 @@ def _llama(writer: Any, config: dict[str, Any], tensors: Tensors) -> Tensors:
 _LAYOUTS = {"gpt2": _gpt2, "llama": _llama, "qwen2": _llama, "qwen3": _llama}  # by transformers' `model_type`
 
 
-def save_gguf(saved: SavedModel, path: Path) -> None:
-    theirs, tensors = to_hf(saved.model, "llama.cpp")
-    gguf = require("gguf", "gguf")
-    config = saved.model.config
+class _NoWriter:
+    "Takes whatever a `GGUFWriter` does, and keeps nothing."
+
+    def __getattr__(self, name: str) -> Any:
+        return lambda *values: None
+
+
+def _layout_of(theirs: dict[str, Any]) -> Any:
     if theirs["model_type"] not in _LAYOUTS:
         raise InputError(f"gptlab cannot write a {theirs['model_type']} model for llama.cpp. {ADVICE}")
+    return _LAYOUTS[theirs["model_type"]]
+
+
+def check_gguf(saved: SavedModel) -> None:
+    "Refuse what `save_gguf` would. This works without the `gguf` extra."
+    theirs = hf_config(saved.model, "llama.cpp")
+    _layout_of(theirs)(_NoWriter(), theirs, {})
+    with suppress(ImportError):  # only the extra can look inside a SentencePiece model, and ours are all plain
+        _add_tokenizer(_NoWriter(), saved.tokenizer, theirs["vocab_size"], saved.settings.published)
+
+
+def save_gguf(saved: SavedModel, path: Path) -> None:
+    theirs, tensors = to_hf(saved.model, "llama.cpp")
+    layout = _layout_of(theirs)
+    gguf = require("gguf", "gguf")
+    config = saved.model.config
     writer = gguf.GGUFWriter(None, theirs["model_type"])
     writer.add_context_length(declared_context(saved))
     writer.add_embedding_length(config.dim)
@@ -150,7 +170,7 @@ def save_gguf(saved: SavedModel, path: Path) -> None:
     writer.add_file_type(gguf.LlamaFileType.ALL_F32)
     _add_tokenizer(writer, saved.tokenizer, theirs["vocab_size"], saved.settings.published)
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH[theirs["model_type"].upper()], config.num_layers)
-    for name, w in _LAYOUTS[theirs["model_type"]](writer, theirs, tensors).items():
+    for name, w in layout(writer, theirs, tensors).items():
         writer.add_tensor(names.get_name(name, (".weight", ".bias")), np.ascontiguousarray(w, np.float32))
     if "rope_scaling" in theirs:
         writer.add_tensor("rope_freqs.weight", rope_frequencies(config)[1].astype(np.float32))

@@ -63,11 +63,17 @@ def check_has_hf(model: LanguageModel, target: str) -> None:
         raise InputError(f"{target} runs only Llama and GPT-2, and this is a {type(model).__name__} model. {advice}")
 
 
-def to_hf(model: Any, target: str) -> tuple[dict[str, Any], Tensors]:
-    "The `config.json` and the float32 tensors of a model that `target` can run. Any other is refused."
+def hf_config(model: Any, target: str) -> dict[str, Any]:
+    "The `config.json` of a model that `target` can run. Any other is refused."
     check_has_hf(model, target)
-    config, tensors = model.to_hf()
-    config = {"model_type": model.model_type, "vocab_size": model.config.vocab_size} | config
+    config, _ = model.to_hf()
+    return {"model_type": model.model_type, "vocab_size": model.config.vocab_size} | config
+
+
+def to_hf(model: Any, target: str) -> tuple[dict[str, Any], Tensors]:
+    "The same, and its tensors in float32."
+    config = hf_config(model, target)
+    _, tensors = model.to_hf()
     return config, {name: np.ascontiguousarray(w, np.float32) for name, w in tensors.items()}
 
 # %% ../../nbs/interop/hf.ipynb #f78769f8

@@ -37,6 +37,7 @@ from ..tensors import Init, Tensors, state_dict
 class LlamaConfig(ModelConfig):
     "Llama."
 
+    usual_context: ClassVar[int] = 256  # it has no window, and gains more from short steps than from distant tokens
     num_heads: int = setting(4, "Query heads", low=1)
     num_kv_heads: int = setting(0, "Key and value heads; 0 is one for each query head", low=0)
     head_dim: int = setting(0, "Width of a head; 0 is `dim / num_heads`", low=0, below=1 << 16)

@@ -20,6 +20,7 @@ import numpy as np
 
 from .. import ops
 from ..backend import Array, Backend, is_mlx, namespace
+from ..core.migration import upgraded_ngrams
 from ..layers import Flow, LanguageModel, hidden_states, logits_from
 from ..tensors import Tensors, state_dict, with_tensors
 
@@ -32,7 +33,8 @@ class Level(NamedTuple):
     counts: Array
 
 
-MAX_TOKENS = 1 << 22  # of a longer text, only the end is counted
+MAX_TOKENS = 1 << 25  # of a longer text, only the end is counted
+_MAX_NGRAMS = MAX_TOKENS // 2  # of one length. Their numbers travel as float32, which is exact up to here
 _LONGEST_SEEN_ONCE = 3  # a longer n-gram is kept only if it occurs twice
 
 
@@ -47,10 +49,12 @@ def count_ngrams(ids: Array, vocab_size: int, order: int) -> tuple[Level, ...]:
         nodes = nodes[ends + 1 < len(ids)]
         ends = ends[ends + 1 < len(ids)] + 1
         keys = nodes * vocab_size + ids[ends]
-        keys, ends = np.divmod(np.sort(keys * MAX_TOKENS + ends), MAX_TOKENS)  # one sort orders both
+        in_order = np.argsort(keys)
+        keys = keys[in_order]
+        ends = ends[in_order]
         firsts = np.flatnonzero(np.diff(keys, prepend=-1))
         counts = np.diff(firsts, append=len(keys))
-        fewest = 1 if length <= _LONGEST_SEEN_ONCE else 2
+        fewest = 1 if length <= _LONGEST_SEEN_ONCE and len(counts) < _MAX_NGRAMS else 2
         kept = counts >= fewest
         parents, tokens = np.divmod(keys[firsts[kept]], vocab_size)
         levels.append(Level(np.bincount(parents, minlength=size), tokens, counts[kept]))
@@ -72,7 +76,7 @@ def prune(levels: Sequence[Level], cutoff: int) -> tuple[Level, ...]:
     return tuple(pruned)
 
 # %% ../../nbs/nn/ngrams.ipynb #1000a7f4
-CANDIDATES = 16  # of a context's followers, only the commonest are mixed in
+CANDIDATES = 64  # of a context's followers, only the commonest are mixed in
 _MAX_LOG_MASS = 30  # so that sums of masses stay finite in float32
 _TINY = 1e-35  # added to a probability, so that its log is finite
 
@@ -112,6 +116,7 @@ class NGrams:
 
     levels: tuple[Level, ...] = field(repr=False)
     weights: Array = field(repr=False)  # (levels, features)
+    candidates: int = CANDIDATES  # at most
     on_device: list[_Table] | None = field(default=None, repr=False)  # its `tables`, as a compiled function's arguments
 
     def contexts(self, tokens: Array, flow: Flow) -> Array:
@@ -123,11 +128,11 @@ class NGrams:
         return namespace(tokens).stack(nodes, axis=-1)
 
     def proposals(self, log_probs: Array, contexts: Array) -> tuple[Array, Array, list[Array]]:
-        "The proposed tokens, `(batch, time, levels, CANDIDATES)`; which of them are real; and their features."
+        "The proposed tokens, `(batch, time, levels, candidates)`; which of them are real; and their features."
         xp = namespace(log_probs)
         found = []
         for i, table in enumerate(self._tables(contexts)):
-            places = table.first[contexts[..., i, None]] + xp.arange(CANDIDATES)
+            places = table.first[contexts[..., i, None]] + xp.arange(self.candidates)
             is_real = places < table.first[contexts[..., i, None] + 1]
             found.append((table.common_tokens[places] * is_real, table.common_counts[places] * is_real))
         tokens, counts = (xp.stack(list(each), axis=2) for each in zip(*found))
@@ -186,14 +191,16 @@ class NGrams:
         return sum(len(level.tokens) for level in self.levels)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, NGrams) and self.digest == other.digest
+        return isinstance(other, NGrams) and (self.digest, self.candidates) == (other.digest, other.candidates)
 
     def __hash__(self) -> int:
         return hash(self.digest)
 
     @functools.cached_property
     def digest(self) -> str:
-        return hashlib.sha256(b"".join(x.tobytes() for x in to_tensors(self).values())).hexdigest()
+        "A hash of the counts and the weights."
+        parts = [x.tobytes() for name, x in to_tensors(self).items() if name != "candidates"]
+        return hashlib.sha256(b"".join(parts)).hexdigest()
 
 # %% ../../nbs/nn/ngrams.ipynb #a1e9409e
 def with_ngrams(model: LanguageModel, ngrams: NGrams | None) -> LanguageModel:
@@ -233,11 +240,15 @@ def privacy_notice(count: int, model: object) -> str:
 def to_tensors(ngrams: NGrams) -> Tensors:
     arrays = {f"{n}.{name}": x for n, level in enumerate(ngrams.levels, 2) for name, x in level._asdict().items()}
     narrow = {name: x.astype(np.min_scalar_type(x.max(initial=0))) for name, x in arrays.items()}
-    return narrow | {"weights": ngrams.weights}
+    return narrow | {"weights": ngrams.weights, "candidates": np.uint8([ngrams.candidates])}
 
 
 def from_tensors(tensors: Tensors, vocab_size: int) -> NGrams:
     "The inverse of `to_tensors`. It raises ValueError unless they are a trie over this vocabulary."
+    tensors = upgraded_ngrams(tensors)
+    candidates = int(tensors["candidates"][0])
+    if not 0 < candidates <= CANDIDATES:
+        raise ValueError(f"its n-gram counts propose {candidates} tokens, and the most is {CANDIDATES}")
     lengths = range(2, 2 + len(tensors) // 3)
     size = vocab_size
     levels = tuple(Level(*(tensors[f"{n}.{name}"].astype(np.int64) for name in Level._fields)) for n in lengths)
@@ -245,7 +256,7 @@ def from_tensors(tensors: Tensors, vocab_size: int) -> NGrams:
         if len(followers) != size or not followers.sum() == len(tokens) == len(counts) or (tokens >= vocab_size).any():
             raise ValueError("its n-gram counts do not fit the model")
         size = len(tokens)
-    return NGrams(levels, tensors["weights"].reshape(len(levels), len(_PRIOR)))
+    return NGrams(levels, tensors["weights"].reshape(len(levels), len(_PRIOR)), candidates)
 
 # %% ../../nbs/nn/ngrams.ipynb #97453d28
 # A constant; the logs of count, total, distinct followers, the network's probability and its largest; once; longest.

@@ -143,6 +143,13 @@ def _with_checksum(parts: list[bytes | memoryview]) -> bytes:
     return b"".join([*parts, digest.digest()])
 
 
+def _lowest_version(tokenizer: list[Stored], has_ngrams: bool) -> int:
+    "The earliest format version that can hold a model, so that as many releases as possible open it."
+    if has_ngrams:
+        return 3
+    return 2 if any(part.entry["kind"] == "chat" for part in tokenizer) else 1
+
+
 def assemble(
     saved: SavedModel,
     tensors: Mapping[str, list[Stored]],
@@ -160,7 +167,7 @@ def assemble(
         header["ngrams"] = {name: part.entry for name, part in ngrams.items()}
     packed = zlib.compress(json.dumps(header, separators=(",", ":")).encode(), 9)
     blobs = [part.blob for parts in (tokenizer, *tensors.values(), (ngrams or {}).values()) for part in parts]
-    version = 2 if ngrams or any(part.entry["kind"] == "chat" for part in tokenizer) else 1
+    version = _lowest_version(tokenizer, has_ngrams=bool(ngrams))
     padding = bytes(max(0, _least_file_size(saved.model) - sum(map(len, blobs))))
     return _with_checksum([_PREFIX.pack(_MAGIC, version, len(packed)), packed, *blobs, padding, _SCORE.pack(0)])
 
@@ -219,7 +226,7 @@ def parse_artifact(content: bytes, path: PathLike) -> SavedModel:
         checksum = hashlib.sha256(memoryview(content)[:-_CHECKSUM_BYTES]).digest()
         if magic != _MAGIC or checksum != content[-_CHECKSUM_BYTES:]:
             raise InputError(f"{path} is damaged or truncated: its checksum does not match. Copy or make it again.")
-        check_version(version, 2, path)
+        check_version(version, 3, path)
         header = json.loads(_take(file, {"codec": "zlib", "size": length}, _MAX_PART))
         with needing(header["settings"].get("code", {}), path):
             model = build_model(header["model"])

@@ -17,6 +17,7 @@ import numpy as np
 from ..core.files import to_json
 from ..core.plots import Records
 from .config import Config, resolve
+from .presets import get_preset
 from .request import as_overrides
 
 # %% ../../nbs/run/advice.ipynb #357434bf
@@ -62,7 +63,8 @@ def limit_of(result: Mapping[str, Any], records: Records, is_fine_tuned: bool = 
     if result.get("kept_step") or epochs >= _MANY_EPOCHS or is_memorising:
         return "text", f"it has read its text {epochs:.0f} times, and more steps would mostly memorise it"
 
-    tokens_each = result["train_tokens"] / result["n_params"]
+    weights = result["train_flops"] / max(1, result["train_tokens"]) / 6  # that a token meets, so tables are left out
+    tokens_each = result["train_tokens"] / max(1, weights)
     is_slowing = falls is None or falls.validation < _SLOW_FALL
     if not is_fine_tuned and tokens_each > _MANY_TOKENS_A_WEIGHT and is_slowing:
         return "size", f"it has read {tokens_each:,.0f} tokens for each weight, and has little room for more"
@@ -104,6 +106,14 @@ def _budget(config: Config, factor: int) -> list[str]:
     return flags
 
 
+_LONGER = 4  # times
+
+
+def _can_go_on(config: Config, epochs: float) -> bool:
+    "Whether going on is as good as a new run. It is not if the rule would regularise a new run for more epochs."
+    return not get_preset(config.preset).auto or _LONGER * epochs <= 1
+
+
 def advise(config: Config, folder: Path, result: Mapping[str, Any], records: Records) -> dict[str, Any]:
     "`limited_by`, `next_command` and `advice`, for a run that has spent its budget."
     if result["stop_reason"] != "budget" or not result["steps"]:
@@ -113,9 +123,12 @@ def advise(config: Config, folder: Path, result: Mapping[str, Any], records: Rec
         advice = f"This run has nothing left to learn: {why}. To see what else it can do, score it on harder text."
         return {"limited_by": limit, "next_command": None, "advice": advice}
     flags = _own_flags(config, folder)
-    if limit == "time":
-        remedy = "Train four times as long"
-        flags += _budget(config, 4)
+    if limit == "time" and _can_go_on(config, result["epochs"]):
+        remedy = "Continue it to four times its length"
+        flags = ["--resume", "--out", str(folder), *_budget(config, _LONGER)]
+    elif limit == "time":
+        remedy = "Train four times as long, with settings that suit so many epochs"
+        flags += _budget(config, _LONGER)
     elif limit == "size":
         remedy = "Take the same steps with a model twice as wide"
         for key in ("dim", "num_heads", "num_kv_heads"):

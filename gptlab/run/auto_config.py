@@ -36,8 +36,19 @@ def usual_budget(seconds: float | None) -> ComputeBudget:
 
 def max_vocab_size(seconds: float | None) -> int:
     "The vocabulary must be known before the text is read, so it follows the seconds alone."
-    minutes = max(1, (seconds or 0) / _MINUTE)
-    return 1024 * round(minutes**0.4)
+    minutes = (seconds or 0) / _MINUTE
+    return 1024 * max(1, round(2 * minutes**0.2))
+
+
+_SECONDS_BETWEEN_EVALUATIONS = 120
+_STEPS_BETWEEN_EVALUATIONS = 2000
+
+
+def evaluations(seconds: float | None, steps: int | None) -> int:
+    "How many evaluations a run needs, so that someone who watches it does not wait long for the next."
+    by_seconds = (seconds or 0) / _SECONDS_BETWEEN_EVALUATIONS
+    by_steps = (steps or 0) / _STEPS_BETWEEN_EVALUATIONS
+    return round(_between(6, max(by_seconds, by_steps), 100))
 
 
 def _between(low: float, x: float, high: float) -> float:
@@ -63,9 +74,9 @@ def _work(budget: ComputeBudget) -> float:
     return max(1e-3, min(budget.operations / UNIT, (tokens / _UNIT_TOKENS) ** 1.6))
 
 
-def _operations_per_token(dim: int, layers: int, context: int, vocab_size: int) -> int:
+def _operations_per_token(dim: int, layers: int, keys: float, vocab_size: int) -> float:
     "Six for each weight of a matrix, and those of causal attention."
-    return 6 * dim * (8 * layers * dim + vocab_size) + 9 * layers * dim * context
+    return 6 * dim * (8 * layers * dim + vocab_size) + 18 * layers * dim * keys
 
 
 def auto_config(budget: ComputeBudget, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -82,21 +93,23 @@ def auto_config(budget: ComputeBudget, given: Mapping[str, Any]) -> dict[str, An
     work = _work(budget)
     size = min(work, budget.text / (_ENSEMBLE_TEXT_PER_UNIT if has_members else _TEXT_PER_UNIT))
 
-    dim = choose("model.dim", 32 * round(_between(2, 3 * size**0.2, 24)))
-    is_short_text = budget.text < 100_000 * work
+    is_short_text = budget.text < 500_000 * work  # then a larger model is of more use than another epoch
+    heads_at_a_unit = 3 if is_short_text else 2.6
+    dim = choose("model.dim", 32 * round(_between(2, heads_at_a_unit * size**0.2, 24)))
     width_per_layer = 32 if is_short_text else 48
     layers = choose("model.num_layers", round(_between(2, dim / width_per_layer, 12)))
     kv_heads = coerce(given.get("model.num_kv_heads", 0), int, "model.num_kv_heads")
     choose("model.num_heads", _num_heads(dim, kv_heads))
 
-    reach = min(512 * work**0.2, 0.8 * budget.text**0.5)
+    reach = min(kind.usual_context * work**0.2, 0.8 * budget.text**0.5)
     context = choose("model.context", _power_of_two(_between(16, reach, 1024)))
     batch_tokens = _STEP_TOKENS * max(1, size) ** 0.3
     if has_members and size < min(0.3, work):
         batch_tokens = _STEP_TOKENS / 2
-    batch_size = choose("train.batch_size", _power_of_two(max(4, batch_tokens / context)))
+    batch_size = choose("train.batch_size", _power_of_two(max(2, batch_tokens / context)))
 
-    affordable = budget.operations / _operations_per_token(dim, layers, context, budget.vocab_size)
+    keys = kind.auto_config(dim, 1).get("window") or context / 2  # that a query sees, on average
+    affordable = budget.operations / _operations_per_token(dim, layers, min(keys, context / 2), budget.vocab_size)
     allowed = min(budget.steps * batch_size * context, budget.tokens)
     members = 1
     if has_members:
@@ -105,7 +118,7 @@ def auto_config(budget: ComputeBudget, given: Mapping[str, Any]) -> dict[str, An
     epochs = max(0.01, min(affordable / members, allowed) / budget.text)
 
     own = {f"model.{key}": value for key, value in kind.auto_config(dim, epochs).items()}
-    return chosen | own | _regularisation(epochs)
+    return chosen | {"model.embed_std": 0.05} | own | _optimisation(work, epochs)
 
 
 _WIDE = 384  # from this width, heads are of about 64 and not 32
@@ -125,9 +138,13 @@ def _num_heads(dim: int, kv_heads: int) -> int:
     return counts[0] if counts else max(1, kv_heads)
 
 
-def _regularisation(epochs: float) -> dict[str, Any]:
+def _optimisation(work: float, epochs: float) -> dict[str, Any]:
+    "A long run wants a lower learning rate, and one that repeats its text wants regularisation."
+    lr_for_work = _between(0.01, 0.025 * work**-0.15, 0.03)
+    lr_for_epochs = _between(0.02, 0.025 * epochs**-0.2, 0.03)
     return {
-        "optimizer.lr": round(_between(0.02, 0.025 * epochs**-0.2, 0.03), 3),
+        "optimizer.lr": round(min(lr_for_work, lr_for_epochs), 3),
+        "optimizer.momentum": 0.95 if work > 0.5 else 0.9,
         "optimizer.weight_decay": round(_between(0.03, 0.11 * epochs**0.46, 2), 2),
         "optimizer.embed_lr": round(_between(0.01, 0.024 * epochs**-0.3, 0.03), 3),
         "model.dropout": round(_between(0, 0.07 * math.log2(epochs / 5), 0.45), 2),

@@ -215,15 +215,23 @@ class _Interrupted(KeyboardInterrupt):
         return []
 
 
+def _ways_on(folder: Path) -> str:
+    if in_a_cell():
+        resume = f"gptlab.train(out={str(folder)!r}, resume=True)"
+        finish = f"gptlab.train(out={str(folder)!r}, resume=True, finish=True)"
+    else:
+        resume = f"gptlab train --resume --out {shlex.quote(str(folder))}"
+        finish = f"{resume} --finish"
+    return f"To continue: {resume}\nTo end it soon, with a short decay, a score and an artifact: {finish}"
+
+
 @contextmanager
 def explaining_the_end(run: Run, trainer: Trainer) -> Iterator[None]:
     "If the block is interrupted, say how to continue. If it fails, put back any result that the run had before."
     try:
         yield
     except (KeyboardInterrupt, SystemExit) as error:
-        shell = f"gptlab train --resume --out {shlex.quote(str(run.folder))}"
-        hint = f"gptlab.train(out={str(run.folder)!r}, resume=True)" if in_a_cell() else shell
-        run.say(f"\nInterrupted at step {trainer.progress.step}. To continue: {hint}")
+        run.say(f"\nInterrupted at step {trainer.progress.step}. {_ways_on(run.folder)}")
         if in_a_cell() and isinstance(error, KeyboardInterrupt):
             raise _Interrupted from None
         raise

@@ -19,7 +19,7 @@ from ..layers import LanguageModel
 from ..nn.optimizer_registry import optimizer_name, optimizer_settings
 from ..optimizers import OptimizerConfig
 from ..quant.budget import ArtifactConfig
-from .auto_config import ComputeBudget, auto_config, max_vocab_size, usual_budget
+from .auto_config import ComputeBudget, auto_config, evaluations, max_vocab_size, usual_budget
 from .presets import get_preset
 from gptlab.run.request import (
     SECTIONS,
@@ -147,7 +147,9 @@ def _derived(settings: Overrides, budget: ComputeBudget | None) -> Overrides:
     "What the rule chooses for the settings that are still open."
     seconds = coerce(settings.get("train.seconds"), float | None, "train.seconds")
     budget = budget or usual_budget(seconds)
-    chosen = {"data.max_vocab_size": max_vocab_size(seconds)} | auto_config(budget, settings)
+    steps = coerce(settings.get("train.steps"), int | None, "train.steps")
+    chosen = {"data.max_vocab_size": max_vocab_size(seconds), "train.evaluations": evaluations(seconds, steps)}
+    chosen |= auto_config(budget, settings)
 
     micro_batches = coerce(settings.get("train.accumulation", 0), int, "train.accumulation") or 1
     parts = micro_batches * budget.hosts

@@ -40,29 +40,25 @@ _QUICK = Preset(
 )
 
 # %% ../../nbs/run/presets.ipynb #e1d6a8eb
-_SIZED = Preset(
-    "Sized to the text, the budget and the machine",
-    1024,
+_LAPTOP = Preset(
+    "The default: the best network for the text, the budget (60 s) and the machine",
+    2048,
     {
-        "model": {"arch": "golf", "embed_std": 0.05, "rope_base": 1e6},
-        "optimizer": {"adam_lr": 0.02, "beta2": 0.99, "lazy_rows": True},
+        "data": {"order": "shuffled"},
+        "model": {"arch": "echo", "rope_base": 1e6},
+        "optimizer": {"adam_lr": 0.02, "beta1": 0.7, "beta2": 0.99, "lazy_rows": True},
         "schedule": {"warmdown": 0.7},
-        "train": {"seconds": 60.0, "evaluations": 6, "keep_best": True, "head_start": True},
+        "train": {"seconds": 60.0, "keep_best": True, "head_start": True},
         "eval": {"periodic_tokens": 16384},
     },
     auto=True,
 )
-_LAPTOP = _SIZED.but("The default: sized to the text, the budget (60 s) and the machine", optimizer={"momentum": 0.9})
-_BEST = _SIZED.but(
-    "The best score for the time. Its n-gram counts hold phrases of the text",
-    model={"arch": "echo", "qk_gain": 2.5, "rope_base": 1e4},
-    train={"ngram_order": 6},
-)
-_STORIES = _SIZED.but(
+_BEST = _LAPTOP.but("The default, and n-gram counts, which hold phrases of the text", train={"ngram_order": 6})
+_STORIES = _LAPTOP.but(
     "1.8M parameters on 20M tokens, for --data tinystories: about half an hour",
     3072,
     data={"max_vocab_size": 3072},
-    model={"dim": 192, "num_layers": 4, "num_heads": 6, "context": 256},
+    model={"arch": "golf", "dim": 192, "num_layers": 4, "num_heads": 6, "context": 256},
     train={"seconds": None, "tokens": 20_000_000, "batch_size": 16, "evaluations": 20},
     log={"prompt": "Once upon a time"},
 )
@@ -171,7 +167,7 @@ PRESETS = {
     "laptop": _LAPTOP,
     "best": _BEST,
     "stories": _STORIES,
-    "llama": _SIZED.but("A model that other programs run, sized like the default", model={"arch": "llama"}),
+    "llama": _LAPTOP.but("A model that other programs run, sized like the default", model={"arch": "llama"}),
     "quick": _QUICK,
     "finetune": _FINETUNE,
     "lora": _FINETUNE.but("With --init: train small adapters only", optimizer={"lr": 1e-3}, train={"lora_rank": 16}),

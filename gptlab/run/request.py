@@ -13,7 +13,7 @@ from typing import Any
 
 from ..architectures import architecture
 from ..core.files import InputError, PathLike, check_version, did_you_mean
-from ..core.settings import read_settings
+from ..core.settings import read_settings, seconds_in
 from ..data.config import DataConfig
 from ..evaluation.evaluator import EvalConfig
 from ..optimizers import OptimizerConfig
@@ -82,6 +82,8 @@ def as_overrides(settings: Settings | None) -> Overrides:
             flat[key] = value
         else:
             raise _unknown_setting(key)
+    if "train.seconds" in flat:
+        flat["train.seconds"] = seconds_in(flat["train.seconds"], "train.seconds")
     sources = flat.get("data.source")
     if isinstance(sources, list | tuple) and sources:
         flat["data.source"] = sources[0]

@@ -30,7 +30,9 @@ class TrainConfig:
 
     steps: int | None = setting(None, "Budget in updates", low=0)
     tokens: int | None = setting(None, "Budget in training tokens", low=0)
-    seconds: float | None = setting(None, "Budget in seconds, compilation and evaluation left out", low=0)
+    seconds: float | None = setting(
+        None, "Budget in seconds, or as `10m` or `8h`; compiling and scoring are left out", low=0
+    )
     until: int | None = setting(None, "Stop at this step, and leave the schedule alone", low=0)
     stop_accuracy: float | None = setting(None, "Stop when a periodic evaluation reaches this accuracy", low=0)
     batch_size: int = setting(32, "Sequences in a step", low=1, below=1 << 20)
