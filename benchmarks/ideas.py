@@ -37,10 +37,15 @@ def record() -> Figures:
     return _figures(gptlab.ablate(variants, text("python-10mb"), set=base, steps=400, seeds=4, backend="jax"))
 
 
-def tricks() -> Figures:
-    """`best` with each of Echo's parts switched the other way, at equal seconds, and without its n-gram counts."""
-    changes: Figures = {"hint": 0, "bigram_rows": 0, "key_offset": True, "token_shift": True, "xsa": True}
-    variants = {f"{name}={str(value).lower()}": {f"model.{name}": value} for name, value in changes.items()}
-    base: Figures = {"train.ngram_order": 0, "train.evaluations": 1, "train.keep_best": False, "log.sample_tokens": 0}
+def parts() -> Figures:
+    """The default without each part of its recipe, and with other architectures, at equal seconds."""
+    variants: dict[str, Figures] = {
+        "no hint": {"model.hint": 0},
+        "no table of bigrams": {"model.bigram_rows": 0},
+        "no value embeddings": {"model.value_embeddings": False},
+        "no window": {"model.window": 0},
+        "`--preset llama`": {"preset": "llama"},
+    }
+    base: Figures = {"train.evaluations": 1, "train.keep_best": False, "log.sample_tokens": 0}
     base |= {"data.val_fraction": 0.01}
-    return _figures(gptlab.ablate(variants, text("python-10mb"), preset="best", set=base, seconds=20, seeds=3))
+    return _figures(gptlab.ablate(variants, text("python-10mb"), set=base, seconds=15, seeds=3))

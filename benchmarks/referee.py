@@ -30,7 +30,8 @@ def _simulated(scores: list[float], effect: float, rng: np.random.Generator) -> 
 
 def referee() -> Figures:
     """Each real try renames some tensors, which draws other initial weights for them and changes nothing else."""
-    gptlab.research_init("lab", "python-docs", steps=STEPS, set={"train.evaluations": 1, "eval.max_tokens": 32768})
+    settings = {"model.arch": "golf", "train.evaluations": 1, "eval.max_tokens": 32768}
+    gptlab.research_init("lab", "python-docs", steps=STEPS, set=settings)
     tries = []
     for i in range(20):
         idea = Path("lab/idea.py")

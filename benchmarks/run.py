@@ -23,7 +23,8 @@ from artifacts import compression
 from chat_speed import chat, lists
 from common import HERE, TEXTS, Figures
 from gpu import gpu
-from ideas import record, tricks
+from ideas import parts, record
+from kneser_ney import kneser_ney
 from lora import large_lora, lora
 from memory import finetuning, memory
 from minute import ensembles, minute
@@ -39,13 +40,13 @@ from widget_cost import widget
 PARTS: dict[str, Callable[[], Figures]] = {
     **{part.__name__: part for part in (step, default_step, precision, around_training)},
     **{f"minute:{name}": functools.partial(minute, name) for name in TEXTS},
-    **{part.__name__: part for part in (ensembles, advice)},
+    **{part.__name__: part for part in (kneser_ney, ensembles, advice)},
     **{part.__name__: part for part in (lambada, harness, small_models, blimp, chat, lists)},
     **{part.__name__: part for part in (step_costs, mlx_step, sampling, griffin, peak_share, scaling, preparing)},
     **{f"finetuning:{preset}": functools.partial(finetuning, preset) for preset in ("finetune", "lora")},
     **{
         part.__name__: part
-        for part in (lora, large_lora, memory, compression, record, tricks, referee, search, widget, gpu)
+        for part in (lora, large_lora, memory, compression, record, parts, referee, search, widget, gpu)
     },
 }
 

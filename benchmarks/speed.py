@@ -21,8 +21,9 @@ from common import HERE, Figures, gptlab, interleave, race, text
 
 SHAPE = {"model.dim": 96, "model.num_layers": 2, "model.num_heads": 3, "model.context": 512, "train.batch_size": 4}
 LARGER_SHAPE = SHAPE | {"model.dim": 224, "model.num_layers": 5, "model.num_heads": 7}
-ECHO = {"model.bigram_rows": 16384, "model.members": 1}  # as `best` has it on a text that it reads once
-ECHO |= dict.fromkeys(["model.key_offset", "model.token_shift", "model.xsa"], False)
+GOLF = {"model.arch": "golf"}
+ECHO = {"model.bigram_rows": 16384, "model.members": 1, "model.window": 0}  # golf's GPT, with hints and a table
+ECHO |= dict.fromkeys(["model.key_offset", "model.token_shift", "model.xsa", "model.value_embeddings"], False)
 PRECISIONS = ("float32", "bfloat16")
 
 
@@ -37,13 +38,13 @@ def fma_peak() -> float:
 def _steps_at(shape: Figures, steps: int) -> Figures:
     programs: dict[str, tuple[list[str], dict[str, str]]] = {}
     flops = {}
-    for preset, precision in itertools.product(("laptop", "best"), PRECISIONS):
-        settings = shape | {"preset": preset, "model.dropout": 0, "data.vocab_size": 1024, "train.average": 0}
-        settings |= {"train.matmul_precision": precision, **(ECHO if preset == "best" else {})}
-        name = f"{preset} {precision}"
+    for (arch, own), precision in itertools.product({"golf": GOLF, "echo": ECHO}.items(), PRECISIONS):
+        settings = shape | own | {"model.dropout": 0, "data.vocab_size": 1024, "train.average": 0}
+        settings |= {"train.matmul_precision": precision}
+        name = f"{arch} {precision}"
         programs[name] = (["gptlab_step.py", str(text("tinyshakespeare")), json.dumps(settings)], {})
         flops[name] = 2048 * flops_per_token(build_model(resolve(settings, {"model.vocab_size": 1024}).model))
-    model = build_model(resolve(shape, {"model.vocab_size": 1024}).model, seed=0)
+    model = build_model(resolve(shape, GOLF, {"model.vocab_size": 1024}).model, seed=0)
     save_file(state_dict(model) | {"rows": np.random.default_rng(0).integers(0, 1024, (4, 513))}, "default.safetensors")
     for mode, precision in itertools.product(("eager", "compiled"), ("float32", "autocast")):
         programs[f"{mode} {precision}"] = (["torch_step.py", "golf", "default.safetensors", mode, precision], {})
@@ -52,7 +53,7 @@ def _steps_at(shape: Figures, steps: int) -> Figures:
 
 
 def default_step() -> Figures:
-    """Seconds a step of the default, of `best` and of PyTorch, at two shapes."""
+    """Seconds a step of golf's GPT, of Echo and of PyTorch, at two shapes."""
     shapes = {"96 x 2": _steps_at(SHAPE, steps=30), "224 x 5": _steps_at(LARGER_SHAPE, steps=4)}
     return {"shapes": shapes, "peak": fma_peak()}
 
@@ -79,10 +80,10 @@ def precision() -> Figures:
     cases["tinyshakespeare, 224 x 5"] = text("tinyshakespeare"), LARGER_SHAPE
     scores: Figures = {name: {each: [] for each in PRECISIONS} for name in cases}
     for (name, (path, shape)), each, seed in itertools.product(cases.items(), PRECISIONS, range(3)):
-        settings = shape | ECHO | {"train.matmul_precision": each, "train.ngram_order": 0, "train.evaluations": 1}
+        settings = shape | ECHO | {"train.matmul_precision": each, "train.evaluations": 1}
         settings |= {"log.sample_tokens": 0}
         steps = 400 if shape is SHAPE else 150
-        run = train(path, preset="best", steps=steps, seed=seed, backend="jax", set=settings)
+        run = train(path, steps=steps, seed=seed, backend="jax", set=settings)
         scores[name][each].append(run["val_bpb"])
     return scores
 

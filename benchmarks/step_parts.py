@@ -112,8 +112,9 @@ def peak_share() -> Figures:
 
 
 def step_costs() -> Figures:
-    """Milliseconds a step of the default, at 2,048 tokens, with one thing changed at a time."""
+    """Milliseconds a step of golf's GPT, at 2,048 tokens, with one thing changed at a time."""
     usual: Figures = {"model.dim": 96, "model.num_layers": 3, "model.context": 128, "train.batch_size": 16}
+    usual["model.arch"] = "golf"
     usual["train.matmul_precision"] = faster_matmul_precision(get_backend("jax"))
     changes: dict[str, Figures] = {
         "default": {},

@@ -16,6 +16,7 @@ import sys
 from contextlib import suppress
 from types import ModuleType
 
+from ..layers import LanguageModel
 from ..run.config import Config
 from ..run.request import as_overrides
 
@@ -59,10 +60,20 @@ def _module_source(module: ModuleType) -> str:
     return re.sub(r"(?m)^from (\.[\w.]*)", absolute_import, code)
 
 
+def _architecture_source(kind: type) -> str:
+    "The modules that define `kind` and the architectures that it extends, as one."
+    ancestors = kind.__mro__[: kind.__mro__.index(LanguageModel)]
+    names = list(dict.fromkeys(cls.__module__ for cls in reversed(ancestors)))
+    code = "\n\n".join(_module_source(sys.modules[name]) for name in names)
+    for name in names:
+        code = re.sub(rf"(?m)^from {re.escape(name)} import (\([^)]*\)|.*)\n", "", code)
+    return code
+
+
 def idea_source(config: Config, kind: type) -> str:
-    "The first `idea.py` of a study: its settings, and a copy of the module that defines the architecture `kind`."
+    "The first `idea.py` of a study: its settings, and a copy of the code of the architecture `kind`."
     header = '"""The only file to edit. README.md has the rules."""\n\nimport gptlab\n\n'
-    code = _module_source(sys.modules[kind.__module__])
+    code = _architecture_source(kind)
     body = f'\n\n{code}\n\n\ngptlab.register_model("idea")({kind.__name__})\n'
     return header + _settings_source(config) + re.sub(r"\n{4,}", "\n\n\n", body)
 
