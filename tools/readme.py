@@ -20,8 +20,10 @@ def headline() -> dict[str, str]:
     for name, label in names.items():
         found = stored[f"minute:{name}"]["figures"]
         xz, ppmd, zpaq = (f"{found['baselines'][key]:.3f}" for key in ("xz", "ppmd", "zpaq"))
-        plain, adapted = (f"{mean(found[key]):.3f} ± {stdev(found[key]):.3f}" for key in ("val_bpb", "adapted"))
-        lines.append(f"| {label} | {xz} | {ppmd} | {plain} | {zpaq} | {adapted} |")
+        default = f"**{mean(found['network_val_bpb']):.3f}** ± {stdev(found['network_val_bpb']):.3f}"
+        best, adapted = (f"{mean(found[key]):.3f}" for key in ("val_bpb", "adapted"))
+        wall = f"{mean(found['wall']):.0f} s"
+        lines.append(f"| {label} | {xz} | {ppmd} | {default} | {wall} | {best} | {adapted} | {zpaq} |")
     rows = stored["compression"]["figures"]["rows"]
     (their_size, their_score), (size, score) = next(iter(rows.values())), rows["`--max-bytes` at 60% of that"]
     return {
