@@ -15,7 +15,8 @@ def _train(size: int, dim: int, steps: int) -> Figures:
     code = text("python-10mb").read_text("utf-8")
     Path("train.txt").write_text(code[:size], "utf-8")
     Path("val.txt").write_text(code[-60_000:], "utf-8")
-    settings = {"model.dim": dim, "model.num_heads": max(1, dim // 32), "model.num_layers": 2, "model.context": 64}
+    settings: Figures = {"model.dim": dim, "model.num_heads": max(1, dim // 32), "model.num_layers": 2}
+    settings |= {"model.context": 64}
     settings |= {"model.arch": "golf", "train.batch_size": 16, "log.sample_tokens": 0, "eval.periodic_tokens": 8192}
     flags = [word for key, value in settings.items() for word in ("--set", f"{key}={value}")]
     return gptlab("train", "--data", "train.txt", "--val", "val.txt", "--vocab-size", 512, "--steps", steps, *flags)

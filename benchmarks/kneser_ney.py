@@ -21,7 +21,7 @@ COUNT_BINS = 4  # by the logarithm of a context's count
 
 
 class KneserNey:
-    """Interpolated modified Kneser-Ney, after Chen and Goodman. An n-gram is one number, with a digit for each token."""
+    """Interpolated modified Kneser-Ney, after Chen and Goodman. An n-gram is a number with a digit a token."""
 
     def __init__(self, ids: Array, vocab_size: int) -> None:
         self.base = vocab_size

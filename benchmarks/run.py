@@ -15,6 +15,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import jax
+from kneser_ney import kneser_ney
 
 from gptlab.core.files import write_json
 
@@ -24,7 +25,6 @@ from chat_speed import chat, lists
 from common import HERE, TEXTS, Figures
 from gpu import gpu
 from ideas import parts, record
-from kneser_ney import kneser_ney
 from lora import large_lora, lora
 from memory import finetuning, memory
 from minute import ensembles, minute

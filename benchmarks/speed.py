@@ -21,8 +21,12 @@ from common import HERE, Figures, gptlab, interleave, race, text
 
 SHAPE = {"model.dim": 96, "model.num_layers": 2, "model.num_heads": 3, "model.context": 512, "train.batch_size": 4}
 LARGER_SHAPE = SHAPE | {"model.dim": 224, "model.num_layers": 5, "model.num_heads": 7}
-GOLF = {"model.arch": "golf"}
-ECHO = {"model.bigram_rows": 16384, "model.members": 1, "model.window": 0}  # golf's GPT, with hints and a table
+GOLF: Figures = {"model.arch": "golf"}
+ECHO: Figures = {
+    "model.bigram_rows": 16384,
+    "model.members": 1,
+    "model.window": 0,
+}  # golf's GPT, hints and a table
 ECHO |= dict.fromkeys(["model.key_offset", "model.token_shift", "model.xsa", "model.value_embeddings"], False)
 PRECISIONS = ("float32", "bfloat16")
 

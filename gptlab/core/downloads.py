@@ -18,7 +18,7 @@ from .files import InputError, atomic, progress_bar, require
 
 # %% ../../nbs/core/downloads.ipynb #3c229985
 def files_matching(path: Path, member: str) -> Iterator[IO[bytes]]:
-    "The files of a zip archive whose names match the regular expression `member`, in order. Without one, `path` itself."
+    "The files in a zip whose names match the regular expression `member`, in order. Without one, `path` itself."
     if not member:
         with open(path, "rb") as file:
             yield file
@@ -34,7 +34,7 @@ def _checksum(path: Path, algorithm: str, member: str) -> str:
     digest = hashlib.sha1(b"blob %d\0" % path.stat().st_size) if algorithm == "git" else hashlib.new(algorithm)
     try:
         for file in files_matching(path, member):
-            hashlib.file_digest(file, lambda: digest)  # type: ignore[arg-type]
+            hashlib.file_digest(file, lambda: digest)  # type: ignore[call-overload]
     except zipfile.BadZipFile:
         return "an unreadable archive"
     return digest.hexdigest()

@@ -240,7 +240,7 @@ def privacy_notice(count: int, model: object) -> str:
 def to_tensors(ngrams: NGrams) -> Tensors:
     arrays = {f"{n}.{name}": x for n, level in enumerate(ngrams.levels, 2) for name, x in level._asdict().items()}
     narrow = {name: x.astype(np.min_scalar_type(x.max(initial=0))) for name, x in arrays.items()}
-    return narrow | {"weights": ngrams.weights, "candidates": np.uint8([ngrams.candidates])}
+    return narrow | {"weights": ngrams.weights, "candidates": np.array([ngrams.candidates], np.uint8)}
 
 
 def from_tensors(tensors: Tensors, vocab_size: int) -> NGrams:

@@ -18,7 +18,7 @@ _DECAY = 0.15  # of the steps so far. Hägele and others (arXiv:2405.18392) find
 
 
 def finishing(config: Config, progress: Progress) -> Config:
-    "`config` with a learning rate that falls to zero soon after `progress`. A run that is as near its end is left alone."
+    "`config` with a learning rate that falls to zero soon after `progress`. A run near its end is left alone."
     step = progress.step
     budget = config.train.budget(config.model["context"], step, progress.rows)
     horizon = budget.horizon(step, progress.seconds)
