@@ -14,7 +14,7 @@ from ..schedules import ScheduleConfig, rate_at
 from ..training.clock import Progress
 
 # %% ../../nbs/run/finish.ipynb #7378175f
-_DECAY = 0.15  # of the steps so far. Hägele and others (arXiv:2405.18392) find little more to gain beyond 0.1 to 0.2
+_DECAY = 0.15  # its length, as a fraction of the steps so far
 
 
 def finishing(config: Config, progress: Progress) -> Config:
