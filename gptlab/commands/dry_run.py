@@ -15,6 +15,7 @@ from ..core.reports import Report
 from ..interop.gguf import check_gguf
 from ..interop.golf import script_settings
 from ..interop.hf import hf_config
+from ..nn.ngrams import PLANNED_COUNTS
 from ..run.folder import describe_platform
 from ..run.machine_speed import machine_speed
 from ..run.memory import sizes
@@ -100,6 +101,6 @@ def describe_plan(run: Run) -> Report:
     }
     paragraphs = [_in_words(formats)]
     if config.train.ngram_order:
-        paragraphs.append("Its artifact will hold n-gram counts, from which phrases of the training text can be read.")
+        paragraphs.append(PLANNED_COUNTS)
     paragraphs.append("This was a dry run: no run was written. The speeds, and what follows from them, are estimates.")
     return Report(plan, _SHOWN, text="\n\n".join(paragraphs))

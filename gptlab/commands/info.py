@@ -19,7 +19,7 @@ from ..core.reports import Report, text_table
 from ..core.settings import specified
 from ..data.catalogue import catalogue
 from ..layers import LanguageModel, roles
-from ..nn.ngrams import privacy_notice
+from ..nn.ngrams import PLANNED_COUNTS, privacy_notice
 from ..run.config import resolve
 from ..run.load import Model, load
 from ..run.memory import sizes
@@ -132,5 +132,5 @@ def info(
     if "preset" in result and PRESETS[result["preset"]].auto:
         text += f"\n\n{_SIZED_FOR_ANY_TEXT}"
     if result.get("config", {}).get("train", {}).get("ngram_order"):
-        text += "\n\nIts artifact will hold n-gram counts, from which phrases of the training text can be read."
+        text += f"\n\n{PLANNED_COUNTS}"
     return Report(result | {"model": shape} | ({"tensors": listed} if tensors else {}), _SHOWN, table, text)

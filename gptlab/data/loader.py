@@ -15,15 +15,43 @@ from ..core.files import InputError
 from .shards import Tokens, conversation_row
 
 # %% ../../nbs/02_data.ipynb #48f4391a
-_BLOCK = 2048
-
-
 def _random(seed: int, numbers: np.ndarray) -> np.ndarray:
     "An unrelated 64-bit number for each of `numbers`, by SplitMix64."
     x = (numbers.astype(np.uint64) + np.random.SeedSequence(seed).generate_state(1, np.uint64)) * 0x9E3779B97F4A7C15
     x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9
     x = (x ^ (x >> 27)) * 0x94D049BB133111EB
     return x ^ (x >> 31)
+
+
+def _rows_in_an_epoch(length: int, context: int) -> int:
+    "One fewer than fit, so that each epoch can cut the text in other places."
+    return max(1, (length - 1) // context - 1)
+
+
+def _shuffled_starts(length: int, context: int, seed: int, epoch: int) -> np.ndarray:
+    "Where each row of an epoch begins."
+    rng = np.random.default_rng([seed, epoch, length])
+    count = _rows_in_an_epoch(length, context)
+    offset = rng.integers(length - count * context)
+    return offset + context * rng.permutation(count)
+
+# %% ../../nbs/02_data.ipynb #60243ad9
+def _check_long_enough(sources: Sequence[Tokens], context: int, order: str, tapes: int) -> None:
+    if all(source.answers is not None for source in sources):
+        needed = 2  # conversations are padded
+    elif order == "tapes":
+        needed = max(context, tapes) + 1
+    else:
+        needed = context + 1
+    shortest = min(map(len, sources))
+    if shortest < needed:
+        raise InputError(
+            f"too little training data: {shortest:,} tokens, and one batch needs {needed:,}. "
+            "Use more text, or a smaller model.context."
+        )
+
+# %% ../../nbs/02_data.ipynb #5e24548b
+_BLOCK = 2048  # rows, among which the sources of a mixture have their exact shares
 
 
 class Batches:
@@ -43,35 +71,13 @@ class Batches:
         self.order = order
         self.seed = seed
         self.tapes = tapes
-        if all(source.answers is not None for source in sources):
-            needed = 2  # conversations are padded
-        elif order == "tapes":
-            needed = max(context, tapes) + 1
-        else:
-            needed = context + 1
-        shortest = min(map(len, sources))
-        if shortest < needed:
-            raise InputError(
-                f"too little training data: {shortest:,} tokens, and one batch needs {needed:,}. "
-                "Use more text, or a smaller model.context."
-            )
+        _check_long_enough(sources, context, order, tapes)
         self.shares = (_BLOCK * np.array(weights) / sum(weights)).astype(int)
         self.shares[np.argmax(weights)] += _BLOCK - self.shares.sum()
         if not self.shares.all():
             raise InputError(f"a weight in data.mixture is under 1/{_BLOCK} of the total, and would never be drawn.")
         self._block = functools.lru_cache(maxsize=2)(self._shuffle)
-        self._epoch = functools.lru_cache(maxsize=2 * len(sources))(self._shuffled_starts)
-
-    def _rows_in_an_epoch(self, length: int) -> int:
-        "One fewer than fit, so that each epoch can cut the text in other places."
-        return max(1, (length - 1) // self.context - 1)
-
-    def _shuffled_starts(self, length: int, epoch: int) -> np.ndarray:
-        "Where each row of an epoch begins."
-        rng = np.random.default_rng([self.seed, epoch, length])
-        count = self._rows_in_an_epoch(length)
-        offset = rng.integers(length - count * self.context)
-        return offset + self.context * rng.permutation(count)
+        self._epoch = functools.lru_cache(maxsize=2 * len(sources))(_shuffled_starts)
 
     def _shuffle(self, block: int) -> tuple[np.ndarray, np.ndarray]:
         "For each row of a block: its source, and how many rows that source has given before."
@@ -89,8 +95,8 @@ class Batches:
             start = chance % (length - context)
             return tokens.read(start, start + context + 1)
         if self.order == "shuffled":
-            epoch, place = divmod(index, self._rows_in_an_epoch(length))
-            start = int(self._epoch(length, epoch)[place])
+            epoch, place = divmod(index, _rows_in_an_epoch(length, context))
+            start = int(self._epoch(length, context, self.seed, epoch)[place])
             return tokens.read(start, start + context + 1)
         if self.order == "sequential":
             start = index * context % length
