@@ -29,29 +29,8 @@ BOOKS = {  # in the public domain, from Project Gutenberg. Nothing in gptlab was
         "e3fb834a4b93a4b936f0c91fb32ec130187df4159be6c296570d727bb325ec1b",
         "latin-1",
     ),
-    "pride-and-prejudice": (
-        "Pride-and-Prejudice_1342/81db45c9c48c592f0b77f01fc59e677ad0a5634e/1342.txt",
-        "441e778a4297bfc944dc254810e8ded3134cfb0e36d73eef6bb312b4ffd74d6a",
-        "utf-8",
-    ),
-    "great-expectations": (
-        "Great-Expectations_1400/889db0e100928a957f469bf834c564d04065c8e6/1400.txt",
-        "64cd8797f6439d21be03154b8e3e97c4fe8c0df6f032a98871a5554c0621c500",
-        "utf-8",
-    ),
-    "middlemarch": (
-        "Middlemarch_145/39add53d31f10ba5cecdcbe8c095f90b25fd4b3f/145.txt",
-        "f499b77eb0e4e34edc3bae6b968e3241c8327384631bd26e8eec76b726915a7d",
-        "utf-8",
-    ),
-    "war-and-peace": (
-        "War-and-Peace_2600/fa22ab90f00f627e83d14acabe32d91602d2365d/2600.txt",
-        "31b5d23be25fe9ad27eca1e78f9f449ae2e17adf07ce62238a79425c53a96646",
-        "utf-8",
-    ),
 }
 TEXTS = ("tinyshakespeare-100kb", "tinyshakespeare", "python-docs", "python-10mb", "moby-dick", "tour-du-monde")
-NOVELS = ("pride-and-prejudice", "great-expectations", "middlemarch", "war-and-peace")
 Figures = dict[str, Any]
 
 

@@ -24,6 +24,7 @@ from artifacts import compression
 from chat_speed import chat, lists
 from common import HERE, TEXTS, Figures
 from gpu import gpu
+from hour import hour
 from ideas import parts, record
 from lora import large_lora, lora
 from memory import finetuning, memory
@@ -34,14 +35,14 @@ from scaling import preparing, scaling
 from search import search
 from speed import around_training, default_step, precision
 from step_parts import griffin, mlx_step, peak_share, sampling, step_costs
-from task_scores import blimp, harness, lambada, small_models
+from task_scores import blimp, harness, lambada
 from widget_cost import widget
 
 PARTS: dict[str, Callable[[], Figures]] = {
     **{part.__name__: part for part in (step, default_step, precision, around_training)},
     **{f"minute:{name}": functools.partial(minute, name) for name in TEXTS},
-    **{part.__name__: part for part in (kneser_ney, ensembles, advice)},
-    **{part.__name__: part for part in (lambada, harness, small_models, blimp, chat, lists)},
+    **{part.__name__: part for part in (hour, kneser_ney, ensembles, advice)},
+    **{part.__name__: part for part in (lambada, harness, blimp, chat, lists)},
     **{part.__name__: part for part in (step_costs, mlx_step, sampling, griffin, peak_share, scaling, preparing)},
     **{f"finetuning:{preset}": functools.partial(finetuning, preset) for preset in ("finetune", "lora")},
     **{

@@ -1,4 +1,4 @@
-"""Task scores: a published figure, agreement with lm-evaluation-harness, and what small models can show."""
+"""Task scores: a published figure, agreement with lm-evaluation-harness, and published models on BLiMP."""
 
 import json
 import random
@@ -12,7 +12,7 @@ from gptlab.commands.likelihood import TextScorer
 from gptlab.commands.tasks import score_items, task_figures
 from gptlab.data.tasks import published_rows, read_tasks
 
-from common import NOVELS, Figures, text
+from common import Figures
 from common import gptlab as command
 
 TASKS = ("blimp", "lambada", "hellaswag", "arc_easy", "piqa")
@@ -85,18 +85,7 @@ def harness() -> Figures:
     return found
 
 
-def small_models() -> Figures:
-    """`best` after one minute and after ten, on English novels. Each is paired with the first."""
-    novels = [text(name) for name in NOVELS]
-    found = {}
-    for name, seconds in [("one minute", 60), ("ten minutes", 600)]:
-        run = gptlab.train(novels, preset="best", seconds=seconds, set={"data.held_out": "spread"}, out=name)
-        found[name] = {key: run[key] for key in ("n_params", "val_bpb", "train_tokens")}
-    tasks = gptlab.compare(list(found), tasks=TASKS, limit=2000)["tasks"]
-    return {"runs": found, "tasks": tasks, "bytes": sum(path.stat().st_size for path in novels)}
-
-
 def blimp() -> Figures:
-    """The same 2,000 pairs, on published models."""
+    """The 2,000 pairs that `hour` uses, on published models."""
     models = {"GPT-2": "gpt2", "SmolLM2-135M": "HuggingFaceTB/SmolLM2-135M"}
     return {name: gptlab.evaluate(x, tasks="blimp", limit=2000)["tasks"]["blimp"] for name, x in models.items()}

@@ -62,6 +62,8 @@ def _power_of_two(x: float) -> int:
 # All the numbers in this rule were fitted together, as the opening says. These are the ones that have a meaning alone.
 _STEP_TOKENS = 2048  # in a batch, at a unit of work
 _UNIT_TOKENS = 2.2e6  # that are read in a unit of work
+_WORK_EXPONENT = 1.6  # twice the tokens take 2**1.6 times the work, since the model grows too
+_SHORT_TEXT_EPOCHS = 4.4  # beyond these, a larger model is of more use than another epoch
 _TEXT_PER_UNIT = 30_000  # tokens that a model needs for each unit of its size, or it would only memorise them
 _ENSEMBLE_TEXT_PER_UNIT = 200_000  # an ensemble spends spare work on more members, and not on larger ones
 _EPOCHS_PER_MEMBER = 32
@@ -71,7 +73,7 @@ _MOST_MEMBERS = 4
 def _work(budget: ComputeBudget) -> float:
     "The budget in units of work, whichever of its limits comes first."
     tokens = min(budget.tokens, _STEP_TOKENS * budget.steps)
-    return max(1e-3, min(budget.operations / UNIT, (tokens / _UNIT_TOKENS) ** 1.6))
+    return max(1e-3, min(budget.operations / UNIT, (tokens / _UNIT_TOKENS) ** _WORK_EXPONENT))
 
 
 def _operations_per_token(dim: int, layers: int, keys: float, vocab_size: int) -> float:
@@ -93,7 +95,8 @@ def auto_config(budget: ComputeBudget, given: Mapping[str, Any]) -> dict[str, An
     work = _work(budget)
     size = min(work, budget.text / (_ENSEMBLE_TEXT_PER_UNIT if has_members else _TEXT_PER_UNIT))
 
-    is_short_text = budget.text < 500_000 * work  # then a larger model is of more use than another epoch
+    usual_tokens = _UNIT_TOKENS * work ** (1 / _WORK_EXPONENT)
+    is_short_text = usual_tokens > _SHORT_TEXT_EPOCHS * budget.text
     heads_at_a_unit = 3 if is_short_text else 2.6
     dim = choose("model.dim", 32 * round(_between(2, heads_at_a_unit * size**0.2, 24)))
     width_per_layer = 32 if is_short_text else 48
