@@ -4,13 +4,17 @@ import subprocess
 import time
 from pathlib import Path
 
+import numpy as np
+
 import gptlab
+from gptlab.data.tasks import read_tasks
 
 from common import COMMAND, HERE, Figures
 from common import gptlab as command
-from task_scores import TASKS
 
 FOLDER = HERE.parent / "runs/hour"  # an hour's model is worth keeping
+TASKS = ("blimp", "lambada", "arc_easy", "piqa")
+LIMIT = 2000  # items of each
 KILL_AT = 1230  # seconds of training
 PROMPT = "It was late in the evening when"
 
@@ -34,13 +38,21 @@ def train_with_a_kill() -> Figures:
     return run | {"killed_at": killed_at, "wall": time.perf_counter() - began}
 
 
+def _blimp_without_a_space() -> float:
+    """Its accuracy when each sentence begins the text, without the space that the harness puts in front."""
+    items = read_tasks(["blimp"], LIMIT)["blimp"]
+    scored = gptlab.logprobs(FOLDER, [sentence for item in items for sentence in item.choices])
+    totals = np.reshape([each["logprobs"].sum() for each in scored], (-1, 2))
+    return float(np.mean(totals.argmax(1) == [item.answer for item in items]))
+
+
 def describe(run: Figures) -> Figures:
     minute = command("train", "--data", "novels", "--out", "minute")
     keys = ("val_bpb", "n_params", "train_tokens", "steps", "artifact_bytes", "peak_memory_bytes", "wall")
     runs = {}
     for name, each in {"a minute": minute, "an hour": run}.items():
         runs[name] = {key: each[key] for key in keys} | {"model": each["config"]["model"]}
-    tasks = gptlab.compare([minute["run_dir"], FOLDER], tasks=TASKS, limit=2000)["tasks"]
+    tasks = gptlab.compare([minute["run_dir"], FOLDER], tasks=TASKS, limit=LIMIT)["tasks"]
     records = gptlab.read_metrics(FOLDER)
     return {
         "runs": runs,
@@ -51,6 +63,7 @@ def describe(run: Figures) -> Figures:
         "samples": gptlab.sample(FOLDER, PROMPT, tokens=100, count=5),
         "tasks": {task: dict(zip(runs, scores.values())) for task, scores in tasks.items()},
         "all_of_blimp": gptlab.evaluate(FOLDER, tasks="blimp")["tasks"]["blimp"],
+        "blimp_without_a_space": _blimp_without_a_space(),
     }
 
 

@@ -12,7 +12,7 @@ from typing import Any
 # %% ../../nbs/core/migration.ipynb #eab27201
 _BEFORE_THEY_EXISTED: dict[str, dict[str, Any]] = {
     "data": {"decontaminate": False, "leak_rule": 1},
-    "train": {"dev_fraction": 0.0, "ngram_order": 0, "matmul_precision": "float32"},
+    "train": {"dev_fraction": 0.0, "dev_start": 0.0, "ngram_order": 0, "matmul_precision": "float32"},
 }
 
 
@@ -61,7 +61,8 @@ def defaults_of_study(identity: Mapping[str, Any]) -> dict[str, Any]:
     defaults = {}
     for name, value in _BEFORE_THEY_EXISTED["data"].items():
         defaults[f"data.{name}"] = value
-    defaults["train.dev_fraction"] = _BEFORE_THEY_EXISTED["train"]["dev_fraction"]
+    for name in ("dev_fraction", "dev_start"):
+        defaults[f"train.{name}"] = _BEFORE_THEY_EXISTED["train"][name]
     defaults = {key: value for key, value in defaults.items() if key not in identity}
     if "data.decontaminate" not in identity:
         defaults["data.overlap"] = "refuse"

@@ -144,6 +144,18 @@ class Tokens:
             tokens.starts = self.starts[(self.starts >= start) & (self.starts < stop)] - start
         return tokens
 
+    def followed_by(self, more: "Tokens") -> "Tokens":
+        "These tokens and then `more`, which were cut from the same sequence."
+        counts = None
+        if self.byte_counts is not None and more.byte_counts is not None:
+            counts = self.byte_counts.followed_by(more.byte_counts)
+        tokens = Tokens([*self.parts, *more.parts], self.vocab_size, counts)
+        if self.answers is not None and self.starts is not None:
+            assert more.answers is not None and more.starts is not None
+            tokens.answers = np.concatenate([self.answers, more.answers])
+            tokens.starts = np.concatenate([self.starts, more.starts + len(self)])
+        return tokens
+
     def blocks(self, at_most: int | None = None) -> Iterator[np.ndarray]:
         "The tokens in blocks of about a million: all of them, or `at_most` spread evenly."
         count = math.ceil(len(self) / _BLOCK)

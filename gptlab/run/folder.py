@@ -134,7 +134,7 @@ class DropReplaced(Callback):
 # %% ../../nbs/run/folder.ipynb #d20e3d24
 # A change of these would not fit the checkpoint, or would put the dev split in text that was trained on.
 _FIXED = ("model.", "data.order", "optimizer.name", "optimizer.lazy_rows", "train.weights", "train.lora_rank")
-_FIXED_FOR_DEV = ("train.dev_fraction", "train.keep_best")
+_FIXED_FOR_DEV = ("train.dev_fraction", "train.dev_start", "train.keep_best")
 
 
 def _check_same_data(checkpoint: Checkpoint, hashes: Mapping[str, Any], changed: list[str]) -> None:

@@ -81,7 +81,7 @@ def weights_to_keep(run: Run, trainer: Trainer) -> tuple[LanguageModel, int | No
     text = "dev" if setup.dev else "validation"
     said = f"This run overfitted: its {text} loss was {best:.3f} at step {step:,}, and {last:.3f} at the end."
     if setup.dev:
-        warn(f"{said} The earlier weights are kept. The dev text is the start of the training text, set aside.")
+        warn(f"{said} The earlier weights are kept. The dev text is a part of the training text, set aside.")
         return earlier.saved_model().model, step
     warn(
         f"{said} The earlier weights are in checkpoints/best.safetensors. train.keep_best chooses such weights fairly."

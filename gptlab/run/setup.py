@@ -206,7 +206,8 @@ _FEWEST_DEV_TOKENS = 32
 def _dev_split(config: Config, data: RunData) -> tuple[list[Tokens], dict[str, Tokens]]:
     """What is trained on, and the dev split, by the number of its source.
 
-    The dev split is the start of each training text, because the end is often most like the validation text.
+    It comes from the middle of each training text. The start is often a title page or a table of contents, and the end
+    is the part most like the validation text, and so the most useful to train on.
     """
     train = config.train
     evaluates_on_the_way = train.eval_every > 0 or train.evaluations > 1
@@ -218,10 +219,11 @@ def _dev_split(config: Config, data: RunData) -> tuple[list[Tokens], dict[str, T
         size = min(round(train.dev_fraction * len(tokens)), _MOST_DEV_TOKENS // len(data.train))
         if size < _FEWEST_DEV_TOKENS:
             continue
-        start, rest = tokens.cut(size)
-        if len(start) and len(rest) > config.model["context"]:
-            dev[str(number)] = start
-            trained_on[number] = rest
+        before, remainder = tokens.cut(int(train.dev_start * len(tokens)))
+        set_aside, after = remainder.cut(min(size, len(remainder)))
+        if len(set_aside) and len(before) + len(after) > config.model["context"]:
+            dev[str(number)] = set_aside
+            trained_on[number] = before.followed_by(after)
     return trained_on, dev
 
 

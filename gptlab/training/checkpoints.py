@@ -275,7 +275,8 @@ class Checkpoints(Callback):
     def save(self, trainer: Trainer, name: str = "", unless_failing: bool = False) -> None:
         "Save the run as `name`, or by default under its step, in which case older checkpoints are deleted."
         with trainer.paused():
-            self._saved_at = trainer.progress.seconds
+            if not name:  # a run resumes from the newest of these, so saving the best does not put the next one off
+                self._saved_at = trainer.progress.seconds
             tensors = state_dict(trainer.backend.numpy(trainer.state))  # every host takes part in gathering them
             if unless_failing and (trainer.bad_steps or _has_wild_weights(tensors)):
                 return  # a failing run must not push out the last good checkpoint

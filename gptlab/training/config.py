@@ -68,6 +68,7 @@ class TrainConfig:
     dev_fraction: float = setting(
         0.02, "The most of the training text that is set aside, for `keep_best` and `ngram_order`", low=0, below=0.5
     )
+    dev_start: float = setting(0.5, "Where that dev split begins, as a fraction of the training text", low=0, below=1)
     ngram_order: int = setting(0, "Mix in counts of n-grams up to this long after training; 0 is none", low=0, below=17)
     head_start: bool = setting(False, "A new model starts with weights that can already copy from its context")
     lora_rank: int = setting(0, "Train only adapters of this rank; 0 trains the weights themselves", low=0, below=4096)
