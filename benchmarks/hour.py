@@ -1,5 +1,6 @@
 """The default for an hour on `novels`, with a kill and a resume on the way; and what the hour buys over a minute."""
 
+import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -13,6 +14,8 @@ from common import COMMAND, HERE, Figures
 from common import gptlab as command
 
 FOLDER = HERE.parent / "runs/hour"  # an hour's model is worth keeping
+EXAMPLE = HERE.parent / "examples/novels.gptlab"
+EXAMPLE_BYTES = 3_000_000
 TASKS = ("blimp", "lambada", "arc_easy", "piqa")
 LIMIT = 2000  # items of each
 KILL_AT = 1230  # seconds of training
@@ -46,6 +49,13 @@ def _blimp_without_a_space() -> float:
     return float(np.mean(totals.argmax(1) == [item.answer for item in items]))
 
 
+def _example() -> Figures:
+    """Make the small copy that the repository keeps."""
+    command("quantize", FOLDER, "--max-bytes", EXAMPLE_BYTES, "--out", "small.gptlab")
+    shutil.copyfile("small.gptlab", EXAMPLE)
+    return {"bytes": EXAMPLE.stat().st_size, "val_bpb": command("eval", EXAMPLE)["val_bpb"]}
+
+
 def describe(run: Figures) -> Figures:
     minute = command("train", "--data", "novels", "--out", "minute")
     keys = ("val_bpb", "n_params", "train_tokens", "steps", "artifact_bytes", "peak_memory_bytes", "wall")
@@ -64,6 +74,7 @@ def describe(run: Figures) -> Figures:
         "tasks": {task: dict(zip(runs, scores.values())) for task, scores in tasks.items()},
         "all_of_blimp": gptlab.evaluate(FOLDER, tasks="blimp")["tasks"]["blimp"],
         "blimp_without_a_space": _blimp_without_a_space(),
+        "example": _example(),
     }
 
 

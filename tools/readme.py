@@ -26,7 +26,10 @@ def headline() -> dict[str, str]:
         lines.append(f"| {label} | {xz} | {ppmd} | {default} | {wall} | {best} | {adapted} | {zpaq} |")
     rows = stored["compression"]["figures"]["rows"]
     (their_size, their_score), (size, score) = next(iter(rows.values())), rows["`--max-bytes` at 60% of that"]
+    novels = stored["hour"]["figures"]["runs"]
     return {
+        "novels_minute": f"{novels['a minute']['val_bpb']:.3f}",
+        "novels_hour": f"{novels['an hour']['val_bpb']:.3f}",
         "minute": "\n".join(lines),
         "smaller": f"{1 - size / their_size:.0%}",
         "smaller_cost": f"{score - their_score:.4f}",
