@@ -15,6 +15,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import jax
+from hour import hour
 from kneser_ney import kneser_ney
 
 from gptlab.core.files import write_json
@@ -24,7 +25,6 @@ from artifacts import compression
 from chat_speed import chat, lists
 from common import HERE, TEXTS, Figures
 from gpu import gpu
-from hour import hour
 from ideas import parts, record
 from lora import large_lora, lora
 from memory import finetuning, memory
