@@ -4,7 +4,7 @@ unexport PYTHONDONTWRITEBYTECODE  # packages are compiled as they are first impo
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$(PATH)
 
 # Each target installs what it needs, once. `.venv/.for-NAME` is the mark that the extras in EXTRAS_NAME are there.
-FEATURES := mlx,lab,hf,gguf,sweep,cluster,track,compiler
+FEATURES := mlx,lab,hf,gguf,onnx,serve,sweep,cluster,track,compiler
 # An NVIDIA card gets JAX's plug-in: CUDA 13 from driver 580 and Turing on, and otherwise 12. Colab has its own.
 CARD := $(if $(COLAB_RELEASE_TAG),,$(shell nvidia-smi --query-gpu=driver_version,compute_cap --format=csv,noheader 2> /dev/null))
 CUDA ?= $(shell echo '$(CARD)' | awk -F', ' '$$1 + 0 > 0 { print ($$1 + 0 >= 580 && $$2 + 0 >= 7.5) ? "cuda13" : "cuda12" }')
@@ -14,7 +14,7 @@ ENGINE := $(or $(CUDA),$(if $(shell for each in c++ g++ clang++; do $$each --ver
 EXTRAS_train := $(if $(ENGINE),[$(ENGINE)])
 EXTRAS_lab := [lab,hf,gguf$(if $(ENGINE),$(comma)$(ENGINE))]
 EXTRAS_check := [notebooks,check]
-EXTRAS_docs := [lab,notebooks]
+EXTRAS_docs := [lab,onnx,serve,notebooks]
 EXTRAS_test := [$(FEATURES),notebooks,test]
 EXTRAS_all := [$(FEATURES),harness,dev$(if $(CUDA),$(comma)$(CUDA))]
 

@@ -64,6 +64,7 @@ website:
           - howto/parameter_golf.ipynb
           - howto/finetune.ipynb
           - howto/chat.ipynb
+          - howto/hand_over.ipynb
           - howto/llama_cpp.ipynb
           - howto/sweeps.ipynb
           - howto/several_machines.ipynb
@@ -112,6 +113,7 @@ website:
               - data/chat.ipynb
               - data/chat_tokens.ipynb
               - data/tasks.ipynb
+              - data/prompts.ipynb
               - data/datasets.ipynb
               - data/preparation.ipynb
           - section: nn
@@ -135,6 +137,7 @@ website:
             contents:
               - kernels/dispatch.ipynb
               - kernels/cpu.ipynb
+              - kernels/in_numpy.ipynb
           - section: training
             contents:
               - training/config.ipynb
@@ -157,6 +160,8 @@ website:
               - evaluation/baselines.ipynb
               - evaluation/generation.ipynb
               - evaluation/decoding.ipynb
+              - evaluation/batching.ipynb
+              - evaluation/detokenizer.ipynb
               - evaluation/likelihood.ipynb
               - evaluation/dynamic.ipynb
           - saved_model.ipynb
@@ -164,12 +169,17 @@ website:
             contents:
               - quant/budget.ipynb
               - quant/artifact.ipynb
+              - quant/int8.ipynb
           - section: interop
             contents:
               - interop/hf.ipynb
               - interop/hf_tokenizers.ipynb
               - interop/gguf.ipynb
               - interop/golf.ipynb
+              - interop/peft.ipynb
+              - interop/onnx.ipynb
+              - interop/page.ipynb
+              - interop/web_runtime.ipynb
           - section: run
             contents:
               - run/presets.ipynb
@@ -202,6 +212,7 @@ website:
               - commands/chat.ipynb
               - commands/likelihood.ipynb
               - commands/tasks.ipynb
+              - commands/exact_match.ipynb
               - commands/harness.ipynb
               - commands/convert.ipynb
               - commands/quantize.ipynb
@@ -227,6 +238,13 @@ website:
               - experiments/isolation.ipynb
               - experiments/ledger.ipynb
               - experiments/scaling.ipynb
+          - section: server
+            contents:
+              - server/command.ipynb
+              - server/app.ipynb
+              - server/protocol.ipynb
+              - server/responses.ipynb
+              - server/engine.ipynb
           - section: ui
             contents:
               - ui/widget.ipynb

@@ -39,7 +39,7 @@ setup(
     license="Apache-2.0",
     python_requires=">=" + settings["min_python"],
     packages=find_packages(include=["gptlab*"]),
-    package_data={"gptlab.kernels": ["csrc/*"]},
+    package_data={"gptlab.kernels": ["csrc/*"], "gptlab.interop": ["web/*"]},
     install_requires=lines("requirements"),
     extras_require=extras("extra_") | extras("tools_") | {"dev": sum(extras("tools_").values(), [])},
     entry_points={"console_scripts": lines("console_scripts")},

@@ -22,13 +22,14 @@ from gptlab.core.files import write_json
 
 from advice import advice
 from artifacts import compression
-from chat_speed import chat, lists
+from chat_speed import chat, lists, prompts
 from common import HERE, TEXTS, Figures
 from gpu import gpu
 from ideas import parts, record
 from lora import large_lora, lora
 from memory import finetuning, memory
 from minute import ensembles, minute
+from pages import pages
 from racing import step
 from referee import referee
 from scaling import preparing, scaling
@@ -42,7 +43,7 @@ PARTS: dict[str, Callable[[], Figures]] = {
     **{part.__name__: part for part in (step, default_step, precision, around_training)},
     **{f"minute:{name}": functools.partial(minute, name) for name in TEXTS},
     **{part.__name__: part for part in (hour, kneser_ney, ensembles, advice)},
-    **{part.__name__: part for part in (lambada, harness, blimp, chat, lists)},
+    **{part.__name__: part for part in (lambada, harness, blimp, chat, prompts, pages, lists)},
     **{part.__name__: part for part in (step_costs, mlx_step, sampling, griffin, peak_share, scaling, preparing)},
     **{f"finetuning:{preset}": functools.partial(finetuning, preset) for preset in ("finetune", "lora")},
     **{

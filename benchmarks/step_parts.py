@@ -64,7 +64,7 @@ def sampling() -> Figures:
 
     def ours() -> float:
         start = time.perf_counter()
-        list(generate(model, get_backend("jax"), [0], 256))
+        generate(model, get_backend("jax"), [0], 256)
         return time.perf_counter() - start
 
     return interleave({"gptlab": ours, "torch": lambda: baseline("--sample", 256)["seconds"]})

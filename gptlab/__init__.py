@@ -19,6 +19,7 @@ _HOMES = {
     "commands.likelihood": ["logprobs", "embed"],
     "commands.harness": ["harness_model"],
     "commands.convert": ["convert"],
+    "server.command": ["serve"],
     "commands.quantize": ["quantize"],
     "commands.info": ["info"],
     "experiments.sweep": ["sweep"],

@@ -40,11 +40,11 @@ def rotate(x: Array, cos: Array, sin: Array) -> Array:
 
 @fusable
 def rope(x: Array, start: Any = 0, base: float = 10000.0) -> Array:
-    "Rotate `(batch, time, heads, head_dim)` by position. The first position is `start`."
+    "Rotate `(batch, time, heads, head_dim)` by position. The first position is `start`, which may be `(batch, 1)`."
     xp = namespace(x)
     time = x.shape[1]
     half = x.shape[-1] // 2
     tables = np if isinstance(start, int) else xp  # known positions make constants, with nothing to compile
     speeds = (base ** (-np.arange(half) / half)).astype(np.float32)
-    angles = (tables.arange(time) + start).astype(tables.float32)[:, None, None] * tables.asarray(speeds)
+    angles = (tables.arange(time) + start).astype(tables.float32)[..., None, None] * tables.asarray(speeds)
     return rotate(x, tables.cos(angles).astype(x.dtype), tables.sin(angles).astype(x.dtype))

@@ -8,6 +8,7 @@ __all__ = ['app', 'main']
 # %% ../nbs/cli.ipynb #f94974cc
 import atexit
 import contextlib
+import functools
 import gc
 import itertools
 import os
@@ -108,7 +109,7 @@ def _command(
     help: str,
     call: Callable[..., Any],
     *flags: Parameter,
-    show: Callable[[Any], str] = str,
+    show: Callable[[Any], str | None] = str,
     passed: Callable[[Any], Any] = lambda result: True,
 ) -> None:
     "Add a command that runs `call`, prints `show(result)`, and exits with status 1 unless `passed(result)`."
@@ -125,7 +126,9 @@ def _command(
             if name in ("sample", "chat"):  # they print their text as it is made
                 arguments["out"] = None if json else out
             result = call(**arguments)
-            print(to_json(result) if json else show(result), file=out, flush=True)
+            shown = to_json(result) if json else show(result)
+            if shown is not None:
+                print(shown, file=out, flush=True)
         raise typer.Exit(0 if passed(result) else 1)
 
     context = Parameter("invoked", Parameter.KEYWORD_ONLY, annotation=typer.Context)
@@ -160,7 +163,7 @@ _METRIC = _flag("--metric NAME", "The number to go by; val_bpb.")
 _AXIS = _flag("--x NAME", "Draw curves against step (the default), tokens, seconds or flops.")
 _TASKS = [
     _flag("--tasks A,B", "blimp, lambada, hellaswag, arc_easy, piqa, or JSON Lines files. Repeatable.", list[str]),
-    _flag("--limit N", "Score a seeded sample of N items of each task.", int),
+    _flag("--limit N", "Score a seeded sample of N items of each task, or of N answers.", int),
     _flag("--chat", "Put each item's context as a user's turn, in the model's chat template.", bool),
 ]
 _EXPORT = _flag(
@@ -278,7 +281,7 @@ def _evaluate(**given: Any) -> Any:
 
 _command(
     "eval",
-    "Score a model in bits per byte, or on tasks.",
+    "Score a model in bits per byte, on tasks, or by the answers that it writes.",
     _evaluate,
     _MODEL,
     _DATA,
@@ -294,6 +297,7 @@ _command(
     *_READING,
     _flag("--precision TYPE", "float32, which is the most precise; or bfloat16."),
     _flag("--adapt", "Dynamic evaluation: go on learning from the text once it has been scored.", bool),
+    _flag("--generate", "Write each held-out answer of a chat, and give the exact match and the misses.", bool),
     _flag("--losses FILE", "Write the losses by document and by token, as JSON Lines."),
     _SET,
     _BACKEND,
@@ -392,15 +396,20 @@ def _sample(
     if "" in stop:
         raise InputError("--stop cannot be empty.")
     given |= {"tokens": tokens, "stop": [text.replace("\\n", "\n") for text in stop]}
+    turns = [{"role": "system", "content": system}] if system else []
+    if "prompts" in given:
+        stream = functools.partial(print, end="", file=out, flush=True) if out else None
+        rows = gptlab.sample(model, prompt, stream=stream, count=count, chat=turns if chat else False, **given)
+        return {"rows": rows, "warnings": noted()}
     if chat and not prompt:
         if count != 1:
             raise InputError("with --chat, --count needs a --prompt to answer.")
         return _chat(model, out, system=system, **given)
-    turns = [{"role": "system", "content": system}] if system else []
     texts = gptlab.sample(model, prompt, stream=_printer(out), count=count, chat=turns if chat else False, **given)
     return {"text": texts[0], "texts": texts, "warnings": noted()}
 
 # %% ../nbs/cli.ipynb #ea8b23a2
+_BITS = _flag("--bits 8", "Round the weights to 8 bits, which is faster on a CPU. An artifact is so already.", int)
 _SAMPLING = [
     _flag("--temperature X", "Lower is safer, and 0 takes the likeliest token; 0.7.", float),
     _flag("--hold-repeats/--no-hold-repeats", "Do not let a temperature below 1 make repeats likelier; on.", bool),
@@ -410,6 +419,7 @@ _SAMPLING = [
     _flag("--repetition-penalty X", "Above 1, lower the logits of tokens that have been seen.", float),
     _flag("--seed N", "The random seed; 0.", int),
     _flag("--chat-template-kwargs JSON", """Variables for the chat template, such as {"enable_thinking": false}."""),
+    _BITS,
     _OWN_TOKENIZER,
     _BACKEND,
 ]
@@ -431,13 +441,14 @@ _command(
     _sample,
     _MODEL,
     _flag("--prompt TEXT", "Text to continue."),
+    _flag("--prompts FILE", "Many prompts: a line each, or a table with a `prompt`. The output is JSON Lines."),
     _flag("--tokens N", "How many tokens to write; 200.", int),
     _flag("--count N", "How many samples to write; 1.", int),
     _flag("--stop TEXT", r"End before this text; \n is a line end. Repeatable.", list[str]),
     _flag("--chat", "Answer --prompt; or without one, do as gptlab chat does.", bool),
     _flag("--system TEXT", "With --chat, the system prompt."),
     *_SAMPLING,
-    show=lambda result: "",
+    show=lambda result: None if "rows" in result else "",  # JSON Lines has no blank line at its end
     passed=_all_answered,
 )
 
@@ -470,10 +481,33 @@ _command(
 )
 
 # %% ../nbs/cli.ipynb #3f238368
-_TO = _flag("--to FORMAT", "hf for transformers and mlx-lm, gguf for llama.cpp, ptz for parameter golf.", required=True)
-_OUT = _flag("--out PATH", "What to write.", required=True)
+_FORMATS = "html for a web page; onnx; hf for transformers; peft for an adapter; gguf for llama.cpp; ptz for golf."
 _command(
-    "convert", "Write a model for another program.", _calling("convert"), _MODEL, _TO, _OUT, _OWN_TOKENIZER, _OVERWRITE
+    "convert",
+    "Write a model as a web page, or for another program.",
+    _calling("convert"),
+    _MODEL,
+    _flag("--to FORMAT", _FORMATS, required=True),
+    _flag("--out PATH", "What to write.", required=True),
+    _flag("--bits 8", "Round the weights to 8 bits, in html, onnx and gguf.", int),
+    _OWN_TOKENIZER,
+    _OVERWRITE,
+)
+_command(
+    "serve",
+    "Serve a model with OpenAI's API, until Ctrl-C.",
+    _calling("serve"),
+    _MODEL,
+    _flag("--host H", "The address to listen on; 127.0.0.1. Any other machine's needs a key."),
+    _flag("--port N", "The port; 8000. With 0, any free one.", int),
+    _flag("--api-key KEY", "What clients must send. Other users can read a flag, so prefer GPTLAB_API_KEY."),
+    _flag("--name NAME", "The model's name in the API; that of its file or folder."),
+    _flag("--context T", "The most tokens in a request and its answer; the model's context, up to 4,096.", int),
+    _flag("--batch-size N", "How many texts are written at once; 16.", int),
+    _BITS,
+    _OWN_TOKENIZER,
+    _BACKEND,
+    show=lambda result: None,
 )
 _command(
     "info",

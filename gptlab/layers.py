@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Module', 'Linear', 'Embedding', 'RMSNorm', 'LayerNorm', 'split_heads', 'Flow', 'ModelConfig', 'check_heads',
-           'LanguageModel', 'Parts', 'is_head', 'with_body_prefix', 'matrix_layouts', 'roles']
+           'LanguageModel', 'Parts', 'is_head', 'with_body_prefix', 'is_users_model', 'matrix_layouts', 'roles']
 
 # %% ../nbs/layers.ipynb #ddef81ad
 import dataclasses
@@ -89,7 +89,7 @@ class Flow:
         seed: Array | None = None,  # For dropout, a uint32 array of one element
         remat: bool = False,  # Recompute each block in the backward pass, to save memory
         memory: list[Array] | None = None,  # What the previous call `kept`; empty before the first
-        position: Any = 0,  # How many tokens came before this call
+        position: Any = 0,  # How many tokens came before this call; `(batch, 1)` if the rows differ
         span: int = 0,  # How many keys to remember, where attention has no window
     ) -> None:
         self.seed = seed
@@ -213,6 +213,8 @@ class LanguageModel(Module):
     Norm: ClassVar[Any] = None
     Block: ClassVar[Any] = None
     model_type: ClassVar[str] = ""  # transformers' name for it; then it has `from_hf` and `to_hf` too
+    hf_body: ClassVar[str] = "model"  # its name there for all but the head
+    hf_transposes: ClassVar[bool] = False  # are its matrices (in, out) there?
     model_variants: ClassVar[tuple[str, ...]] = ()  # its other names there, which differ only in settings
     config: Any = eqx.field(static=True)
     ngrams: Any = eqx.field(static=True, default=None, kw_only=True)  # counts that are mixed in after training
@@ -361,15 +363,19 @@ def _traced_layouts(structure: Any, leaves: tuple[Any, ...]) -> dict[str, Layout
         return {}
 
 
+def is_users_model(model: Any) -> bool:
+    "Whether any part of `model` is the user's own."
+    return any(is_users(type(module).__module__) for _, module in _modules(model))
+
+
 def matrix_layouts(model: Any) -> dict[str, Layout]:
     "The layouts of a user's bare matrices, and of any `Linear` whose weight is a stack."
     tensors = state_dict(model)
     declared = _declared_roles(model)
     stacks = [name for name, w in tensors.items() if declared.get(name) == "matrix" and w.ndim > 2]
     layouts = {name: Layout(tensors[name].ndim - 2, tensors[name].ndim - 1) for name in stacks}
-    is_users_model = any(is_users(type(module).__module__) for _, module in _modules(model))
     bare = [name for name, w in tensors.items() if w.ndim > 1 and name not in declared and ".lora_" not in name]
-    if bare and is_users_model and isinstance(model, LanguageModel):
+    if bare and is_users_model(model) and isinstance(model, LanguageModel):
         shapes = {name: jax.ShapeDtypeStruct(w.shape, "float32") for name, w in tensors.items()}
         leaves, structure = jax.tree.flatten(with_tensors(model, shapes))
         traced = _traced_layouts(structure, tuple(leaves))

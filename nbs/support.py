@@ -19,6 +19,7 @@ import tempfile
 import threading
 import time
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from pydoc_data.topics import topics
 
@@ -202,6 +203,36 @@ def serving(files):
             yield server
         finally:
             server.shutdown()
+
+
+def in_chromium(use):
+    """The result of `use(browser)`. Playwright needs a thread with no event loop, which a notebook's is not."""
+    from playwright.sync_api import sync_playwright
+
+    def run():
+        with sync_playwright() as playwright:
+            quiet = [
+                "--disable-background-networking",
+                "--disable-component-update",
+                "--disable-sync",
+                "--disable-quic",
+            ]
+            return use(playwright.chromium.launch(executable_path=chromium_path(), args=quiet))
+
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(run).result()
+
+
+def chromium_path():
+    names = [
+        "chromium",
+        "chromium-browser",
+        "google-chrome",
+        "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
+    ]
+    path = next(filter(None, map(shutil.which, names)), None)
+    assert path, "this test needs Chromium or Chrome"
+    return path
 
 
 def wait_for(condition, seconds=180):

@@ -19,7 +19,15 @@ from urllib.parse import unquote, urlsplit
 import nbformat
 from nbclient import NotebookClient
 
-from readme import ROOT, with_figures
+import gptlab
+
+from readme import DEMO, ROOT, with_figures
+
+DEMO_PAGE = "novels.html"
+DEMO_FRAME = f"""```{{=html}}
+<iframe src="{DEMO_PAGE}#prompt=The+old+lady+put+down+her+letter,+and" title="The hour's model, writing" loading="lazy"
+  style="width: 100%; height: 34em; border: 1px solid #8886; border-radius: 6px"></iframe>
+```"""
 
 
 def for_quarto(path: Path) -> Any:
@@ -27,7 +35,7 @@ def for_quarto(path: Path) -> Any:
     if path.parent.name == "reference":  # generated from the code, so never stale
         NotebookClient(notebook, record_timing=False).execute()
     for cell in notebook.cells if path.name == "index.ipynb" else ():
-        cell.source = with_figures(cell.source)
+        cell.source = with_figures(cell.source).replace(DEMO, DEMO_FRAME)
     heading, summary, rest = (notebook.cells[0].source.split("\n\n", 2) + [""])[:3]
     front = {"title": heading.removeprefix("# "), "subtitle": summary.removeprefix("> ")}
     cells = [nbformat.v4.new_raw_cell("\n".join(["---", *(f"{k}: {json.dumps(v)}" for k, v in front.items()), "---"]))]
@@ -67,7 +75,8 @@ class Page(HTMLParser):
 
 
 def broken_links(site: Path) -> list[str]:
-    pages = {path.resolve(): Page(path) for path in site.rglob("*.html") if "site_libs" not in path.parts}
+    files = [path for path in site.rglob("*.html") if "site_libs" not in path.parts and path.name != DEMO_PAGE]
+    pages = {path.resolve(): Page(path) for path in files}
     broken = []
     for path, page in pages.items():
         for link in map(urlsplit, page.links):
@@ -97,6 +106,7 @@ def main() -> None:
         subprocess.run(["bash", "-c", script + "quarto render --quiet", ROOT / ".tools"], cwd=source, check=True)
         shutil.rmtree(ROOT / "_docs", ignore_errors=True)
         shutil.copytree(source / "_docs", ROOT / "_docs")
+    gptlab.convert(ROOT / "examples/novels.gptlab", "html", ROOT / "_docs" / DEMO_PAGE)
     if broken := broken_links(ROOT / "_docs"):
         sys.exit("\n".join(broken))
     print("The site is in _docs/, and has no broken links.")

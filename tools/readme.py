@@ -8,6 +8,7 @@ from statistics import mean, stdev
 import nbformat
 
 ROOT = Path(__file__).resolve().parent.parent
+DEMO = "<!-- On the site, that model writes here. -->"
 
 
 def headline() -> dict[str, str]:
@@ -44,5 +45,6 @@ def with_figures(text: str) -> str:
 def readme() -> str:
     """The index's text, with its figures, and its links made relative to the top of the repository."""
     text = "\n\n".join(cell.source for cell in nbformat.read(ROOT / "nbs/index.ipynb", as_version=4).cells)
+    text = text.replace(f"{DEMO}\n\n", "")
     text = re.sub(r"\]\((?!https?:|#)", "](nbs/", with_figures(text))
     return f"<!-- Made from nbs/index.ipynb: edit that. -->\n\n{text}\n"

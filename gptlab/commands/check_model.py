@@ -98,12 +98,12 @@ def _check_cache(model: LanguageModel, tokens: Array, backend: Backend) -> str:
         decoders = [NumpyDecoder(model, span), CompiledDecoder(model, backend, span)]
     for decoder in decoders:
         for position, token in enumerate(tokens[0].tolist()):
-            decoder, logits = decoder.step([token])
+            (logits,) = decoder.read([0], [[token]])
             if not np.allclose(logits, whole[position], rtol=1e-3, atol=1e-3):
                 return (
                     f"from memory, position {position} differs. Look back only through the flow, or unset `cacheable`"
                 )
-    drawn = [list(generate(model, backend, [1], 6, temperature=0, cache=cache)) for cache in (True, False)]
+    drawn = [generate(model, backend, [1], 6, temperature=0, cache=cache) for cache in (True, False)]
     return "" if drawn[0] == drawn[1] else "cached and plain sampling write different tokens"
 
 # %% ../../nbs/commands/check_model.ipynb #7774a14b

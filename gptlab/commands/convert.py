@@ -6,21 +6,34 @@
 __all__ = ['convert']
 
 # %% ../../nbs/commands/convert.ipynb #cf2bbafc
+import json
+import math
+import os
 from pathlib import Path
 from typing import Literal
 
-from ..core.files import InputError, PathLike, write_bytes
+from ..architectures import model_settings
+from ..core.files import InputError, PathLike, printable, write_bytes
 from ..core.logging import note, warn, with_warnings
 from ..core.outputs import check_none_of, check_replaceable, is_a
 from ..core.reports import Report
 from ..core.settings import coerce
+from ..data.catalogue import catalogue
 from ..data.tokenizers import SentencePieceTokenizer
 from ..interop.gguf import save_gguf
 from ..interop.golf import ptz_bytes, script_settings
-from ..interop.hf import MODEL_FILES, save_hf
+from ..interop.hf import MODEL_FILES, declared_context, save_hf
+from ..interop.hf_tokenizers import tokenizer_files
+from ..interop.onnx import to_graph
+from ..interop.page import page_of
+from ..interop.peft import PEFT_CONFIG, PEFT_WEIGHTS, save_peft
+from ..kernels.in_numpy import Int8Matrix
+from ..nn.ngrams import privacy_notice
 from ..quant.artifact import source_of
-from ..run.load import Model, load
+from ..run.load import Model, check_bits, load, load_for_generating, result_in, scored_checkpoint, tokenizer_of
 from ..saved_model import SavedModel
+from ..tensors import count_params, state_dict
+from ..training.checkpoints import load_checkpoint
 
 # %% ../../nbs/commands/convert.ipynb #6b845816
 def _to_ptz(saved: SavedModel, path: Path) -> Report:
@@ -41,38 +54,134 @@ def _to_ptz(saved: SavedModel, path: Path) -> Report:
     variables = " ".join(f"{name}={value}" for name, value in environment.items())
     return Report(result, ("format", "path", "bytes", "tokenizer_path"), text=f"Its script reads it with: {variables}")
 
-# %% ../../nbs/commands/convert.ipynb #9b5ff9b1
-_DESCRIPTIONS = {"hf": "a Hugging Face model's config", "gguf": "a GGUF model", "ptz": "a .ptz model"}
+# %% ../../nbs/commands/convert.ipynb #3612aa1a
+def _about(model: Model, saved: SavedModel, bits: int | None) -> str:
+    matrices = state_dict(saved.model, lambda part: isinstance(part, Int8Matrix))
+    count = count_params(saved.model) + sum(math.prod(w.shape) for w in matrices.values())
+    what = f"A language model of {count:,} parameters, with the {model_settings(saved.model)['arch']} architecture"
+    if saved.settings.data and saved.settings.data.source in catalogue():
+        what += f', trained on the dataset "{saved.settings.data.source}"'
+    score = saved.val_bpb
+    rounding = ""
+    if score is None and not isinstance(model, SavedModel):
+        score = result_in(Path(model).expanduser()).get("val_bpb")
+        rounding = ", before it was rounded to 8 bits" if bits else ""
+    if score is None:
+        scored = "No score is recorded for it."
+    else:
+        scored = f"It scored {score:.3f} bits per byte on held-out text{rounding}; lower is better."
+    return f"{what}. {scored} It runs in this page, and what you type goes nowhere. Made with gptlab."
 
 
-@with_warnings
-def convert(
-    model: Model, to: str, out: PathLike, *, tokenizer: PathLike | None = None, overwrite: bool = False
-) -> Report:
-    "Write a model for another program: `hf` for transformers and mlx-lm, `gguf` for llama.cpp, or `ptz`."
-    kind = coerce(to, Literal["hf", "gguf", "ptz"], "--to")
-    path = Path(out)
-    target = path / "config.json" if kind == "hf" else path
-    if (path / "run.json").exists():
-        raise InputError(f"{out} is a run folder. Use another --out.")
-    check_replaceable(target, _DESCRIPTIONS[kind], model)
-    if kind == "hf" and not target.exists():
-        check_none_of(path, MODEL_FILES, "export")
-    for each in (target, Path(f"{path}.model")):
-        if not overwrite and each.is_file():
-            raise InputError(f"{each} exists. Use another --out, or add --overwrite.")
+def _to_graph(model: Model, kind: str, path: Path, tokenizer: PathLike | None, bits: int | None) -> None:
+    "Write an ONNX file, or a page that holds one."
+    saved = load_for_generating(model, tokenizer, bits)
+    if saved.model.ngrams:
+        note(privacy_notice(saved.model.ngrams.size, "MODEL" if isinstance(model, SavedModel) else model))
+    if kind == "html":
+        page = page_of(saved, tokenizer_of(saved), printable(path.stem), _about(model, saved, bits))
+        write_bytes(path, page.encode())
+        return
+    context = declared_context(saved)
+    proto = to_graph(saved.model, context).proto
+    proto.producer_name = "gptlab"
+    files, ids = tokenizer_files(saved.tokenizer, saved.settings.published) if saved.tokenizer else ({}, {})
+    proto.metadata_props.add(key="config.json", value=json.dumps({"context": context, **ids}))
+    for name in files.keys() & {"tokenizer.json", "tokenizer_config.json"}:
+        proto.metadata_props.add(key=name, value=files[name].decode())
+    write_bytes(path, proto.SerializeToString())
+
+# %% ../../nbs/commands/convert.ipynb #54b7c4da
+def _to_peft(model: Model, path: Path) -> None:
+    checkpoint = None
+    if not isinstance(model, SavedModel):
+        source = Path(model).expanduser()
+        if source.is_dir():
+            checkpoint = scored_checkpoint(source)
+        elif source.suffix == ".safetensors":
+            checkpoint = load_checkpoint(source)
+    if checkpoint is None:
+        raise InputError("--to peft needs the folder of a LoRA run, or one of its checkpoints.")
+    saved = checkpoint.saved_model(with_adapters=False)
+    init = checkpoint.notes.get("config", {}).get("init", "")
+    is_published = bool(init) and not os.path.isabs(init)  # a path of this machine is not passed on
+    if is_published and saved.tokenizer and saved.tokenizer.kind == "chat":
+        raise InputError(f"this run added chat tokens to {init}, which an adapter cannot do. Use --to hf.")
+    save_peft(saved.model, checkpoint.trained(), init if is_published else None, path)
+    if not is_published:
+        note(f"The adapter is for the model that the run started from. For transformers, convert {init} with --to hf.")
+
+# %% ../../nbs/commands/convert.ipynb #c226608f
+def _to_weights(model: Model, kind: str, path: Path, tokenizer: PathLike | None, bits: int | None) -> Report:
+    "Write the weights alone, for a program that has the architecture."
     saved = load(model, tokenizer)
     if saved.model.ngrams:
-        warn("No other program mixes in n-gram counts, so the export is the network alone, which scores worse.")
+        warn("That program does not mix in n-gram counts, so the export is the network alone, which scores worse.")
     if kind == "ptz":
         return _to_ptz(saved, path)
     if kind == "hf":
         save_hf(saved, path)
-        size = (path / "model.safetensors").stat().st_size
     else:
-        save_gguf(saved, path)
-        size = path.stat().st_size
+        save_gguf(saved, path, bits)
+    report = _written(kind, path)
     if not isinstance(model, SavedModel) and Path(model).is_file() and is_a(model, "an artifact"):
-        sizes = f"{model} has {Path(model).stat().st_size:,} bytes, and this export {size:,}: it is float32"
+        sizes = f"{model} has {Path(model).stat().st_size:,} bytes, and this export {report.bytes:,}"
+        sizes += ": it is rounded again" if bits else ": it is float32"
         note(f"{sizes}, with the loss of the artifact's rounding. To do without, convert {source_of(Path(model))}.")
-    return Report({"format": kind, "path": str(path), "bytes": size}, ("format", "path", "bytes"))
+    return report
+
+
+def _written(kind: str, path: Path) -> Report:
+    weights = {"hf": path / "model.safetensors", "peft": path / PEFT_WEIGHTS}.get(kind, path)
+    return Report({"format": kind, "path": str(path), "bytes": weights.stat().st_size}, ("format", "path", "bytes"))
+
+
+_DESCRIPTIONS = {
+    "html": "a page by gptlab",
+    "onnx": "an ONNX model by gptlab",
+    "hf": "a Hugging Face model's config",
+    "peft": "a PEFT adapter's config",
+    "gguf": "a GGUF model",
+    "ptz": "a .ptz model",
+}
+
+
+def _check_free(model: Model, kind: str, path: Path, overwrite: bool) -> None:
+    "Refuse to write over anything but an earlier export of this kind, and over that unless it is asked for."
+    target = {"hf": path / "config.json", "peft": path / PEFT_CONFIG}.get(kind, path)
+    if (path / "run.json").exists():
+        raise InputError(f"{path} is a run folder. Use another --out.")
+    if kind == "peft" and (path / "config.json").exists():
+        raise InputError(f"{path} holds a model, which transformers would load with this adapter. Use another --out.")
+    check_replaceable(target, _DESCRIPTIONS[kind], model)
+    if target != path and not target.exists():
+        check_none_of(path, MODEL_FILES if kind == "hf" else [PEFT_WEIGHTS], "export")
+    for each in (target, Path(f"{path}.model")):
+        if not overwrite and each.is_file():
+            raise InputError(f"{each} exists. Use another --out, or add --overwrite.")
+
+
+@with_warnings
+def convert(
+    model: Model,
+    to: str,  # html or onnx, for any model; hf for transformers and mlx-lm; peft; gguf for llama.cpp; or ptz
+    out: PathLike,
+    *,
+    bits: int | None = None,  # 8 rounds the weights, in html, onnx and gguf
+    tokenizer: PathLike | None = None,
+    overwrite: bool = False,
+) -> Report:
+    "Write a model as a web page, or for another program."
+    kind = coerce(to, Literal["html", "onnx", "hf", "peft", "gguf", "ptz"], "--to")
+    check_bits(bits)
+    if bits and kind not in ("html", "onnx", "gguf"):
+        raise InputError(f"--bits is for html, onnx and gguf, and cannot go with --to {kind}.")
+    path = Path(out)
+    _check_free(model, kind, path, overwrite)
+    if kind in ("html", "onnx"):
+        _to_graph(model, kind, path, tokenizer, bits)
+    elif kind == "peft":
+        _to_peft(model, path)
+    else:
+        return _to_weights(model, kind, path, tokenizer, bits)
+    return _written(kind, path)

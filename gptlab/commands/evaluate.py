@@ -18,6 +18,7 @@ from typing import IO, Any, Literal
 import numpy as np
 
 from ..backend import Array, get_backend
+from .exact_match import exact_match
 from .likelihood import TextScorer
 from .tasks import score_items, task_figures, task_table
 from ..core.files import InputError, PathLike, atomic, to_json
@@ -222,11 +223,11 @@ def _task_report(scorer: TextScorer, seen: Fingerprint, tasks: Tasks, limit: int
     return Report(values, table=task_table(found))
 
 
-def _refuse_with_tasks(**options: Any) -> None:
+def _refuse_with(mode: str, **options: Any) -> None:
     "Refuse the first of `options` that was given."
     for name in specified(**options):
         flag = name.replace("_", "-")
-        raise InputError(f"--{flag} is for bits per byte, and cannot go with --tasks. Run eval once for each.")
+        raise InputError(f"--{flag} is for bits per byte, and cannot go with {mode}. Run eval once for each.")
 
 
 def _could_be_source(text: Any) -> bool:
@@ -255,12 +256,16 @@ def evaluate(
     adapt: bool = False,  # Go on learning from the text once it has been scored
     precision: str | None = None,  # Of the arithmetic; float32 is the most precise
     tasks: Tasks | None = None,  # Score these instead: blimp, lambada, hellaswag, arc_easy, piqa, or your own files
-    limit: int | None = None,  # A seeded sample of so many items of each task
+    limit: int | None = None,  # A seeded sample of so many items of each task, or of so many answers
     chat: bool = False,  # Put each item's context as a user's turn, in the model's chat template
+    generate: bool = False,  # Write each held-out answer of the conversations in `data`, and count the exact matches
 ) -> Report:
-    "Score a model in bits per byte, or on tasks."
+    "Score a model in bits per byte, on tasks, or by the answers that it writes."
     if tasks is not None:
-        _refuse_with_tasks(
+        if generate:
+            raise InputError("--generate is for conversations in --data, and cannot go with --tasks.")
+        _refuse_with(
+            "--tasks",
             data=data,
             stride=stride,
             documents=documents,
@@ -277,7 +282,19 @@ def evaluate(
         )
         saved = load(model, tokenizer)
         return _task_report(TextScorer(saved, backend, context, chat), seen_by(saved), tasks, limit)
-    if limit is not None or chat:
+    if generate:
+        _refuse_with(
+            "--generate",
+            stride=stride,
+            documents=documents,
+            drop_tail=drop_tail,
+            max_tokens=max_tokens,
+            batch_size=batch_size,
+            precision=precision,
+            losses=losses,
+            adapt=adapt or None,
+        )
+    elif limit is not None or chat:
         raise InputError("--limit and --chat are for --tasks. To score less text, use --max-tokens.")
     split = coerce(split, Literal["val", "test", "all"], "--split")
     if isinstance(data, list | tuple) and not any(map(_could_be_source, data)):
@@ -301,6 +318,8 @@ def evaluate(
     if split != "all" and not is_own:
         note(f"Only the {split} split of {config.source} is scored, not all of it. For all of it, add --split all.")
     opened = held_out(saved, config, is_own, split)
+    if generate:
+        return exact_match(saved, opened.val, get_backend(backend), context, limit)
     if adapt and any(tokens.answers is not None for tokens in opened.val.values()):
         raise InputError("--adapt learns from running text, and these are conversations, of which only answers count.")
 

@@ -10,7 +10,6 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from datetime import datetime
 from typing import Any
 
@@ -22,10 +21,12 @@ from ..core.logging import gathering, note
 from ..data.chat import template_of, without_chat
 from ..data.chat_tokens import ChatTokenizer, TemplateKwargs, Turns, base_of
 from ..data.tokenizer_rules import hf_encoder
-from ..evaluation.generation import Sampler, generate, spelt, until
+from ..evaluation.batching import Completion, complete
+from ..evaluation.detokenizer import Detokenizer
+from ..evaluation.generation import Sampler
 from ..evaluation.likelihood import Request
 from ..interop.hf_tokenizers import added_tokens
-from ..run.load import Model, load, tokenizer_of
+from ..run.load import Model, load_for_generating, tokenizer_of
 from ..saved_model import SavedModel
 
 # %% ../../nbs/commands/harness.ipynb #4eb962f6
@@ -165,7 +166,7 @@ class _Adapter:
             ids.add(tokenizer.bos)
         return ids
 
-    def _generate(self, prompt: str, generation_kwargs: dict[str, Any]) -> str:
+    def _completion(self, prompt: str, generation_kwargs: dict[str, Any]) -> Completion:
         utils = require("lm_eval.models.utils", "harness")
         options = utils.normalize_gen_kwargs(generation_kwargs, _MAX_GEN_TOKS)
         sampler = _sampler(options, self.published.get("sampling", {}))
@@ -177,27 +178,20 @@ class _Adapter:
             ids = ids[-room:]
         count = options["max_length"] - len(ids) if "max_length" in options else options["max_gen_toks"]
         tokenizer = self.text.tokenizer
-        drawn = generate(
-            self.saved.model,
-            self.text.scorer.backend,
-            ids,
-            count,
-            seed=np.random.randint(1 << 31),
-            vocab_size=tokenizer.vocab_size,
-            stop_ids=self._stop_ids(stops),
-            context=self.max_length,
-            **asdict(sampler),
-        )
-        ordinary = (token for token in drawn if tokenizer.pieces[token])
-        answer = "".join(until(spelt(tokenizer, ids[-1], ordinary), stops))
-        return utils.postprocess_generated_text(answer, stops, self.think_end_token)
+        draw = sampler.drawing(np.random.randint(1 << 31), tokenizer.vocab_size)
+        detokenizer = Detokenizer(tokenizer, ids[-1], stops, between_documents=b"")
+        return Completion(ids, max(0, count), draw, self._stop_ids(stops), detokenizer, slides=True)
 
     def generate_until(self, requests: Sequence[Any], disable_tqdm: bool = False) -> list[str]:
-        answers = []
+        utils = require("lm_eval.models.utils", "harness")
         with gathering():
-            for request in requests:
-                answers.append(self._generate(*request.args))
-                self.cache_hook.add_partial("generate_until", request.args, answers[-1])
+            completions = [self._completion(*request.args) for request in requests]
+        complete(completions, self.saved.model, self.text.scorer.backend, self.max_length)
+        answers = []
+        for request, completion in zip(requests, completions):
+            # It already ends before any stop.
+            answers.append(utils.postprocess_generated_text(completion.text, None, self.think_end_token))
+            self.cache_hook.add_partial("generate_until", request.args, answers[-1])
         return answers
 
     @property
@@ -233,6 +227,7 @@ def harness_model(
     *,
     context: int | None = None,  # `HFLM`'s `max_length`; by default the model's context
     backend: str = "auto",
+    bits: int | None = None,  # 8 rounds the weights, which generates faster on a CPU
     add_bos_token: bool | None = None,  # This and the rest are as in `HFLM`. False leaves out the start token
     prefix_token_id: int | None = None,  # Stands for an empty context
     enable_thinking: bool | None = None,
@@ -243,7 +238,7 @@ def harness_model(
     base: Any = require("lm_eval.api.model", "harness").TemplateLM
     if enable_thinking and not think_end_token:
         raise InputError('enable_thinking needs a think_end_token, such as "</think>", or reasoning would be scored.')
-    saved = load(model)
+    saved = load_for_generating(model, bits=bits)
     text = TextScorer(saved, backend, context)
     if prefix_token_id is not None and not 0 <= prefix_token_id < text.tokenizer.vocab_size:
         raise InputError(f"prefix_token_id must be from 0 to {text.tokenizer.vocab_size - 1:,} for this model.")

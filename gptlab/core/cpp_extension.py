@@ -76,24 +76,32 @@ def build_library(compiler: Sequence[str]) -> Path:
         with locked(path.parent, wait=True):
             if not _is_whole(path):
                 with atomic(path) as partial:
-                    _output(
-                        [*command, "-shared", "-fPIC", "-I", jax.ffi.include_dir(), SOURCES / "xla.cc", "-o", partial]
-                    )
+                    linking = ["-shared", "-fPIC", "-pthread", "-o", partial]
+                    _output([*command, *linking, "-I", jax.ffi.include_dir(), SOURCES / "library.cc"])
                 write_bytes(path.with_suffix(".sha256"), hashlib.sha256(path.read_bytes()).digest())
     return path
 
 # %% ../../nbs/core/cpp_extension.ipynb #a6ba0227
+_LOADED: list[ctypes.CDLL] = []
+
+
+def library() -> ctypes.CDLL:
+    "The library that `load_kernels` has loaded."
+    return _LOADED[0]
+
+
 @functools.cache
 def load_kernels() -> str:
     "Make the kernels callable. The result is empty, or says why that cannot be done."
     problems = []
     for compiler in compilers():
         try:
-            function = ctypes.CDLL(str(build_library(compiler))).gptlab_kernel
+            loaded = ctypes.CDLL(str(build_library(compiler)))
         except (OSError, InputError) as error:
             problems.append(f"{Path(compiler[0]).name}: {error}")
             continue
-        jax.ffi.register_ffi_target("gptlab", jax.ffi.pycapsule(function), platform="cpu")
+        jax.ffi.register_ffi_target("gptlab", jax.ffi.pycapsule(loaded.gptlab_kernel), platform="cpu")
+        _LOADED.append(loaded)
         return ""
     return problems[0] if problems else "there is no C++ compiler; gptlab's 'compiler' extra has one"
 

@@ -43,6 +43,9 @@ _SIGNATURES = {
     "an export by gptlab": rb"(% |<!-- )Made by gptlab|variant,parameters,|task,model,"
     rb"|%PDF.*Creator \(gptlab\)|<\?xml.*title>gptlab<",
     "a GGUF model": rb"GGUF",
+    "a page by gptlab": rb"<!DOCTYPE html>\n<!-- Made by gptlab",
+    "an ONNX model by gptlab": rb"\x08.\x12\x06gptlab",
+    "a PEFT adapter's config": rb'\s*\{.*"peft_type"',
     "a .ptz model": rb"\x78[\xda\x9c]",
     "a Hugging Face model's config": rb'\s*\{.*"model_type"',
     "a tokenizer": rb'\n.\n.<|\{\s*"(bos|alphabet|version|tokenizer_type|first_chat_token)"',

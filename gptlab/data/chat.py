@@ -43,6 +43,10 @@ def _as_an_if(tag: re.Match[str]) -> str:
     return tag[1] + ("endif" if tag[2] else "if true")
 
 
+def plain_jinja(template: str) -> str:
+    return _GENERATION.sub(_as_an_if, template)
+
+
 class Chat:
     "A tokenizer's chat template, which is told that the time is `now`."
 
@@ -59,7 +63,7 @@ class Chat:
         sandbox.filters["tojson"] = functools.partial(json.dumps, ensure_ascii=False, default=float)
         sandbox.globals |= {"raise_exception": _refuse, "strftime_now": now.strftime}
         with reading("The model's chat template", "valid Jinja"):
-            self.template = sandbox.from_string(_GENERATION.sub(_as_an_if, self.about["template"]))
+            self.template = sandbox.from_string(plain_jinja(self.about["template"]))
 
     def render(
         self, turns: Turns, then_answer: bool = False, tools: Any = None, kwargs: TemplateKwargs | None = None
@@ -85,6 +89,12 @@ def template_of(tokenizer: Tokenizer, now: datetime = FIXED_DATE) -> Chat | Chat
     if isinstance(tokenizer, ChatTokenizer):
         return tokenizer
     return Chat(tokenizer, now)
+
+
+def turn_ends(tokenizer: Tokenizer, published: Mapping[str, Any]) -> set[int]:
+    "The tokens that end an answer: any that spells nothing, and those that a published model names."
+    special = {token for token, piece in enumerate(tokenizer.pieces) if not piece}
+    return special | set(published.get("stop_ids", ()))
 
 
 def _refuse(reason: str) -> None:

@@ -48,7 +48,7 @@ def _turn(given: dict[str, Any], who: str, what: str) -> Turn:
     return turn
 
 
-def _turns(value: Any) -> list[Turn] | None:
+def as_turns(value: Any) -> list[Turn] | None:
     "Its turns, if `value` is a conversation."
     for who, what in [("role", "content"), ("from", "value"), ("role", "text")]:
         if isinstance(value, list) and all(isinstance(turn, dict) and who in turn for turn in value):
@@ -84,7 +84,7 @@ def _conversation_fields(row: Mapping[str, Any]) -> list[str]:
     system = _named(row, "system")
     asking = _named(row, *_ASKING, "context")
     answering = _named(row, *_ANSWERING)
-    chats = [key for key in row if _turns(row[key])]
+    chats = [key for key in row if as_turns(row[key])]
     if len(chats) == 1 and chats[0] not in asking:
         return [*system, *chats]
     if asking and len(answering) == 1:
@@ -151,7 +151,7 @@ def choose_fields(row: Mapping[str, Any], how: ReadOptions, name: str, guess: bo
         error.fields = list(row)
         raise error
     if not how.text_field:
-        what = "a conversation" if len(found) > 1 or _turns(row[found[0]]) else "the text"
+        what = "a conversation" if len(found) > 1 or as_turns(row[found[0]]) else "the text"
         how.note(name, f"{what} is read from {' and '.join(map(repr, found))}. --text-field names another field.")
     return found
 
@@ -236,7 +236,7 @@ def _history(history: list[Any]) -> list[Turn]:
     for pair in history:
         if isinstance(pair, list):
             turns += [{"role": role, "content": _content(x)} for role, x in zip(("user", "assistant"), pair)]
-    return _turns(history) or turns
+    return as_turns(history) or turns
 
 
 def _turns_in(row: Mapping[str, Any], fields: list[str], where: str) -> list[Turn]:
@@ -249,7 +249,7 @@ def _turns_in(row: Mapping[str, Any], fields: list[str], where: str) -> list[Tur
         else:
             role = "system" if name.lower() == "system" else "user"
             value = row.get(name)
-        found = _turns(value)
+        found = as_turns(value)
         if found is not None:  # TRL does not train on the answers inside a prompt
             turns += [turn | {"weight": 0} if role == "user" else turn for turn in found]
         elif value and turns and turns[-1]["role"] == role:  # an instruction, and then its input
@@ -281,7 +281,7 @@ def _conversation(row: Mapping[str, Any], fields: list[str], where: str) -> Conv
 def text_of(row: Any, fields: list[str], where: str) -> str:
     "The text of a row, which is empty if it has none."
     value = row if isinstance(row, str) else _value(row, fields[-1], where)
-    if not isinstance(row, str) and (len(fields) > 1 or _turns(value) is not None):
+    if not isinstance(row, str) and (len(fields) > 1 or as_turns(value) is not None):
         value = _conversation(row, fields, where)
     elif isinstance(value, list) and all(isinstance(line, str) for line in value):
         value = "\n".join(value)

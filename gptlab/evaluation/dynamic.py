@@ -18,7 +18,6 @@ from .. import ops
 from ..backend import Array, Backend, namespace
 from ..data.shards import Tokens
 from .bpb import Predictions
-from .decoding import empty_cache
 from .evaluator import Evaluator
 from ..layers import Flow, LanguageModel, hidden_states, logits_from, roles
 from ..nn.precision import in_precision
@@ -58,6 +57,13 @@ def stream_span(model: LanguageModel, context: int, stride: int) -> int:
     return span if drift < _MAX_DRIFT else 0
 
 # %% ../../nbs/evaluation/dynamic.ipynb #aa5c1dc4
+def _blank_memory(model: LanguageModel, span: int) -> list[Array]:
+    "What a flow of this span remembers before the first token."
+    flow = Flow(memory=[], span=span)
+    hidden_states(model, np.zeros((1, 1), np.int32), flow)
+    return [np.zeros_like(x) for x in flow.kept]
+
+
 class Step(NamedTuple):
     "What one step reads."
 
@@ -293,7 +299,7 @@ class DynamicEvaluator(Evaluator):
         step = _compile(model, backend, self.precision, rates, span)
         vote = backend.jit(_lookalikes)
         moving = {name: trained[name] for name in rates}
-        blank = empty_cache(model, span) if span else []
+        blank = _blank_memory(model, span) if span else []
         state = _Adapted(moving, jax.tree.map(np.zeros_like, moving), np.float32(0))
         state, trained, blank = backend.put((state, trained, blank))
         memory = blank

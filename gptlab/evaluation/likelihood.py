@@ -18,7 +18,7 @@ from .. import ops
 from ..backend import Array, Backend, namespace
 from ..core.files import InputError, progress_bar
 from .bpb import windows
-from .decoding import read_in_numpy, runs_in_numpy
+from .decoding import NumpyDecoder, in_float32, runs_in_numpy
 from ..layers import Flow, LanguageModel, hidden_states, logits_from
 from ..tensors import state_dict, with_tensors
 
@@ -111,16 +111,25 @@ def _head(model: LanguageModel, hidden: Array, targets: Array) -> tuple[Array, A
     return logprobs, namespace(logits).argmax(logits, -1) == targets
 
 
+def _read_in_blocks(decoder: NumpyDecoder, slots: Array, position: int, tokens: Array) -> Array:
+    "The hidden states of rows of `tokens`, which all follow `position` others."
+    blocks = []
+    for at in range(0, tokens.shape[1], decoder.most_block):
+        positions = np.full(len(slots), position + at)
+        blocks.append(decoder.hidden_states(slots, positions, tokens[:, at : at + decoder.most_block]))
+    return np.concatenate(blocks, axis=1)
+
+
 class Scorer:
     "Runs one model on many requests."
 
     def __init__(self, model: LanguageModel, backend: Backend, context: int) -> None:
-        self.model = model
+        self.model = in_float32(model)
         self.backend = backend
         self.context = context
         self.in_numpy = runs_in_numpy(model, backend)
         self.budget = _CPU_BATCH_TOKENS if backend.device == "cpu" else _ACCELERATOR_BATCH_TOKENS
-        self.params = {} if self.in_numpy else backend.share(state_dict(model))
+        self.params = {} if self.in_numpy else backend.share(state_dict(self.model))
         self._hidden = self._ready(lambda model, tokens: ops.as_float32(hidden_states(model, tokens, Flow())))
         self._head = self._ready(_head)
 
@@ -136,12 +145,14 @@ class Scorer:
         rows = [(*each.prefix[shared:], *each.inputs) for each in batch]
         width = max(map(len, rows))
         if self.in_numpy:
-            memory: list[Array] = []
+            decoder = NumpyDecoder(self.model, shared + width, slots=len(batch))
+            slots = np.arange(len(batch))
             if shared:
-                prefixes, owners = np.unique(_padded([each.prefix for each in batch]), axis=0, return_inverse=True)
-                _, of_prefixes = read_in_numpy(self.model, prefixes, [], 0, shared + width)
-                memory = [x[owners] for x in of_prefixes]
-            hidden, _ = read_in_numpy(self.model, _padded(rows), memory, shared, shared + width)
+                prefixes = _padded([each.prefix for each in batch])
+                distinct, firsts, owners = np.unique(prefixes, axis=0, return_index=True, return_inverse=True)
+                _read_in_blocks(decoder, firsts, 0, distinct)
+                decoder.copy(firsts[owners], slots, shared)
+            hidden = _read_in_blocks(decoder, slots, shared, _padded(rows))
         else:
             width = _compiled_width(width)
             height = max(1, self.budget // width)

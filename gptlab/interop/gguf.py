@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ..backend import Array
 from ..core.files import InputError, atomic, require
 from ..core.logging import note
 from ..data.chat import without_chat
@@ -157,7 +158,21 @@ def check_gguf(saved: SavedModel) -> None:
         _add_tokenizer(_NoWriter(), saved.tokenizer, theirs["vocab_size"], saved.settings.published)
 
 
-def save_gguf(saved: SavedModel, path: Path) -> None:
+_Q8_BLOCK = 32  # weights that share a scale
+
+
+def _add_tensor(writer: Any, name: str, w: Array, bits: int | None) -> None:
+    "With `bits`, a matrix goes in as Q8_0, unless its rows are not whole blocks. llama.cpp wants positions as floats."
+    gguf = require("gguf", "gguf")
+    w = np.ascontiguousarray(w, np.float32)
+    if bits and w.ndim == 2 and w.shape[1] % _Q8_BLOCK == 0 and name != "position_embd.weight":
+        kind = gguf.GGMLQuantizationType.Q8_0
+        writer.add_tensor(name, gguf.quantize(w, kind), raw_dtype=kind)
+    else:
+        writer.add_tensor(name, w)
+
+
+def save_gguf(saved: SavedModel, path: Path, bits: int | None = None) -> None:
     theirs, tensors = to_hf(saved.model, "llama.cpp")
     layout = _layout_of(theirs)
     gguf = require("gguf", "gguf")
@@ -167,11 +182,13 @@ def save_gguf(saved: SavedModel, path: Path) -> None:
     writer.add_embedding_length(config.dim)
     writer.add_block_count(config.num_layers)
     writer.add_head_count(config.num_heads)
-    writer.add_file_type(gguf.LlamaFileType.ALL_F32)
+    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0 if bits else gguf.LlamaFileType.ALL_F32)
+    if bits:
+        writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
     _add_tokenizer(writer, saved.tokenizer, theirs["vocab_size"], saved.settings.published)
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH[theirs["model_type"].upper()], config.num_layers)
     for name, w in layout(writer, theirs, tensors).items():
-        writer.add_tensor(names.get_name(name, (".weight", ".bias")), np.ascontiguousarray(w, np.float32))
+        _add_tensor(writer, names.get_name(name, (".weight", ".bias")), w, bits)
     if "rope_scaling" in theirs:
         writer.add_tensor("rope_freqs.weight", rope_frequencies(config)[1].astype(np.float32))
     with atomic(path) as partial, closing(writer):

@@ -149,7 +149,7 @@ def _from_sentencepiece(tokenizer: Tokenizer) -> tuple[list[str], dict[str, Any]
     }
 
 # %% ../../nbs/interop/hf_tokenizers.ipynb #d87be6c0
-def _described(tokenizer: Tokenizer) -> dict[str, Any]:
+def as_tokenizer_json(tokenizer: Tokenizer) -> dict[str, Any]:
     "The content of a `tokenizer.json`."
     if isinstance(tokenizer, ByteLevelTokenizer):
         return {key: x for key, x in without_chat(tokenizer).items() if key != "gptlab_bos"}
@@ -199,7 +199,7 @@ def tokenizer_files(
 ) -> tuple[dict[str, bytes], dict[str, Any]]:
     "The files for a model's folder, and the ids for its config."
     published = published or {}
-    described = _described(base_of(tokenizer))
+    described = as_tokenizer_json(base_of(tokenizer))
     chat = chat_to_export(tokenizer, published)
     flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False) | {"special": True}
     added = sorted(added_tokens(tokenizer, published).items())

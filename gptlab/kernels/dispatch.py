@@ -13,12 +13,13 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
 import jax
+import numpy as np
 
 from ..backend import Array, as_float32, is_mlx, namespace, stop_gradient
 from ..core.cpp_extension import kernel_threads
 from ..core.devices import attention_kernel, jax_device
 from ..core.logging import note
-from . import cpu
+from . import cpu, in_numpy
 
 # %% ../../nbs/kernels/dispatch.ipynb #dccc59cc
 F = TypeVar("F", bound=Callable[..., Any])
@@ -61,7 +62,10 @@ def fusable(formula: F) -> F:
     @functools.wraps(formula)
     def run(*arguments: Any, **options: Any) -> Any:
         kernel = None
-        if arguments and is_mlx(arguments[0]):
+        if arguments and type(arguments[0]) is np.ndarray:
+            if in_numpy.numpy_threads.get():
+                kernel = KERNELS.get((formula.__name__, "numpy"))
+        elif arguments and is_mlx(arguments[0]):
             kernel = KERNELS.get((formula.__name__, "mlx"))
         elif arguments and kernels_are_on(arguments[0]):
             kernel = KERNELS.get((formula.__name__, "native"))
@@ -174,6 +178,9 @@ KERNELS: dict[tuple[str, str], Callable[..., Any]] = {
     ("gelu", "native"): _gelu,
     ("longest_match", "native"): _longest_match,
     ("newton_schulz", "native"): _newton_schulz,
+    ("linear", "numpy"): in_numpy.linear,
+    ("rms_norm", "numpy"): in_numpy.rms_norm,
+    ("rope", "numpy"): in_numpy.rope,
     ("rms_norm", "mlx"): _mlx_rms_norm,
     ("layer_norm", "mlx"): _mlx_layer_norm,
     ("rope", "mlx"): _mlx_rope,

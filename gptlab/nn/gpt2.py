@@ -138,6 +138,8 @@ class GPT2(LanguageModel):
     Config: ClassVar[type[ModelConfig]] = GPT2Config
     cacheable: ClassVar[bool] = True
     model_type: ClassVar[str] = "gpt2"
+    hf_body: ClassVar[str] = "transformer"
+    hf_transposes: ClassVar[bool] = True
     wte: Embedding
     wpe: Embedding
     h: list[GPT2Block]

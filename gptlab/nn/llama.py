@@ -110,7 +110,7 @@ def _rope(x: Array, start: Any, config: LlamaConfig) -> Array:
         return rope(x, start, config.rope_base)
     xp = namespace(x)
     frequencies = np.divide(*rope_frequencies(config)).astype(np.float32)
-    angles = (xp.arange(x.shape[1]) + start).astype(xp.float32)[:, None, None] * xp.asarray(frequencies)
+    angles = (xp.arange(x.shape[1]) + start).astype(xp.float32)[..., None, None] * xp.asarray(frequencies)
     return rotate(x, xp.cos(angles).astype(x.dtype), xp.sin(angles).astype(x.dtype))
 
 # %% ../../nbs/nn/llama.ipynb #322f76d2

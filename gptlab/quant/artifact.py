@@ -33,8 +33,10 @@ from ..core.plugins import needing
 from ..data.sources import zstd
 from ..data.tokenizer_files import load_tokenizer
 from ..data.tokenizers import Tokenizer
+from ..kernels.in_numpy import Int8Matrix
 from ..layers import LanguageModel
 from ..nn.ngrams import MAX_TOKENS, NGrams, from_tensors, to_tensors, with_ngrams
+from .int8 import int8_names
 from .quantizers import Quantized
 from ..saved_model import SavedModel, SavedSettings, shareable
 from ..tensors import count_params, load_tensors, state_dict
@@ -191,14 +193,19 @@ def _read_ngrams(file: io.BytesIO, entries: dict[str, Any], vocab_size: int) -> 
     return from_tensors({name: x.ravel() for name, x in arrays.items()}, vocab_size)
 
 
-def _read_tensor(file: io.BytesIO, entries: list[dict[str, Any]], shape: tuple[int, ...]) -> Array:
+def _read_tensor(
+    file: io.BytesIO, entries: list[dict[str, Any]], shape: tuple[int, ...], as_int8: bool = False
+) -> Array:
     entry, *scales = entries
     count = math.prod(shape)
     if not scales:
-        return _from_planes(_take(file, entry, 4 * count), f"<f{entry['bits'] // 8}").astype(np.float32).reshape(shape)
+        narrow = _from_planes(_take(file, entry, 4 * count), f"<f{entry['bits'] // 8}")
+        return aligned(narrow.reshape(shape), np.float32)
     codes = _unpack(_take(file, entry, count), entry["bits"], count).reshape(shape)
     found = _from_planes(_take(file, scales[0], 2 * count), ml_dtypes.bfloat16).reshape(-1, entry["groups"])
-    return Quantized(codes, found, entry["bits"]).restore()
+    if as_int8:
+        return Int8Matrix(codes, found)
+    return aligned(Quantized(codes, found, entry["bits"]).restore())
 
 # %% ../../nbs/quant/artifact.ipynb #d912ca1e
 def restore(parts: list[Stored], shape: tuple[int, ...]) -> Array:
@@ -220,7 +227,7 @@ def _check_size(model: LanguageModel, file_size: int, path: PathLike) -> None:
         )
 
 
-def parse_artifact(content: bytes, path: PathLike) -> SavedModel:
+def parse_artifact(content: bytes, path: PathLike, as_int8: bool = False) -> SavedModel:
     with reading(path, "a gptlab artifact"), io.BytesIO(content) as file:
         magic, version, length = _PREFIX.unpack(file.read(_PREFIX.size))
         checksum = hashlib.sha256(memoryview(content)[:-_CHECKSUM_BYTES]).digest()
@@ -237,9 +244,10 @@ def parse_artifact(content: bytes, path: PathLike) -> SavedModel:
             if not tokenizer.has_digest(entry["sha256"]):
                 raise InputError(f"wrong tokenizer: the one in {path} is not the one that its model was trained with.")
         shapes = {name: x.shape for name, x in state_dict(model).items()}
-        tensors = {
-            name: aligned(_read_tensor(file, entries, shapes[name])) for name, entries in header["tensors"].items()
-        }
+        integers = int8_names(model) if as_int8 else []
+        tensors = {}
+        for name, entries in header["tensors"].items():
+            tensors[name] = _read_tensor(file, entries, shapes[name], name in integers)
         model = load_tensors(model, tensors, path)
         if "ngrams" in header:
             model = with_ngrams(model, _read_ngrams(file, header["ngrams"], model.config.vocab_size))
@@ -249,10 +257,10 @@ def parse_artifact(content: bytes, path: PathLike) -> SavedModel:
         return SavedModel(model, tokenizer, SavedSettings.from_json(header["settings"]), None, bits, val_bpb or None)
 
 # %% ../../nbs/quant/artifact.ipynb #c0b1a6f0
-def load_artifact(path: PathLike) -> SavedModel:
-    "Open an artifact, with its weights restored to float32."
+def load_artifact(path: PathLike, as_int8: bool = False) -> SavedModel:
+    "Open an artifact, with its weights restored to float32; or for generating, with its matrices left as integers."
     with reading(path, "a gptlab artifact"):
-        return parse_artifact(Path(path).read_bytes(), path)
+        return parse_artifact(Path(path).read_bytes(), path, as_int8)
 
 # %% ../../nbs/quant/artifact.ipynb #c9178241
 def _source_note(artifact: Path) -> Path:

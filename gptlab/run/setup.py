@@ -132,8 +132,7 @@ class Setup:
             count = math.ceil(count / len(networks(model)))
         backend = self.evaluator.backend.spread(1, local=True)
         prompt = log.prompt or prompt
-        options = {"temperature": None, "seed": self.config.train.seed}
-        pieces = write_text(model, tokenizer, backend, prompt, count, **options)
+        pieces = write_text(model, tokenizer, backend, prompt, count, temperature=None, seed=self.config.train.seed)
         return {"sample": prompt + "".join(pieces), "sample_prompt": prompt}
 
 # %% ../../nbs/run/setup.ipynb #1b33a2d3

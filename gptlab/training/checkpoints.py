@@ -146,9 +146,13 @@ class Checkpoint:
             raise InputError(f"{path} is damaged, or is not the one that {self.path.name} was trained with.")
         return tensors
 
+    def trained(self) -> Tensors:
+        "The weights that it has trained, or their average if the run keeps one."
+        return _under("params.", self.tensors) | _under("average.", self.tensors)
+
     def saved_model(self, with_adapters: bool = True) -> SavedModel:
         "The model in it: the weight average, if the run keeps one. Adapters are merged in, or else left out."
-        found = self.frozen() | _under("params.", self.tensors) | _under("average.", self.tensors)
+        found = self.frozen() | self.trained()
         config = self.notes.get("config", {})
         code = self.notes.get("code", {})
         stored: dict[str, Any] = {key: config[key] for key in ("data", "eval") if key in config}

@@ -1,4 +1,5 @@
 // The one function that XLA calls. It uses the C interface, which needs no C++ library and compiles in no time.
+#pragma once
 #include <stdio.h>
 
 #include "kernels.h"
