@@ -104,7 +104,8 @@ class Decoder:
     def _read(self, slots: Array, positions: Array, tokens: Array, predict: bool) -> Array:
         raise NotImplementedError
 
-    def _copy(self, source: int, target: int, length: int) -> None:
+    def copy(self, source: int, target: int, length: int) -> None:
+        "Give a slot the state that another had after `length` tokens. It leaves `seen` alone."
         raise NotImplementedError
 
     def read(self, slots: Sequence[int], tokens: Sequence[Sequence[int]], predict: bool = True) -> Array:
@@ -134,7 +135,7 @@ class Decoder:
         prefix = self.seen[source][:length]
         if length and source != slot:
             self.seen[slot] = []
-            self._copy(source, slot, length)
+            self.copy(source, slot, length)
         self.seen[slot] = prefix
 
     def step(self, tokens: Sequence[int]) -> tuple[Self, Array]:
@@ -214,14 +215,12 @@ class NumpyDecoder(Decoder):
         with in_numpy.numpy_kernels(self.threads):
             return logits_from(self.model, hidden[:, -1:])[:, 0]
 
-    def copy(self, sources: Any, targets: Any, length: int) -> None:
-        "Give one slot, or an array of them, the state of others after `length` tokens. It leaves `seen` alone."
+    def copy(self, source: Any, target: Any, length: int) -> None:
+        "Here `source` and `target` may also be arrays of slots."
         for x in self.state.memory:
-            x[targets] = x[sources]
+            x[target] = x[source]
         for x in self.state.cache:
-            x[targets, :length] = x[sources, :length]
-
-    _copy = copy
+            x[target, :length] = x[source, :length]
 
 
 def in_float32(model: LanguageModel) -> LanguageModel:
@@ -289,7 +288,7 @@ class CompiledDecoder(Decoder):
         self.has_memory = bool(memory)
         self.backend = backend
         self.advance = backend.jit(advance, donate=(1,))
-        self.copy = backend.jit(copy, donate=(0,))
+        self.copy_slot = backend.jit(copy, donate=(0,))
         self.params = backend.share(state_dict(model))
         self.state = backend.put(State(memory, cache))
 
@@ -301,8 +300,8 @@ class CompiledDecoder(Decoder):
         logits, self.state = self.advance(self.params, self.state, *inputs)
         return self.backend.numpy(logits)[slots] if predict else None
 
-    def _copy(self, source: int, target: int, length: int) -> None:
-        self.state = self.copy(self.state, np.int32([source]), np.int32([target]))
+    def copy(self, source: int, target: int, length: int) -> None:
+        self.state = self.copy_slot(self.state, np.array([source], np.int32), np.array([target], np.int32))
 
 # %% ../../nbs/evaluation/decoding.ipynb #2ff7c7e0
 def logits_at(model: LanguageModel, tokens: Array, index: Array) -> Array:
@@ -326,7 +325,7 @@ class _UncachedDecoder(Decoder):
         self.tokens[:, positions[0] : end] = tokens
         if not predict:
             return None
-        return self.backend.numpy(self.run(self.params, self.tokens, np.int32([end - 1])))
+        return self.backend.numpy(self.run(self.params, self.tokens, np.array([end - 1], np.int32)))
 
 # %% ../../nbs/evaluation/decoding.ipynb #2f0940f0
 _CACHE_SHARE = 0.25  # of the device's memory

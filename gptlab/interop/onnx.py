@@ -134,7 +134,7 @@ def run_graph(graph: Graph, text: list[int]) -> Array:
     found = []
     for position, token in enumerate(text):
         tokens = [token] if graph.width == 1 else text + [0] * (graph.width - len(text))
-        inputs = {"tokens": np.int32([tokens]), "position": np.array(position, np.int32), **state}
+        inputs = {"tokens": np.array([tokens], np.int32), "position": np.array(position, np.int32), **state}
         logits, *after = session.run(None, inputs)
         state = dict(zip(state, after))
         found.append(logits[0])

@@ -68,7 +68,9 @@ class Service:
         self.tokenizer = tokenizer_of(saved)
         self.answerer = Answerer(saved, context) if self.tokenizer.chat else None
         self.opening = opening_for(saved.model, self.tokenizer, backend)
-        self.stop_ids = {self.tokenizer.bos, *saved.settings.published.get("stop_ids", ())} - {None}
+        self.stop_ids = set(saved.settings.published.get("stop_ids", ()))
+        if self.tokenizer.bos is not None:
+            self.stop_ids.add(self.tokenizer.bos)
         self.engine = Engine(lambda: new_decoder(saved.model, backend, context, slots=batch_size))
         self.card = {"id": name, "object": "model", "created": int(time.time()), "owned_by": "gptlab"}
         self._most_characters = context * max(map(len, self.tokenizer.pieces))
