@@ -14,7 +14,7 @@ import tempfile
 from html.parser import HTMLParser
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 import nbformat
 from nbclient import NotebookClient
@@ -24,8 +24,9 @@ import gptlab
 from readme import DEMO, ROOT, with_figures
 
 DEMO_PAGE = "novels.html"
+DEMO_PROMPT = "The old lady put down her letter, took off her spectacles, and said,"
 DEMO_FRAME = f"""```{{=html}}
-<iframe src="{DEMO_PAGE}#prompt=The+old+lady+put+down+her+letter,+and" title="The hour's model, writing" loading="lazy"
+<iframe src="{DEMO_PAGE}#prompt={quote(DEMO_PROMPT)}" title="The hour's model, writing" loading="lazy"
   style="width: 100%; height: 34em; border: 1px solid #8886; border-radius: 6px"></iframe>
 ```"""
 

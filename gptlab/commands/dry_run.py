@@ -43,9 +43,11 @@ def _exports(saved: SavedModel) -> list[str]:
 
 
 def _in_words(formats: list[str]) -> str:
+    programs = ", ".join(["a browser", "onnxruntime", *(_PROGRAMS[x] for x in formats)])
+    text = f"The model will run in gptlab, and after gptlab convert in: {programs}."
     if not formats:
-        return "The model will run in gptlab alone. For one that llama.cpp and transformers run, add --preset llama."
-    return f"The model will run in gptlab, and after gptlab convert in: {', '.join(_PROGRAMS[x] for x in formats)}."
+        text += " For one that llama.cpp and transformers run, add --preset llama."
+    return text
 
 # %% ../../nbs/commands/dry_run.ipynb #57adfee4
 def _steps(run: Run, progress: Progress, tokens_per_second: float) -> int:
