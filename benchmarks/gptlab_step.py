@@ -13,7 +13,7 @@ from common import serve
 class Serve(gptlab.Callback):
     def on_start(self, trainer: Any) -> None:
         def steps(count: int) -> float:
-            return float([trainer.update() for _ in range(count)][-1][0])
+            return float([trainer.update() for _ in range(count)][-1].packed[0])
 
         serve(steps, lambda: {"peak_memory_bytes": trainer.backend.peak_memory()})
         os._exit(0)

@@ -50,7 +50,7 @@ def main(settings: str, path: str) -> None:
     trainer = Trainer(model, batches, backend, config.train, config.optimizer, config.schedule)
 
     def steps(count: int) -> float:
-        return float([trainer.update() for _ in range(count)][-1][0])
+        return float([trainer.update() for _ in range(count)][-1].packed[0])
 
     def last() -> Figures:
         figures = {"peak_memory_bytes": backend.peak_memory(), "profile": _profile(lambda: steps(2))}

@@ -1,4 +1,4 @@
-"""Paired ablations: what each part of the record's plug-in is worth at a small size."""
+"""Paired ablations: what each part of the record, each paper of the how-to, and each part of the default is worth."""
 
 import gptlab
 
@@ -35,6 +35,28 @@ def record() -> Figures:
     base |= {"data.val_fraction": 0.02, "eval.periodic_tokens": 2048}
     variants = parts | {"all of them": everything}
     return _figures(gptlab.ablate(variants, text("python-10mb"), set=base, steps=400, seeds=4, backend="jax"))
+
+
+def papers() -> Figures:
+    """The three papers of the how-to against parameter golf's baseline, and the load of the experts."""
+    for name in ("moe", "mtp", "gla"):
+        gptlab.plugin(HERE.parent / f"examples/{name}.py")
+    base: Figures = {"model.arch": "golf", "model.dim": 64, "model.num_heads": 4, "model.num_layers": 2}
+    base |= {"model.context": 128, "train.batch_size": 8, "train.evaluations": 2, "train.keep_best": False}
+    base |= {"optimizer.lr": 0.02, "optimizer.adam_lr": 0.02, "optimizer.embed_lr": 0.03, "train.head_start": False}
+    base |= {"data.vocab_size": 1024, "data.val_fraction": 0.02, "eval.periodic_tokens": 2048}
+    variants: dict[str, Figures] = {
+        "mixture of experts": {"model.arch": "moe"},
+        "without its balancing loss": {"model.arch": "moe", "model.balance_weight": 0},
+        "multi-token prediction": {"model.arch": "mtp"},
+        "gated linear attention": {"model.arch": "gla"},
+    }
+    report = gptlab.ablate(variants, text("python-10mb"), set=base, steps=600, seeds=4, backend="jax")
+    loads = {}
+    for row in report["variants"][1:3]:
+        records = [each for each in gptlab.read_metrics(row["runs"][0]) if "log/load/0" in each][::4]
+        loads[row["name"]] = [[x["step"], *(round(x[f"log/load/{i}"], 3) for i in range(8))] for x in records]
+    return {"verdicts": _figures(report), "loads": loads}
 
 
 def parts() -> Figures:

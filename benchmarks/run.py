@@ -25,7 +25,7 @@ from artifacts import compression
 from chat_speed import chat, lists, prompts
 from common import HERE, TEXTS, Figures
 from gpu import gpu
-from ideas import parts, record
+from ideas import papers, parts, record
 from lora import large_lora, lora
 from memory import finetuning, memory
 from minute import ensembles, minute
@@ -48,7 +48,7 @@ PARTS: dict[str, Callable[[], Figures]] = {
     **{f"finetuning:{preset}": functools.partial(finetuning, preset) for preset in ("finetune", "lora")},
     **{
         part.__name__: part
-        for part in (lora, large_lora, memory, compression, record, parts, referee, search, widget, gpu)
+        for part in (lora, large_lora, memory, compression, record, papers, parts, referee, search, widget, gpu)
     },
 }
 

@@ -88,10 +88,12 @@ class RecordBlock(GolfBlock):
         """`x` is the stream, or in a parallel block the pair of lanes."""
 
         def attend(x: Array) -> Array:
-            return self.attn_scale * flow.dropout(self.attn(scale * self.attn_norm(x), flow), self.dropout)
+            y = self.attn(scale * flow.call(self.attn_norm, x), flow)
+            return self.attn_scale * flow.dropout(y, self.dropout)
 
         def think(x: Array) -> Array:
-            return self.mlp_scale * flow.dropout(self.mlp(scale * self.mlp_norm(x)), self.dropout)
+            y = flow.call(self.mlp, scale * flow.call(self.mlp_norm, x))
+            return self.mlp_scale * flow.dropout(y, self.dropout)
 
         if self.lanes is None:
             x = self.resid_mix[0] * x + self.resid_mix[1] * x0
@@ -152,7 +154,7 @@ class Record(Golf):
                 x = flow.block(block, x, x0, scale=scale)
             if i < half:
                 saved.append(x)
-        return self.norm(x if other is None else (x + other) / 2)
+        return flow.call(self.norm, x if other is None else (x + other) / 2)
 
     def uses(self, name: str) -> float:
         is_block = name.startswith("blocks.")

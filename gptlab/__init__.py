@@ -46,6 +46,7 @@ _HOMES = {
     "commands.check_machine": ["check"],
     "commands.own_loop": ["open_data"],
     "layers": ["LanguageModel", "ModelConfig", "Linear", "Embedding", "RMSNorm"],
+    "nn.losses": ["head_loss"],
     "core.settings": ["setting"],
 }
 __all__ = sorted(name for names in _HOMES.values() for name in names)

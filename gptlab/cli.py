@@ -398,6 +398,8 @@ def _sample(
     given |= {"tokens": tokens, "stop": [text.replace("\\n", "\n") for text in stop]}
     turns = [{"role": "system", "content": system}] if system else []
     if "prompts" in given:
+        if isinstance(out, Forgiving):
+            out.reconfigure(encoding="utf-8")  # JSON Lines is UTF-8, whatever the terminal is
         stream = functools.partial(print, end="", file=out, flush=True) if out else None
         rows = gptlab.sample(model, prompt, stream=stream, count=count, chat=turns if chat else False, **given)
         return {"rows": rows, "warnings": noted()}

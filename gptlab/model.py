@@ -148,8 +148,10 @@ class GolfBlock(Module):
 
     def __call__(self, x: Array, x0: Array, flow: Flow) -> Array:
         x = self.resid_mix[0] * x + self.resid_mix[1] * x0
-        x = x + self.attn_scale * flow.dropout(self.attn(self.attn_norm(x), flow), self.dropout)
-        return x + self.mlp_scale * flow.dropout(self.mlp(self.mlp_norm(x)), self.dropout)
+        attended = self.attn(flow.call(self.attn_norm, x), flow)  # `flow.call(f, x)` is `f(x)`
+        x = x + self.attn_scale * flow.dropout(attended, self.dropout)
+        transformed = flow.call(self.mlp, flow.call(self.mlp_norm, x))
+        return x + self.mlp_scale * flow.dropout(transformed, self.dropout)
 
 # %% ../nbs/05_model.ipynb #d0a2dc45
 class Bigram(Module):
@@ -214,7 +216,7 @@ class Golf(LanguageModel):
             x = flow.block(self.blocks[i % len(self.blocks)], x, x0)
             if i < half:
                 saved.append(x)
-        return self.norm(x)
+        return flow.call(self.norm, x)
 
     def output_layer(self) -> tuple[Linear, float]:
         return self.lm_head or Linear(self.tok_emb.weight), self.config.logit_softcap

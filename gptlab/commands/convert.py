@@ -55,6 +55,9 @@ def _to_ptz(saved: SavedModel, path: Path) -> Report:
     return Report(result, ("format", "path", "bytes", "tokenizer_path"), text=f"Its script reads it with: {variables}")
 
 # %% ../../nbs/commands/convert.ipynb #3612aa1a
+_LARGE_PAGE = 50_000_000  # bytes
+
+
 def _about(model: Model, saved: SavedModel, bits: int | None) -> str:
     matrices = state_dict(saved.model, lambda part: isinstance(part, Int8Matrix))
     count = count_params(saved.model) + sum(math.prod(w.shape) for w in matrices.values())
@@ -81,6 +84,10 @@ def _to_graph(model: Model, kind: str, path: Path, tokenizer: PathLike | None, b
     if kind == "html":
         page = page_of(saved, tokenizer_of(saved), printable(path.stem), _about(model, saved, bits))
         write_bytes(path, page.encode())
+        if path.suffix.lower() not in (".html", ".htm"):
+            note(f"A browser opens {path} as a page only if its name ends in .html.")
+        if len(page) > _LARGE_PAGE:
+            note(f"At {len(page) / 1e6:,.0f} MB this page is slow to open, and may be too much for a phone.")
         return
     context = declared_context(saved)
     proto = to_graph(saved.model, context).proto
@@ -115,15 +122,13 @@ def _to_peft(model: Model, path: Path) -> None:
 def _to_weights(model: Model, kind: str, path: Path, tokenizer: PathLike | None, bits: int | None) -> Report:
     "Write the weights alone, for a program that has the architecture."
     saved = load(model, tokenizer)
-    if saved.model.ngrams:
-        warn("That program does not mix in n-gram counts, so the export is the network alone, which scores worse.")
-    if kind == "ptz":
-        return _to_ptz(saved, path)
     if kind == "hf":
         save_hf(saved, path)
-    else:
+    if kind == "gguf":
         save_gguf(saved, path, bits)
-    report = _written(kind, path)
+    report = _to_ptz(saved, path) if kind == "ptz" else _written(kind, path)
+    if saved.model.ngrams:
+        warn("That program does not mix in n-gram counts, so the export is the network alone, which scores worse.")
     if not isinstance(model, SavedModel) and Path(model).is_file() and is_a(model, "an artifact"):
         sizes = f"{model} has {Path(model).stat().st_size:,} bytes, and this export {report.bytes:,}"
         sizes += ": it is rounded again" if bits else ": it is float32"

@@ -30,12 +30,14 @@ from ..data.config import DataConfig, Sources
 from ..data.contamination import overlap_of_texts
 from ..data.datasets import RunData, open_dataset, open_held_out, open_run_data, open_tokens
 from ..data.fingerprints import Fingerprint
+from ..data.pairs import pairs_in
 from ..data.shards import Tokens
 from ..data.tasks import Tasks, read_tasks
 from ..data.tokenizers import Tokenizer
 from ..evaluation.baselines import compressor_baselines, in_words
 from ..evaluation.dynamic import DynamicEvaluator
 from ..evaluation.evaluator import EvalConfig, Evaluator, Scores
+from ..evaluation.preferences import margins_of, preference_figures
 from ..layers import LanguageModel
 from ..run.load import Model, load
 from ..run.provenance import data_config, open_own, overlap_of, seen_by, training_text
@@ -201,7 +203,8 @@ def _report(scores: Scores, details: dict[str, Any], protocol: dict[str, Any]) -
     "The result of `evaluate`. `details` are its figures other than the scores."
     result = scores.to_json() | details | {"protocol": protocol}
     headline = "val_bpb" if protocol["tokenizer_sha256"] else "val_bits_per_token"
-    shown = (headline, "val_loss", "val_tokens", "val_bytes", "val_accuracy", "val_overlap")
+    shown: tuple[str, ...] = (headline, "val_loss", "val_tokens", "val_bytes", "val_accuracy", "val_overlap")
+    shown += ("preference_accuracy", "preference_margin")
     table: list[tuple[Any, ...]] = []
     if "val_sets" in result:
         table.append(("set", "bpb", "loss", "tokens"))
@@ -333,6 +336,9 @@ def evaluate(
         scores = evaluator.score_sets(saved.model, opened.val)
 
     details: dict[str, Any] = {"seconds": round(time.perf_counter() - began, 2), "kernels": evaluator.backend.kernels}
+    pairs = [each for x in opened.val.values() if x.rejected is not None for each in pairs_in(x, evaluator.context)]
+    if pairs:
+        details |= preference_figures(margins_of(saved.model, evaluator.backend, pairs))
     seen = seen_by(saved, None if data is None else config)
     details["val_overlap"] = overlap_of(seen, evaluator, opened.val)
     training = training_text(saved, opened if is_own and split != "all" else None)

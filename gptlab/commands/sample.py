@@ -7,13 +7,14 @@ __all__ = ['Stream', 'sample']
 
 # %% ../../nbs/commands/sample.ipynb #8e76910f
 import functools
+import json
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ..backend import Backend, get_backend
-from .chat import Answerer, check_tokens_and_seed, is_valid_text, note_if_cut_off
+from .chat import Answerer, ContextFull, check_tokens_and_seed, is_valid_text, note_if_cut_off
 from .likelihood import as_texts
-from ..core.files import InputError, PathLike, to_json
+from ..core.files import InputError, PathLike
 from ..core.settings import coerce
 from ..data.chat_tokens import TemplateKwargs, Turns
 from ..data.prompts import Prompt, read_prompts
@@ -78,6 +79,9 @@ class _Writer:
         for prompt, seed in jobs:
             try:
                 completions.append(self._completion(prompt.content, seed))
+            except ContextFull:
+                what = prompt.where or "the prompt"
+                raise ContextFull(f"{what} does not fit the model's context of {self.context:,} tokens.") from None
             except InputError as error:
                 if prompt.where:
                     raise InputError(f"{prompt.where}: {error}") from None
@@ -87,6 +91,11 @@ class _Writer:
             yield completion, generator.follow(completion)
 
 # %% ../../nbs/commands/sample.ipynb #7600b51a
+def _seed_of(prompt: Prompt, usual: int) -> int:
+    own = str(prompt.row.get("seed", ""))
+    return int(own) if own.isdecimal() else usual
+
+
 def _as_texts(writer: _Writer, jobs: Sequence[tuple[Prompt, int]], stream: Stream) -> list[str]:
     "Each sample, after its prompt unless it is an answer. The stream gets a rule between two."
     texts = list[str]()
@@ -102,6 +111,12 @@ def _as_texts(writer: _Writer, jobs: Sequence[tuple[Prompt, int]], stream: Strea
     return texts
 
 
+def _as_line(row: dict[str, Any]) -> str:
+    "JSON in which letters stay readable. What a terminal would act on, or a reader take for a line end, is escaped."
+    text = json.dumps(row, ensure_ascii=False)
+    return "".join(x if x.isprintable() else json.dumps(x)[1:-1] for x in text) + "\n"
+
+
 def _as_rows(writer: _Writer, jobs: Sequence[tuple[Prompt, int]], stream: Stream) -> list[dict[str, Any]]:
     "Each prompt's row, with what was written. The stream gets each as a line of JSON."
     rows = []
@@ -109,7 +124,7 @@ def _as_rows(writer: _Writer, jobs: Sequence[tuple[Prompt, int]], stream: Stream
         text = "".join(pieces)
         reason = "stop" if completion.finish_reason == "stop" else "length"
         rows.append(prompt.row | {"generated": text, "finish_reason": reason, "seed": seed})
-        stream(to_json(rows[-1]) + "\n")
+        stream(_as_line(rows[-1]))
     return rows
 
 # %% ../../nbs/commands/sample.ipynb #6d607a5f
@@ -154,7 +169,7 @@ def sample(
 
     saved = load_for_generating(model, tokenizer, bits)
     writer = _Writer(saved, get_backend(backend), tokens, sampler, stops, chat, template_kwargs)
-    jobs = [(each, seed + i) for each in given for i in range(count or 1)]
+    jobs = [(each, _seed_of(each, seed) + i) for each in given for i in range(count or 1)]
     stream = stream or (lambda piece: None)
     if prompts is not None:
         return _as_rows(writer, jobs, stream)

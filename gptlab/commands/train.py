@@ -41,6 +41,7 @@ from gptlab.run.results import (
     score_artifact,
     score_run,
     score_the_start,
+    set_reference,
     start_compressors,
     weights_to_keep,
 )
@@ -60,6 +61,7 @@ def run_in(
 ) -> Report:
     "One whole run. If its first steps run out of memory, it starts again with smaller micro-batches."
     with training_tuned(), open_run(folder, request, Intent(resume, overwrite, finish)) as run:
+        set_reference(run)
         while True:
             with making_room(run), trainer_for(run, callbacks) as trainer, explaining_the_end(run, trainer):
                 _begin(run, trainer)

@@ -11,11 +11,11 @@ import json
 import math
 import random
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,7 +27,7 @@ from .config import DataConfig, reading_of
 from .decontamination import Span
 from .documents import find_files, rows_in
 from .fingerprints import Piece, count_letters
-from .rows import Conversation
+from .rows import Conversation, Pair
 from .shards import Dataset, Tokens
 from .split_rules import held_out_splits, remove_leaks
 from .tokenizer_rules import hf_encoder
@@ -209,7 +209,15 @@ def encode_conversation(
     return np.array(encoded.ids, np.int32), answers
 
 # %% ../../nbs/data/chat.ipynb #e40a4b7e
-Encoded: TypeAlias = tuple[np.ndarray, np.ndarray]  # a conversation's tokens, and which of them are answers
+class Encoded(NamedTuple):
+    "A conversation's tokens, and which of them are answers."
+
+    ids: np.ndarray
+    answers: np.ndarray
+    rejected: Any = None  # in a preference pair, the other side, as an `Encoded`
+
+
+Reader = Callable[[Sequence[Path], DataConfig, Tokenizer], list[Encoded]]
 
 
 def _read(files: Sequence[Path], config: DataConfig, tokenizer: Tokenizer) -> list[Encoded]:
@@ -226,13 +234,13 @@ def _read(files: Sequence[Path], config: DataConfig, tokenizer: Tokenizer) -> li
             except InputError as error:
                 raise InputError(f"{where}: {error}") from None
             if answers.any():
-                found.append((ids, answers))
+                found.append(Encoded(ids, answers))
                 continue
         how.note(where, "skipped, since there is no answer in it.")
     for line in how.notes():
         note(line)
     if config.deduplicate:
-        by_tokens = {ids.tobytes(): (ids, answers) for ids, answers in found}
+        by_tokens = {each.ids.tobytes(): each for each in found}
         return list(by_tokens.values())
     return found
 
@@ -246,7 +254,7 @@ class _ConversationSplits:
 
     def pieces(self, split: str) -> Iterator[Piece]:
         "Each conversation as a document of two pieces: all that was asked, and then all that was answered."
-        for ids, answers in self.splits[split]:
+        for ids, answers, _ in self.splits[split]:
             yield True, self.tokenizer.decode(ids[~answers].tolist()) + "\n"
             yield False, self.tokenizer.decode(ids[answers].tolist())
 
@@ -268,14 +276,21 @@ class _ConversationSplits:
         return InputError(f"{len(spans):,} held-back conversation(s) are also in the training text. Add --deduplicate.")
 
 
-def _split(found: list[Encoded], config: DataConfig, tokenizer: Tokenizer) -> dict[str, list[Encoded]]:
+def read_splits(
+    read: Reader, files: Sequence[Path], config: DataConfig, tokenizer: Tokenizer
+) -> dict[str, list[Encoded]]:
     "The conversations of each split that has any, without leaks."
+    found = read(files, config, tokenizer)
+    if not found:
+        raise InputError(
+            f"{config.source} has no conversation with an answer. To have it answered: gptlab sample --prompts"
+        )
     if config.held_out == "spread":
         found = random.Random(0).sample(found, len(found))
     splits = {}
     for split in held_out_splits(config):
         if split.source:
-            splits[split.name] = _read(find_files([split.source]), config, tokenizer)
+            splits[split.name] = read(find_files([split.source]), config, tokenizer)
         else:
             cut = max(0, len(found) - math.ceil(split.share * len(found)))
             splits[split.name] = found[cut:]
@@ -296,21 +311,23 @@ def _split(found: list[Encoded], config: DataConfig, tokenizer: Tokenizer) -> di
     return {name: each for name, each in splits.items() if each}
 
 
-def _joined(conversations: list[Encoded], vocab_size: int) -> Tokens:
+def joined(conversations: list[Encoded], vocab_size: int) -> Tokens:
     "The conversations end to end, with where each starts and which tokens are answers."
-    ids, answers = zip(*conversations)
+    ids, answers, rejected = zip(*conversations)
     tokens = Tokens([np.concatenate(ids)], vocab_size)
     tokens.answers = np.concatenate(answers)
     tokens.starts = np.cumsum([0, *map(len, ids[:-1])])
+    if rejected[0] is not None:
+        tokens.rejected = joined(list(rejected), vocab_size)
     return tokens
 
 
 def are_conversations(files: Sequence[Path], config: DataConfig) -> bool:
-    "Whether the first row with any text is a conversation."
+    "Whether the first row with any text is a conversation. A preference pair that is only text is none."
     with gathering(quiet=True), suppress(InputError):
         for _, row in rows_in(files, reading_of(config)):
             if row:
-                return isinstance(row, Conversation)
+                return isinstance(row, Conversation) and not (isinstance(row, Pair) and row.texts)
     return False
 
 
@@ -324,8 +341,8 @@ def open_conversations(files: Sequence[Path], config: DataConfig, tokenizer: Tok
     if tokenizer.chat.get("assumed"):
         note("This model has no chat template of its own, so ChatML is used, for which it has the tokens.")
         tokenizer = with_chat(tokenizer, tokenizer.chat | {"assumed": False})
-    splits = _split(_read(files, config, tokenizer), config, tokenizer)
+    splits = read_splits(_read, files, config, tokenizer)
     counts = ", ".join(f"{len(each):,} for {name}" for name, each in splits.items())
     note(f"Conversations ({counts}) are rendered by the chat template. Only their answers are trained on and scored.")
-    tokens = {name: _joined(each, tokenizer.vocab_size) for name, each in splits.items()}
+    tokens = {name: joined(each, tokenizer.vocab_size) for name, each in splits.items()}
     return Dataset(config.source, tokens, tokenizer.vocab_size, tokenizer, lossless=True)

@@ -31,6 +31,7 @@ from .config import DataConfig
 from .contamination import count_documents_seen, fingerprint_of
 from .documents import find_files
 from .fingerprints import Fingerprint
+from .pairs import first_pair, open_pairs
 from .prepared import UNFINISHED, is_prepared, open_prepared, write_dataset
 from .shards import Dataset, Tokens
 from .splits import Corpus
@@ -208,6 +209,11 @@ def _open_text(files: Sequence[Path], config: DataConfig, tokenizer: Tokenizer |
                 return open_prepared(folder, config.source)
             except InputError:
                 note(f"The cached tokens of {config.source} are damaged, and are being made again.")
+        if first_pair(files, config):
+            raise InputError(
+                f"{config.source} holds preference pairs, which tune a model that is trained already. "
+                "Name it with --init. To read one side as text, add --text-field chosen."
+            )
         corpus = _corpus(files, config)
         write_dataset(folder, corpus, tokenizer or fit_tokenizer([corpus], config), recipe)
         return open_prepared(folder, config.source)
@@ -215,6 +221,10 @@ def _open_text(files: Sequence[Path], config: DataConfig, tokenizer: Tokenizer |
 
 def open_dataset(config: DataConfig, tokenizer: Tokenizer | None = None) -> Dataset:
     "The dataset for `config.source`. Give a model's `tokenizer` to have the text tokenized with that."
+    if tokenizer and not open_tokens(config):
+        pairs = open_pairs(*_text_of(config), tokenizer)
+        if pairs:
+            return pairs
     if isinstance(tokenizer, ChatTokenizer) and not has_conversations(replace(config, mixture={})):
         return replace(open_dataset(config, tokenizer.base), tokenizer=tokenizer)  # plain text has no chat tokens
     dataset = open_tokens(config, tokenizer)

@@ -17,7 +17,7 @@ from typing import Any
 
 from ..core.files import InputError, cache_dir
 from ..core.logging import note
-from .rows import Conversation, NoText
+from .rows import Conversation, NoText, Pair
 from gptlab.data.sources import (
     File,
     ReadOptions,
@@ -291,4 +291,7 @@ def rows_in(paths: Iterable[Path], how: ReadOptions) -> Iterator[tuple[str, str]
             if isinstance(row, Conversation) and tails:
                 row.turns = _whole(row.turns, tails)
                 row.tools = _whole(row.tools, tails)
+            if isinstance(row, Pair) and tails:
+                row.rejected = _whole(row.rejected, tails)
+                row.texts = _whole(row.texts, tails)
             yield where, row

@@ -111,18 +111,18 @@ def documents_on_both_sides(hashes: np.ndarray, training: np.ndarray, held: np.n
 def conversations_kept(splits: dict[str, list[Any]], config: DataConfig, tokenizer: Tokenizer) -> dict[str, list[Any]]:
     "A conversation went if it was on both sides, or if most of its answers were in the held-out answers."
 
-    def said(ids: np.ndarray, answers: np.ndarray) -> str:
-        return tokenizer.decode(ids[answers].tolist())
+    def said(conversation: Any) -> str:
+        return tokenizer.decode(conversation.ids[conversation.answers].tolist())
 
     def is_mostly_shared(text: str) -> bool:
         return 2 * sum(stop - start for start, stop in shared_spans(index, [text])) > len(text)
 
     kept = dict(splits)
-    training = {ids.tobytes() for ids, _ in splits["train"]}
-    shared = training & {ids.tobytes() for ids, _ in splits["val"] + splits["test"]}
+    training = {each.ids.tobytes() for each in splits["train"]}
+    shared = training & {each.ids.tobytes() for each in splits["val"] + splits["test"]}
     for name in ["train"] if config.overlap == "drop-train" else ["val", "test"]:
-        kept[name] = [(ids, answers) for ids, answers in splits[name] if ids.tobytes() not in shared]
+        kept[name] = [each for each in splits[name] if each.ids.tobytes() not in shared]
     if config.decontaminate:
-        index = index_of([said(*each)] for each in kept["val"] + kept["test"])
-        kept["train"] = [each for each in kept["train"] if not is_mostly_shared(said(*each))]
+        index = index_of([said(each)] for each in kept["val"] + kept["test"])
+        kept["train"] = [each for each in kept["train"] if not is_mostly_shared(said(each))]
     return kept

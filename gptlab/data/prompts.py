@@ -6,19 +6,22 @@
 __all__ = ['Prompt', 'read_prompts']
 
 # %% ../../nbs/data/prompts.ipynb #743a0e12
+import io
+import re
+import sys
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..core.files import InputError, PathLike
 from .chat_tokens import Turns
-from .documents import documents_in, find_files
+from .documents import find_files
 from .rows import as_turns, named_text
-from .sources import ReadOptions, files_in
-from .tables import TABLE_FORMATS, json_rows
+from .sources import File, ReadOptions, files_in, open_text
+from .tables import csv_rows, json_rows, table_texts
 
 # %% ../../nbs/data/prompts.ipynb #ed1d1425
 _JSON = (".json", ".jsonl", ".ndjson")
+_HEADER = re.compile(r'(.*[,;\t])?"?prompt"?([,;\t].*)?', re.IGNORECASE)
 
 
 class Prompt(NamedTuple):
@@ -27,7 +30,7 @@ class Prompt(NamedTuple):
     where: str = ""
 
 
-def _from_json(row: Any, where: str) -> Prompt:
+def _from_row(row: Any, where: str) -> Prompt:
     if isinstance(row, str):
         return Prompt(row, {"prompt": row}, where)
     fields = named_text(row, "prompt") or named_text(row, "messages") if isinstance(row, dict) else []
@@ -44,23 +47,36 @@ def _from_json(row: Any, where: str) -> Prompt:
     return Prompt(turns, row, where)
 
 
-def _prompts_in(path: Path) -> Iterator[Prompt]:
-    for file in files_in(path):
-        if file.suffix in _JSON:
-            yield from (_from_json(row, where) for where, row in json_rows(file))
-            continue
-        is_table = file.suffix.removeprefix(".") in TABLE_FORMATS
-        for where, pieces in documents_in([path], ReadOptions(text_field="prompt" if is_table else "")):
-            text = "".join(pieces)
-            lines = [text] if is_table else text.replace("\r\n", "\n").split("\n")
-            for number, line in enumerate(lines, 1):
-                if line.strip():
-                    yield Prompt(line, {"prompt": line}, where if is_table else f"{where}, line {number}")
+def _prompts_in(file: File) -> list[Prompt]:
+    if file.suffix == ".parquet":
+        return [
+            _from_row(text, where) for where, text, _ in table_texts(file, "parquet", ReadOptions("prompt")) if text
+        ]
+    with open_text(file, ReadOptions()) as stream:
+        lines = [(number, line.rstrip("\r\n")) for number, line in enumerate(stream, 1) if line.strip()]
+    first = lines[0][1] if lines else ""
+    if file.suffix in _JSON or first.startswith('{"'):
+        return [_from_row(row, where) for where, row in json_rows(file)]
+    if file.suffix in (".csv", ".tsv") or _HEADER.fullmatch(first):
+        return [_from_row(row, where) for where, row in csv_rows(file, "prompt")]
+    return [_from_row(line, f"{file.name} line {number}") for number, line in lines]
+
+
+def _files_of(source: PathLike) -> Iterator[File]:
+    if str(source) == "-":  # which is not kept, as text to train on would be
+        content = sys.stdin.buffer.read()
+        yield File("the pipe", len(content), lambda: io.BytesIO(content))
         return
+    for path in find_files([str(source)]):
+        yield from files_in(path)
 
 
 def read_prompts(source: PathLike) -> list[Prompt]:
-    prompts = [prompt for path in find_files([str(source)]) for prompt in _prompts_in(path)]
+    try:
+        prompts = [prompt for file in _files_of(source) for prompt in _prompts_in(file)]
+    except InputError as error:  # its advice may name a flag of `train`
+        cause, has_flag = re.subn(r"(?<=[.?] )[^.]*--(set|encoding|text-field).*", "", str(error))
+        raise InputError(f"{cause}Mend it, or save it as JSON Lines in UTF-8." if has_flag else cause) from None
     if not prompts:
         raise InputError(f"{source} has no prompts.")
     return prompts

@@ -80,6 +80,7 @@ class Tokens:
 
     answers: np.ndarray | None = None  # in conversations: true for each token that is trained on and scored
     starts: np.ndarray | None = None  # and where each conversation begins
+    rejected: "Tokens | None" = None  # in preference pairs: the other side of each conversation
 
     def __init__(
         self,
@@ -142,6 +143,9 @@ class Tokens:
         if self.answers is not None and self.starts is not None:
             tokens.answers = self.answers[start:stop]
             tokens.starts = self.starts[(self.starts >= start) & (self.starts < stop)] - start
+        if self.rejected is not None and self.rejected.starts is not None and self.starts is not None:
+            edges = np.append(self.rejected.starts, len(self.rejected))
+            tokens.rejected = self.rejected.between(*edges[self.starts.searchsorted([start, stop])])
         return tokens
 
     def followed_by(self, more: "Tokens") -> "Tokens":
@@ -170,6 +174,8 @@ class Tokens:
         digest = hashlib.sha256(b"%d" % len(self))
         for block in self.blocks(at_most=256):
             digest.update(block.astype("<i4").data)
+        if self.rejected is not None:
+            digest.update(self.rejected.digest.encode())
         return digest.hexdigest()
 
 # %% ../../nbs/data/shards.ipynb #d0e673af

@@ -92,6 +92,11 @@ class Generator:
         else:
             self.waiting.append(completion)
 
+    def cancel_running(self) -> None:
+        for each in self.running:
+            each.completion.cancel()
+        self.running = []
+
     def step(self) -> None:
         "Do one pass of the model."
         self.running = [each for each in self.running if not each.completion.finish_reason]

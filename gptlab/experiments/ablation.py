@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ..architectures import build_model
+from ..commands.check_model import check_before_training
 from ..commands.train import run_in
 from ..core.files import InputError, PathLike, read_json, say, write_json
 from ..core.logging import gathering, note, noted, warn, with_warnings
@@ -47,6 +48,8 @@ class _Variant:
     request: Request
     spec: RunSpec  # without a seed
     lacks_head_start: bool  # its settings ask for `train.head_start`, and its model cannot take it
+    own_model: dict[str, Any] | None  # the settings of its model, if that is the user's own
+    backend: str
 
     def folder(self, out: Path, seed: int) -> Path:
         "Where its run with this seed is, or will be."
@@ -90,7 +93,8 @@ def _plan(baseline: Config, base: Request, name: str, changes: Settings, metric:
     if "train.seed" in as_overrides(changes):
         raise InputError(f"the variant '{name}' sets train.seed, and every variant must have the same seeds.")
     lacks_head_start = setup.config.train.head_start and not can_init_induction(build_model(setup.config.model))
-    return _Variant(name, request, setup.spec.without("train.seed"), lacks_head_start)
+    own_model = setup.config.model if "model" in setup.code else None
+    return _Variant(name, request, setup.spec.without("train.seed"), lacks_head_start, own_model, setup.backend.name)
 
 
 def _plan_all(base: Request, variants: Mapping[str, Settings], metric: str) -> list[_Variant]:
@@ -132,6 +136,20 @@ def _has_finished(result: Mapping[str, Any], request: Request) -> bool:
     return True
 
 # %% ../../nbs/experiments/ablation.ipynb #48d12c2d
+def _check_models(variants: Sequence[_Variant], seeds: Sequence[int], out: Path) -> None:
+    "Run `check_model` on each of the user's models that still has a run to train."
+    checked = []
+    for variant in variants:
+        is_finished = all(_stored_result(variant.folder(out, seed)) for seed in seeds)
+        if variant.own_model is None or variant.own_model in checked or is_finished:
+            continue
+        try:
+            check_before_training(variant.own_model, variant.backend)
+        except InputError as error:
+            raise InputError(f"in the variant '{variant.name}': {error}") from None
+        checked.append(variant.own_model)
+
+
 def _train_all(
     variants: Sequence[_Variant],
     seeds: Sequence[int],
@@ -224,5 +242,6 @@ def ablate(
         check_replaceable(Path(out, "ablation.png"), "a plot by gptlab")
     x = coerce(x, Literal["step", "tokens", "seconds", "flops"], "x")
     plans = _plan_all(base, variants, metric)
+    _check_models(plans, seeds, Path(out))
     folders = _train_all(plans, seeds, metric, Path(out), callbacks, progress)
     return _report(folders, metric, x, Path(out), export)

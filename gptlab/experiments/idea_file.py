@@ -111,6 +111,7 @@ After any verdict but `keep`, `idea.py` is the champion again, and your file is 
 
 - The model returns logits, and no position may see a later token.
   It may add a penalty to its loss, but not report a lower one.
+- A layer trains on a second loss with `flow.add_loss(name, value)`. `flow.log(name, value)` adds to `curves`.
 - `SETTINGS` may change the model, the optimizer, the schedule, and the `train.` settings that it lists. The text, the
   tokenizer, the budget, the seeds and the scoring are fixed. With a budget in steps, so are the tokens in a step.
 - Write the maths with `gptlab.ops` and `namespace(x)`, and look back in time through the `flow`.

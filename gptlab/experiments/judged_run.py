@@ -23,7 +23,7 @@ from ..commands.check_model import check_causal, with_noise
 from ..core.files import InputError, StorageError, read_json
 from ..core.logging import gathering, noted
 from ..core.migration import upgraded_config
-from ..core.plots import comparable, series
+from ..core.plots import comparable, reported_curves, series
 from ..core.plugins import PLUGINS, plugin
 from ..core.runtime import tune
 from ..core.settings import coerce
@@ -174,7 +174,8 @@ def _curves(folder: Path) -> dict[str, Any]:
     "A few evenly spaced steps and values of each curve, which end with its last."
     records = read_metrics(folder)
     curves = {}
-    for key in ("train_loss", "val_bpb", "grad_norm"):
+    reported = [key for keys in reported_curves(records).values() for key in keys]
+    for key in ("train_loss", "val_bpb", "grad_norm", *reported):
         steps, values = series(comparable(records, key), key)
         points = list(zip(steps, values))
         spacing = 1 + len(points) // _POINTS_OF_A_CURVE

@@ -181,6 +181,8 @@ def check_metric(metric: str, setup: Setup) -> None:
         known = [name for name in known if not name.startswith("test_")]
     if not setup.config.train.average:
         known = [name for name in known if not name.startswith("raw_")]
+    if setup.config.train.objective != "dpo":
+        known = [name for name in known if not name.startswith(("preference_", "reward_"))]
     if not data.tokenizer:
         known = [name for name in known if not name.endswith("bpb")]
     if metric not in known:

@@ -60,7 +60,7 @@ def our_settings(theirs: dict[str, Any], name: str) -> dict[str, Any]:
 def check_has_hf(model: LanguageModel, target: str) -> None:
     if "to_hf" not in vars(type(model)):
         advice = "The llama preset trains a model that it can run. --to html and --to onnx take any model."
-        raise InputError(f"{target} runs only Llama and GPT-2, and this is a {type(model).__name__} model. {advice}")
+        raise InputError(f"{target} runs only Llama and GPT-2, and this model is {type(model).__name__}. {advice}")
 
 
 def hf_config(model: Any, target: str) -> dict[str, Any]:

@@ -142,8 +142,10 @@ class _Block(GolfBlock):
             return y if self.shift is None else y + self.shift[branch] * flow.history(y, 1)[:, :-1]
 
         x = self.resid_mix[0] * x + self.resid_mix[1] * x0
-        x = x + self.attn_scale * flow.dropout(self.attn(shifted(self.attn_norm(x), 0), flow), self.dropout)
-        return x + self.mlp_scale * flow.dropout(self.mlp(shifted(self.mlp_norm(x), 1)), self.dropout)
+        attended = self.attn(shifted(flow.call(self.attn_norm, x), 0), flow)
+        x = x + self.attn_scale * flow.dropout(attended, self.dropout)
+        transformed = flow.call(self.mlp, shifted(flow.call(self.mlp_norm, x), 1))
+        return x + self.mlp_scale * flow.dropout(transformed, self.dropout)
 
 # %% ../../nbs/nn/echo.ipynb #49ed8676
 class Echo(Golf):

@@ -114,8 +114,8 @@ class GPT2Block(Module):
         self.dropout = config.dropout
 
     def __call__(self, x: Array, flow: Flow) -> Array:
-        x = x + flow.dropout(self.attn(self.ln_1(x), flow), self.dropout)
-        return x + flow.dropout(self.mlp(self.ln_2(x)), self.dropout)
+        x = x + flow.dropout(self.attn(flow.call(self.ln_1, x), flow), self.dropout)
+        return x + flow.dropout(flow.call(self.mlp, flow.call(self.ln_2, x)), self.dropout)
 
 # %% ../../nbs/nn/gpt2.ipynb #f84dbb0b
 _HF_NAMES = {"dim": "n_embd", "num_layers": "n_layer", "num_heads": "n_head", "context": "n_positions"}
@@ -164,7 +164,7 @@ class GPT2(LanguageModel):
         x = flow.dropout(self.embed(tokens, flow), self.config.embed_dropout)
         for block in self.h:
             x = flow.block(block, x)
-        return self.ln_f(x)
+        return flow.call(self.ln_f, x)
 
     def output_layer(self) -> tuple[Linear, float]:
         return self.lm_head or Linear(self.wte.weight), 0

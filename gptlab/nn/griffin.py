@@ -129,8 +129,9 @@ class GriffinBlock(Module):
 
     def __call__(self, x: Array, flow: Flow) -> Array:
         for i, (norm, step) in enumerate(zip(self.norms, self.steps)):
-            is_own_mlp = i % 2 and not isinstance(step, GatedMLP)  # which takes no flow, as in the other models
-            x = x + (step(norm(x)) if is_own_mlp else step(norm(x), flow))
+            is_own_mlp = i % 2 and not isinstance(step, GatedMLP)  # which need not take the flow
+            y = flow.call(norm, x)
+            x = x + (flow.call(step, y) if is_own_mlp else step(y, flow))
         return x
 
 # %% ../../nbs/nn/griffin.ipynb #f890e88c
@@ -156,7 +157,7 @@ class Griffin(LanguageModel):
         x = self.embed(tokens, flow)
         for block in self.blocks:
             x = flow.block(block, x)
-        return self.norm(x)
+        return flow.call(self.norm, x)
 
     def output_layer(self) -> tuple[Linear, float]:
         return Linear(self.embedding.weight), 0

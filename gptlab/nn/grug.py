@@ -97,9 +97,9 @@ class GrugBlock(Module):
 
     def __call__(self, x: Array, documents: Array | None, flow: Flow) -> Array:
         flow.within = documents
-        x = x + (self.attn or self.attend)(self.attn_norm(x), flow)
-        y = self.mlp_norm(x)
-        return x + (self.mlp(y) if self.mlp else self.down(ops.relu(self.up(y))))
+        x = x + (self.attn or self.attend)(flow.call(self.attn_norm, x), flow)
+        y = flow.call(self.mlp_norm, x)
+        return x + (flow.call(self.mlp, y) if self.mlp else self.down(ops.relu(self.up(y))))
 
 # %% ../../nbs/nn/grug.ipynb #0f43dca1
 class Grug(LanguageModel):
@@ -126,7 +126,7 @@ class Grug(LanguageModel):
         x = self.embed(tokens, flow)
         for block in self.blocks:
             x = flow.block(block, x, documents)
-        return self.norm(x)
+        return flow.call(self.norm, x)
 
     def output_layer(self) -> tuple[Linear, float]:
         return self.lm_head, 0

@@ -24,6 +24,7 @@ Watcher = Callable[[str, Array, Array], None]  # called with a module's name, it
 class _Spy:
     def __init__(self, module: Any, name: str, watcher: Watcher) -> None:
         self._module = module
+        self.__wrapped__ = module  # for `Flow.call`, which looks at its signature
         self._name = name
         self._watcher = watcher
 

@@ -163,8 +163,8 @@ class _Block(Module):
         self.dropout = config.dropout
 
     def __call__(self, x: Array, flow: Flow) -> Array:
-        x = x + flow.dropout(self.self_attn(self.input_layernorm(x), flow), self.dropout)
-        return x + flow.dropout(self.mlp(self.post_attention_layernorm(x)), self.dropout)
+        x = x + flow.dropout(self.self_attn(flow.call(self.input_layernorm, x), flow), self.dropout)
+        return x + flow.dropout(flow.call(self.mlp, flow.call(self.post_attention_layernorm, x)), self.dropout)
 
 # %% ../../nbs/nn/llama.ipynb #0342efe7
 _HF_NAMES = {"dim": "hidden_size", "num_layers": "num_hidden_layers", "num_heads": "num_attention_heads"}
@@ -218,7 +218,7 @@ class Llama(LanguageModel):
         x = flow.dropout(self.embed(tokens, flow), self.config.dropout)
         for block in self.layers:
             x = flow.block(block, x)
-        return self.norm(x)
+        return flow.call(self.norm, x)
 
     def output_layer(self) -> tuple[Linear, float]:
         return self.lm_head or Linear(self.embed_tokens.weight), 0

@@ -8,6 +8,7 @@ __all__ = []
 # %% ../../nbs/nn/losses.ipynb #b5ab5535
 from .. import ops
 from ..backend import Array, namespace
+from ..core.files import InputError
 from ..data.shards import visible
 from ..kernels import cpu
 from ..kernels.dispatch import are_numbers, multiplies_natively
@@ -79,6 +80,48 @@ def losses_with_and_without_ngrams(model: LanguageModel, rows: Array, chunks: in
     return ops.in_chunks(score, chunks, network, x, ngrams.contexts(rows[:, :-1], Flow()), rows[:, 1:])
 
 
+def _hidden_in_training(model: LanguageModel, rows: Array, flow: Flow) -> Array:
+    "The hidden states of `rows`, once any extra head has had them."
+    x = hidden_states(model, visible(rows[:, :-1]), flow)
+    if flow.is_training:
+        model.auxiliary_losses(x, namespace(rows).maximum(rows[:, 1:], -1), flow)
+    return x
+
+
+def _weighted_loss(
+    model: LanguageModel, x: Array, targets: Array, weights: Array, z_loss: float, chunks: int, own: bool
+) -> Array:
+    "The sum of each target's loss times its weight."
+    if not own or type(model).loss is LanguageModel.loss:
+        head = _fusable_head(model, x, targets)
+        if head is not None:
+            matrix, cap = head
+            return cpu.total_cross_entropy(cap, z_loss, x, matrix, targets.astype("int32"), ops.as_float32(weights))
+    nats, totals, _ = _losses(model, x, targets, chunks, training=own)
+    if z_loss:
+        penalty = z_loss * totals * totals
+        nats = nats + (penalty - ops.stop_gradient(penalty))  # in the gradient, but not in the value
+    return (nats * weights).sum()
+
+
+def head_loss(model: LanguageModel, hidden: Array, targets: Array) -> Array:
+    "For an extra head: the cross-entropy of the model's output layer on `hidden`, as a mean over each row's targets."
+    if hidden.shape[:2] != targets.shape:
+        raise InputError(f"head_loss needs a target for each hidden state, and has {targets.shape} for {hidden.shape}.")
+    xp = namespace(targets)
+    counts = ops.as_float32(targets >= 0)
+    weights = counts / (len(targets) * xp.maximum(counts.sum(1, keepdims=True), 1))
+    chunks = count_chunks(*targets.shape, model.config.vocab_size)
+    return _weighted_loss(model, hidden, xp.maximum(targets, 0), weights, 0, chunks, own=False)
+
+
+def sequence_losses(model: LanguageModel, rows: Array, flow: Flow, chunks: int = 1) -> Array:
+    "For each row, the summed loss of its targets that count."
+    x = _hidden_in_training(model, rows, flow)
+    nats, _, _ = _losses(model, x, visible(rows[:, 1:]), chunks, training=False)
+    return (nats * (rows[:, 1:] >= 0)).sum(1)
+
+
 def training_loss(
     model: LanguageModel, rows: Array, flow: Flow, weight: Array, z_loss: float = 0, chunks: int = 1, own: bool = True
 ) -> Array:
@@ -86,20 +129,9 @@ def training_loss(
     if isinstance(model, Ensemble):
         share = weight / len(model.members)
         return sum(training_loss(each, rows, flow, share, z_loss, chunks, own) for each in model.members)
-    mask = (rows[:, 1:] >= 0) * weight
-    rows = visible(rows)
-    x = hidden_states(model, rows[:, :-1], flow)
-    targets = rows[:, 1:]
-    if type(model).loss is LanguageModel.loss:
-        head = _fusable_head(model, x, targets)
-        if head is not None:
-            matrix, cap = head
-            return cpu.total_cross_entropy(cap, z_loss, x, matrix, targets.astype("int32"), ops.as_float32(mask))
-    nats, totals, _ = _losses(model, x, targets, chunks, training=own)
-    if z_loss:
-        penalty = z_loss * totals * totals
-        nats = nats + (penalty - ops.stop_gradient(penalty))  # in the gradient, but not in the value
-    return (nats * mask).sum()
+    x = _hidden_in_training(model, rows, flow)
+    weights = (rows[:, 1:] >= 0) * weight
+    return _weighted_loss(model, x, visible(rows[:, 1:]), weights, z_loss, chunks, own)
 
 
 _MOST_LOGITS = 2**26  # in one slice: 256 MiB in float32

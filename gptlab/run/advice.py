@@ -115,8 +115,8 @@ def _can_go_on(config: Config, epochs: float) -> bool:
 
 
 def advise(config: Config, folder: Path, result: Mapping[str, Any], records: Records) -> dict[str, Any]:
-    "`limited_by`, `next_command` and `advice`, for a run that has spent its budget."
-    if result["stop_reason"] != "budget" or not result["steps"]:
+    "`limited_by`, `next_command` and `advice`, for a run that has spent its budget on the next token."
+    if result["stop_reason"] != "budget" or not result["steps"] or config.train.objective == "dpo":
         return {}
     limit, why = limit_of(result, records, is_fine_tuned=bool(config.init))
     if limit == "nothing":

@@ -76,6 +76,8 @@ class _Evaluate(Callback):
             model = trainer.model()
             scores = self.setup.score(model, limit=self.setup.periodic_limit)
             figures = scores.to_json() | specified(dev_loss=self.setup.dev_loss(model))
+            if self.setup.preferences:
+                figures |= self.setup.preferences.score(model, is_periodic=True)
             trainer.log({**figures, **trainer.place(), "evaluation": number, **self.setup.sample(model)})
         wanted = trainer.config.stop_accuracy
         if wanted is not None and scores.accuracy >= wanted:
@@ -136,6 +138,8 @@ def trainer_for(run: Run, callbacks: Sequence[Callback]) -> Iterator[Trainer]:
         "published": setup.published or None,
         "origin": setup.saved(run.model).settings.origin,
     }
+    if setup.preferences:
+        notes["reference"] = setup.preferences.reference
     callbacks = [
         *([DropReplaced(run.folder), *_trackers(config, run.folder)] if is_first_host() else []),
         Diagnostics(tokenizer, config.log.diagnostics_every),

@@ -49,6 +49,10 @@ def _idle_elsewhere(config: Config, backend: Backend) -> Iterator[tuple[str, str
         yield "schedule", "floor", "schedule.shape is constant"
     if config.init:
         yield "train", "head_start", "the weights come from --init"
+    if train.objective == "dpo":
+        yield "train", "z_loss keep_best", "the objective is dpo"
+    else:
+        yield "train", "dpo_beta", "the objective is not dpo"
     if train.eval_every:
         yield "train", "evaluations", "train.eval_every is set"
     elif train.evaluations == 1:

@@ -47,13 +47,14 @@ def _activations(config: Config, model: LanguageModel, device: Device, rows: int
     has_dropout = bool(getattr(shape, "attn_dropout", 0))
     kernel = attention_kernel(device, precision, head_dim, has_dropout)
 
+    rows *= train.chosen_objective().sequences_in_a_row
     numbers = activations_per_token(model, fused_attention=True)
     scores = activations_per_token(model, fused_attention=False) - numbers
     per_token = (4 if precision == "float32" else _HALF_PRECISION_BYTES) * numbers
     per_token += 4 * _scores_kept(kernel, shape.context, has_dropout) * scores  # scores are float32
     if train.remat:  # it keeps about a block and a half
         per_token *= min(1, 1.5 / shape.num_layers)
-    if kernel != "native":  # the native loss holds only a few tokens' logits at a time
+    if kernel != "native" or train.objective == "dpo":  # the native loss holds only a few tokens' logits at a time
         chunks = count_chunks(rows, shape.context, shape.vocab_size, train.logit_chunk)
         per_token += _LOGIT_COPIES * 4 * shape.vocab_size / chunks
     return rows * shape.context * per_token

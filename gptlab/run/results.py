@@ -43,6 +43,15 @@ def _headline(scores: Scores, which: str) -> dict[str, float | None]:
     return {f"{which}_val_bpb": scores.bpb, f"{which}_val_loss": scores.loss}
 
 
+def set_reference(run: Run) -> None:
+    "For DPO: read the pairs with the model that the run starts from, or take its margins from the checkpoint."
+    preferences = run.setup.preferences
+    if preferences and run.checkpoint:
+        preferences.resume(run.checkpoint.notes.get("reference"))
+    elif preferences:
+        preferences.begin(run.model)
+
+
 def score_the_start(run: Run) -> None:
     "Score a model before it is fine-tuned, with any n-gram counts that it had. A resumed run has that score on file."
     if not (run.setup.config.init and is_first_host()):
@@ -69,7 +78,10 @@ def weights_to_keep(run: Run, trainer: Trainer) -> tuple[LanguageModel, int | No
     best = trainer.progress.best
     if trainer.spent < 1 or best is None or not is_first_host():
         return model, None
-    last = setup.dev_loss(model) or setup.score(model, limit=setup.periodic_limit).loss
+    if setup.preferences:
+        last = setup.preferences.score(model, is_periodic=True)["preference_loss"]
+    else:
+        last = setup.dev_loss(model) or setup.score(model, limit=setup.periodic_limit).loss
     if last < _OVERFITTED * best:
         return model, None
     try:
@@ -151,6 +163,8 @@ def score_run(
     figures = scores.to_json()
     figures |= setup.sample(model, _held_out_prompt(data, model.config.context), is_final=True)
     figures |= compressors.result()
+    if setup.preferences:
+        figures |= setup.preferences.score(model) | setup.preferences.before()
     if model.ngrams:
         figures |= _headline(scores.of_network(), "network")
         figures |= {"ngrams": model.ngrams.size, "ngrams_sha256": model.ngrams.digest}
@@ -205,7 +219,7 @@ def account_for(run: Run, trainer: Trainer) -> TrainingFigures:
     return TrainingFigures(
         train_loss=float(np.mean(progress.recent)) if progress.recent else None,
         steps=progress.step,
-        train_tokens=progress.rows * trainer.batches.context,
+        train_tokens=trainer.place()["tokens"],
         train_flops=trainer.place()["flops"],
         train_time_ms=round(1000 * progress.seconds),
         stop_reason=trainer.stop_reason or "budget",
@@ -270,7 +284,8 @@ def score_artifact(run: Run) -> ArtifactFigures:
     return figures
 
 # %% ../../nbs/run/results.ipynb #ccacbdc2
-_SHOWN = ["before_val_bpb", "val_bpb", "val_loss", "val_tokens", "val_bytes", "val_overlap", "raw_val_bpb"]
+_SHOWN = ["before_preference_accuracy", "preference_accuracy", "before_preference_margin", "preference_margin"]
+_SHOWN += ["before_val_bpb", "val_bpb", "val_loss", "val_tokens", "val_bytes", "val_overlap", "raw_val_bpb"]
 _SHOWN += ["network_val_bpb", "test_bpb", "train_loss", "steps"]
 _SHOWN += ["train_time_ms", "n_params", "artifact_val_bpb", "artifact_bytes", "artifact_path", "plot_path"]
 
@@ -289,6 +304,15 @@ def _score_in_words(result: dict[str, Any]) -> str:
     return text + in_words(result)
 
 
+def _preferences_in_words(result: dict[str, Any]) -> str:
+    return (
+        f"Of {result['val_pairs']:,} held-out pairs, the chosen answer is the likelier in "
+        f"{result['preference_accuracy']:.0%}, against {result['before_preference_accuracy']:.0%} before. "
+        f"The mean margin went from {result['before_preference_margin']:.2f} to {result['preference_margin']:.2f} "
+        f"nats, and it grew in {result['reward_accuracy']:.0%} of them."
+    )
+
+
 def _sample_in_words(sample: str, prompt: str) -> str:
     if not prompt:
         return f"A sample:\n\n{sample}"
@@ -297,6 +321,8 @@ def _sample_in_words(sample: str, prompt: str) -> str:
 
 def _report(result: dict[str, Any], figure: Any) -> Report:
     paragraphs = []
+    if "preference_accuracy" in result:
+        paragraphs.append(_preferences_in_words(result))
     if result["val_bpb"]:
         paragraphs.append(_score_in_words(result))
     if "sample" in result:

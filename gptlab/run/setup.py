@@ -32,6 +32,7 @@ from ..evaluation.generation import write_text
 from ..layers import LanguageModel
 from ..nn.ensemble import networks
 from ..nn.optimizer_registry import traits
+from ..nn.state_check import outside_state
 from .auto_config import ComputeBudget
 from .config import Config, resolve
 from .folder import users_code
@@ -42,6 +43,7 @@ from .memory import check_fits, with_accumulation
 from .new_tokens import with_chat_tokens
 from .origin import origin_name
 from .paths import with_absolute_paths
+from .preferences import Preferences, for_the_data
 from .provenance import seen_by
 from .request import Overrides, Request, as_overrides
 from .spec import RunSpec
@@ -82,6 +84,7 @@ class Setup:
     dev: dict[str, Tokens] = field(default_factory=dict)  # text that is neither trained on nor reported, to choose on
     published: dict[str, Any] = field(default_factory=dict)  # what came with a published model, for its exports
     weights: str = ""  # a hash of those that it starts from, with `init`
+    preferences: Preferences | None = None  # for DPO
 
     @property
     def spec(self) -> RunSpec:
@@ -233,6 +236,22 @@ def _note_long_conversations(data: RunData, context: int) -> None:
         note(f"{count:,} conversation(s) exceed the context of {context:,} tokens, so they are read in parts.")
 
 # %% ../../nbs/run/setup.ipynb #994a8523
+def _text_batches(config: Config, data: RunData) -> tuple[Batches, dict[str, Tokens]]:
+    "The batches for predicting the next token, and the dev split."
+    context = config.model["context"]
+    _note_long_conversations(data, context)
+    trained_on, dev = _dev_split(config, data)
+    return Batches(
+        trained_on, context, config.data.order, config.train.seed, data.weights, config.train.batch_size
+    ), dev
+
+
+def _check_own_model(config: Config) -> None:
+    problem = outside_state(build_model(config.model)) if "model" in users_code(config) else ""
+    if problem:
+        raise InputError(f"the model '{config.model['arch']}' cannot be trained: {problem}.")
+
+
 def _check_early(draft: Config, backend: Backend) -> None:
     "Make the checks that need no text."
     draft.train.budget(draft.model["context"])  # which refuses a run with no budget
@@ -260,6 +279,8 @@ def set_up(request: Request, start: SavedModel | None = None, resuming: bool = F
     _check_early(config, backend)
     inherited = start.tokenizer if start else None
     data = open_run_data(config.data, inherited)
+    request = for_the_data(request, config, data)
+    config = configure(request, start)
 
     if config.auto:
         budget = _compute_budget(config, data, backend)
@@ -269,10 +290,9 @@ def set_up(request: Request, start: SavedModel | None = None, resuming: bool = F
     config = _with_matmul_precision(config, backend)
     config = _in_micro_batches(_fitted_to(config, data, resuming), backend)
 
-    context = config.model["context"]
-    _note_long_conversations(data, context)
-    trained_on, dev = _dev_split(config, data)
-    batches = Batches(trained_on, context, config.data.order, config.train.seed, data.weights, config.train.batch_size)
+    _check_own_model(config)
+    preferences = Preferences(config, data, backend) if config.train.objective == "dpo" else None
+    batches, dev = (preferences.batches, {}) if preferences else _text_batches(config, data)
     if data.tokenizer:
         data.tokenizer.encode(config.log.prompt)  # which refuses a prompt that it cannot spell
     else:
@@ -290,6 +310,7 @@ def set_up(request: Request, start: SavedModel | None = None, resuming: bool = F
         dev=dev,
         published=start.settings.published if start else {},
         weights=checksum(state_dict(start.model), dtype=np.float32) if start and not resuming else "",
+        preferences=preferences,
     )
 
 # %% ../../nbs/run/setup.ipynb #dd07705b

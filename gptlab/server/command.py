@@ -10,6 +10,7 @@ import ipaddress
 import os
 import socket
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -23,7 +24,8 @@ from ..saved_model import SavedModel
 
 # %% ../../nbs/server/command.ipynb #eb9d7344
 _LAST_PORT = 65535
-_SECONDS_TO_STOP = 1  # for which requests may go on after Ctrl-C
+_SECONDS_TO_STOP = 30  # for which a step may go on after Ctrl-C
+_SECONDS_BETWEEN_LOOKS = 0.2
 
 
 def listen(host: str, port: int, has_key: bool) -> socket.socket:
@@ -94,4 +96,8 @@ def serve(
         service = Service(saved, get_backend(backend), printable(name), chat_context(saved, context), batch_size)
         with running(new_app(service, key), listener) as thread, suppress(KeyboardInterrupt):
             say(f"Serving {service.name} at {url_of(listener)} until Ctrl-C.")
-            thread.join()
+            try:
+                while thread.is_alive():
+                    time.sleep(_SECONDS_BETWEEN_LOOKS)  # Ctrl-C in `join` would make the thread count as ended
+            finally:
+                service.engine.close()

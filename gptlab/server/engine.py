@@ -26,6 +26,12 @@ class Engine:
         self._stepping: asyncio.Task[None] | None = None
         self._stepped = asyncio.Event()
         self._failure = ""
+        self._is_closed = False
+
+    def close(self) -> None:
+        "End every request at the next step. Any thread may call this."
+        self._failure = "The server is stopping."
+        self._is_closed = True
 
     def check_room(self, count: int) -> None:
         if len(self.generator.waiting) + count > _MOST_WAITING:
@@ -38,8 +44,7 @@ class Engine:
             except Exception as error:  # it ends the requests that were in the batch, and not the server
                 self._failure = f"The model failed: {error}"
                 say(self._failure)
-                for each in self.generator.running:
-                    each.completion.cancel()
+                self.generator.cancel_running()
             self._stepped.set()
             self._stepped = asyncio.Event()
 
@@ -52,7 +57,7 @@ class Engine:
         try:
             while True:
                 reasons = [each.finish_reason for each in completions]
-                if "cancelled" in reasons:
+                if "cancelled" in reasons or self._is_closed:
                     raise ApiError(500, self._failure)
                 stepped = self._stepped
                 yield

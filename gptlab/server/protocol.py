@@ -77,7 +77,8 @@ class Request(BaseModel):
         except ValidationError as error:
             problem = max(error.errors(), key=lambda each: len(each["loc"]))  # of a union's, the one that got furthest
             param = str(problem["loc"][0]) if problem["loc"] else None
-            raise ApiError(400, f"{param or 'The body'}: {problem['msg']}.", param) from None
+            place = ".".join(str(part) for part in problem["loc"] if str(part) != "str" and "[" not in str(part))
+            raise ApiError(400, f"{place or 'The body'}: {problem['msg']}.", param) from None
         for name, value in (request.model_extra or {}).items():
             if value is not None and name not in _IGNORED and value not in _NEUTRAL.get(name, []):
                 raise ApiError(400, f"gptlab does not support `{name[:100]}`.", name[:100], "unsupported_parameter")

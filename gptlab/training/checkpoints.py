@@ -100,6 +100,7 @@ class Notes(TypedDict, total=False):
     data: Any  # the hashes of its data
     code: dict[str, Any]  # the user's own code that the run needs
     weights: str  # the checksum of the weights that it started from, if it was given some
+    reference: dict[str, list[float]]  # only for DPO: each pair's margin under the model that it started from
     origin: Any  # this and the next are as in `SavedSettings`
     published: Any
 
@@ -265,7 +266,7 @@ class Checkpoints(Callback):
             self.save(trainer, unless_failing=True)
 
     def on_record(self, trainer: Trainer, record: Record) -> None:
-        loss = record.get("dev_loss", record.get("val_loss"))
+        loss = record.get("preference_loss", record.get("dev_loss", record.get("val_loss")))
         best = trainer.progress.best
         if loss is None or record.get("final"):
             return

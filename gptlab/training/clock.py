@@ -7,10 +7,10 @@ __all__ = ['Progress', 'Place', 'Record']
 
 # %% ../../nbs/training/clock.ipynb #d4459584
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Required, TypedDict
+from typing import Any, Required, TypedDict, cast
 
 import numpy as np
 
@@ -71,7 +71,7 @@ class Record(TypedDict, total=False):
     flops: float
     seconds: float
 
-    # Training, since the last such record.
+    # Training, since the last such record. What the layers report is under `loss/NAME` and `log/NAME`.
     train_loss: float
     lr: float
     grad_norm: float
@@ -83,6 +83,7 @@ class Record(TypedDict, total=False):
     val_accuracy: float
     val_tokens: int
     dev_loss: float
+    preference_loss: float
     evaluation: int  # the number of a periodic evaluation
     final: bool  # marks the evaluation after training
     sample: str
@@ -118,6 +119,7 @@ class TrainingLog:
         self.every = every  # steps between records; 0 leaves it to the budget
         self.logged_at = start["seconds"]
         self.unlogged: list[tuple[float, float]] = []  # each step's loss and gradient norm
+        self._reported = defaultdict[str, list[float]](list)  # and what its layers reported
         self._earlier = deque([start])  # the places of earlier records
 
     def is_due(self, step: int, seconds: float) -> bool:
@@ -129,6 +131,12 @@ class TrainingLog:
         every = max(1, (self.budget.steps or 0) // _RECORDS_IN_A_RUN)
         return step % min(every, _MOST_STEPS_BETWEEN_RECORDS) == 0
 
+    def add_reports(self, losses: Mapping[str, float], logs: Mapping[str, float]) -> None:
+        for name, value in losses.items():
+            self._reported[f"loss/{name}"].append(value)
+        for name, value in logs.items():
+            self._reported[f"log/{name}"].append(value)
+
     def record(self, place: Place, lr: float) -> Record:
         "Sum up the steps that are not logged yet."
         loss, norm = np.mean(self.unlogged, axis=0).tolist()
@@ -136,7 +144,9 @@ class TrainingLog:
         self.unlogged = []
         self.logged_at = place["seconds"]
         self._earlier.append(place)
-        return Record(
+        reported = {key: sum(values) / len(values) for key, values in self._reported.items()}
+        self._reported.clear()
+        record = Record(
             step=place["step"],
             train_loss=loss,
             lr=lr,
@@ -146,6 +156,7 @@ class TrainingLog:
             seconds=place["seconds"],
             tokens_per_second=speed,
         )
+        return cast(Record, record | reported)
 
     def _speed(self, place: Place) -> float:
         "Tokens a second, since the newest record that is far enough back."

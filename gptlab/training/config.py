@@ -16,6 +16,7 @@ from ..core.settings import setting
 from ..data.loader import Batches
 from ..layers import LanguageModel
 from ..nn.losses import count_chunks
+from ..nn.objectives import DPO, NextToken, Objective
 from ..nn.optimizer_registry import traits
 from ..optimizers import OptimizerConfig
 from ..schedules import Budget
@@ -35,7 +36,7 @@ class TrainConfig:
     )
     until: int | None = setting(None, "Stop at this step, and leave the schedule alone", low=0)
     stop_accuracy: float | None = setting(None, "Stop when a periodic evaluation reaches this accuracy", low=0)
-    batch_size: int = setting(32, "Sequences in a step", low=1, below=1 << 20)
+    batch_size: int = setting(32, "Sequences in a step, or for DPO pairs", low=1, below=1 << 20)
     accumulation: int = setting(0, "Micro-batches into which a batch is divided; 0 is as few as fit in memory", low=0)
     seed: int = setting(0, "Seed of the initial weights, the batches and dropout", low=0, below=1 << 63)
     backend: Literal["auto", "jax", "mlx"] = setting("auto", "`auto` is MLX on Apple silicon, and JAX elsewhere")
@@ -53,6 +54,10 @@ class TrainConfig:
     shard: bool = setting(False, "Split weights and optimizer state over the devices (JAX)")
     remat: bool = setting(False, "Recompute each block in the backward pass, to save memory")
     logit_chunk: int = setting(0, "Tokens whose logits are made at once; 0 chooses by the vocabulary", low=0)
+    objective: Literal["auto", "next_token", "dpo"] = setting(
+        "auto", "`auto` is `dpo` for preference pairs; on those, `next_token` imitates the chosen answers"
+    )
+    dpo_beta: float = setting(0.1, "DPO's β; a larger one keeps the model nearer to where it started", low=1e-6)
     z_loss: float = setting(0.0, "Weight of the penalty on logsumexp²", low=0)
     average: float = setting(0.0, "Decay of a weight average, which becomes the model; 0 is none", low=0, below=1)
     qat_start: float | None = setting(None, "Fraction of the run after which it trains rounded weights", low=0, below=1)
@@ -84,6 +89,9 @@ class TrainConfig:
                 f"train.batch_size ({self.batch_size}) must be a multiple of train.accumulation ({self.accumulation})."
             )
 
+    def chosen_objective(self) -> Objective:
+        return DPO(self.dpo_beta) if self.objective == "dpo" else NextToken()
+
     def products(self, backend: Backend) -> str:
         "The type of the factors in a step's matrix products."
         if self.precision == "auto" and self.matmul_precision == "bfloat16" and backend.kernels == "native":
@@ -93,6 +101,7 @@ class TrainConfig:
     def budget(self, context: int, step: int = 0, rows: int = 0) -> Budget:
         "The budget of a run that has taken `step` steps on `rows` rows, perhaps with another batch size."
         steps = self.steps
+        context *= self.chosen_objective().sequences_in_a_row
         if self.tokens is not None:
             tokens_left = max(0, self.tokens - rows * context)
             tokens_per_step = self.batch_size * context
@@ -114,7 +123,8 @@ def step_config_for(
 ) -> StepConfig:
     "The part of a run's settings that its step is compiled for."
     groups = tuple(assign_groups(model, optimizer))
-    rows = config.batch_size // (config.accumulation or 1) // backend.device_count
+    objective = config.chosen_objective()
+    rows = config.batch_size // (config.accumulation or 1) // backend.device_count * objective.sequences_in_a_row
     if backend.name != "jax" and any(traits(group.optimizer).is_optax for group in groups):
         raise InputError("Optax's optimizers run only on JAX. Add --backend jax.")
     return StepConfig(
@@ -129,22 +139,19 @@ def step_config_for(
         chunks=count_chunks(rows, context, model.config.vocab_size, config.logit_chunk),
         rounding=rounding if config.qat_start is not None else (),
         activation_bytes=4 * rows * context * activations_per_token(model, backend.kernels == "native"),
+        objective=objective,
     )
 
 # %% ../../nbs/training/config.ipynb #fa066a2f
-def _count_targets(rows: Array) -> int:
-    "How many targets count toward the loss. The others are negative."
-    return int((rows[:, 1:] >= 0).sum())
-
-
 def micro_batches(batches: Batches, first: int, config: TrainConfig, host: tuple[int, int]) -> tuple[list[Array], int]:
     "This host's rows of the batch that begins at row `first`, and the number of targets in the whole batch."
     number, hosts = host
+    count = config.chosen_objective().count
     size = config.batch_size // config.accumulation
     starts = range(first + number * size // hosts, first + config.batch_size, size)
     micros = [batches.rows(start, size // hosts) for start in starts]
     if hosts > 1:
         has_prompts = any(source.answers is not None for source in batches.sources)
         if has_prompts or batches.order == "tapes":  # the hosts may then have unequal numbers of targets
-            return micros, _count_targets(batches.rows(first, config.batch_size))
-    return micros, hosts * sum(_count_targets(rows) for rows in micros)
+            return micros, count(batches.rows(first, config.batch_size))
+    return micros, hosts * sum(count(rows) for rows in micros)

@@ -89,7 +89,7 @@ def first_fault(trainer: Trainer, rows: Array) -> str:
 
     for name, w in state_dict(model).items():
         check(f"the weights of {name}", w)
-    tokens = visible(rows[:, :-1])
+    tokens = visible(trainer.step_config.objective.sequences(rows)[:, :-1])
     precision = trainer.step_config.precision
     watch(model, tokens, trainer.backend, lambda name, _, y: check(f"the output of {name}", y), precision)
     if not faults:
@@ -114,12 +114,13 @@ class Diagnostics(Callback):
         if anomaly == "active" or (anomaly == "auto" and not trainer.fault):
             trainer.fault = self._replay(trainer, step)
         self.skipped += 1
-        message = f"Step {step} was not finite, and was skipped. {trainer.fault}".strip()
+        cause = f"{trainer.supervisor.bad_loss} {trainer.fault}".strip()
+        message = f"Step {step} was not finite, and was skipped. {cause}".strip()
         if self.skipped <= _SKIPS_NOTED:
             note(message)
         else:
             say(message)
-        trainer.log({"step": step, "skipped": trainer.fault or "not finite"})
+        trainer.log({"step": step, "skipped": cause or "not finite"})
 
     def _replay(self, trainer: Trainer, step: int) -> str:
         "The first fault in the batch of `step`; empty if it shows none now."
@@ -140,5 +141,8 @@ class Diagnostics(Callback):
     def look(self, trainer: Trainer) -> dict[str, Any]:
         "`diagnose` on the next micro-batch, and the peak memory so far."
         rows = trainer.batches.rows(trainer.progress.rows, trainer.config.batch_size // trainer.config.accumulation)
-        report = diagnose(trainer.model(averaged=False), rows, trainer.backend, self.tokenizer, trainer.gradients(rows))
+        sequences = trainer.step_config.objective.sequences(rows)
+        report = diagnose(
+            trainer.model(averaged=False), sequences, trainer.backend, self.tokenizer, trainer.gradients(rows)
+        )
         return report | {"peak_memory_bytes": trainer.backend.peak_memory()}

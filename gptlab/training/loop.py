@@ -25,7 +25,7 @@ from .algorithm import train_loop
 from .clock import Clock, Place, Progress, Record, TrainingLog, logged_rate
 from .config import TrainConfig, micro_batches
 from .param_groups import Group
-from .step import Rounding, StepConfig, TrainState
+from .step import Rounding, StepConfig, StepOutput, TrainState
 from .stepper import Scheduled, Stepper
 from .supervisor import FinishedStep, Supervisor
 
@@ -129,7 +129,7 @@ class Trainer:
             step = self.progress.step
         steps_since = self.progress.step - step
         rows = self.progress.rows - steps_since * self.config.batch_size
-        tokens = rows * self.batches.context
+        tokens = rows * self.batches.context * self.step_config.objective.sequences_in_a_row
         flops = float(tokens * self._flops_per_token)
         return Place(step=step, tokens=tokens, flops=flops, seconds=self.progress.seconds)
 
@@ -208,8 +208,8 @@ class Trainer:
         self.progress.rows += self.config.batch_size
         self.supervisor.add(self.progress.step, rate, metrics)
 
-    def update(self, live: bool = True) -> Array:
-        "Queue one update on the next batch, and return its packed metrics. If it is not `live`, it changes nothing."
+    def update(self, live: bool = True) -> StepOutput:
+        "Queue one update on the next batch. If it is not `live`, it changes nothing."
         parts, targets = micro_batches(self.batches, self.progress.rows, self.config, self.backend.host)
         if not live:
             parts = parts[:_MICRO_BATCHES_TO_COMPILE]
@@ -222,6 +222,7 @@ class Trainer:
             if finished.is_finite:
                 self.progress.recent = [*self.progress.recent, finished.loss][-_RECENT_LOSSES:]
                 self.history.unlogged.append((finished.loss, finished.grad_norm))
+                self.history.add_reports(finished.added_losses, finished.logs)
             elif self.bad_steps:  # an overflow that only lowers float16's loss scale does not count
                 self.notify("on_bad_step", finished.step)
             self.supervisor.check(finished.step, self.fault)

@@ -19,7 +19,7 @@ from ..optimizers import OptimizerConfig
 from ..tensors import Init, Tensors, abstract, load_tensors, state_dict, with_tensors
 from .config import TrainConfig, step_config_for
 from .param_groups import assign_groups
-from .step import Hyperparams, Rounding, initial_state
+from .step import Hyperparams, Rounding, StepOutput, initial_state
 
 # %% ../../nbs/training/stepper.ipynb #83aacdd9
 @dataclass(frozen=True)
@@ -72,16 +72,16 @@ class Stepper:
         targets: int,  # How many the whole batch has, on all hosts
         scheduled: Scheduled,
         live: bool = True,  # If not, the step is compiled and changes nothing
-    ) -> Array:
-        "Queue one update on the device, and return its packed `StepMetrics`."
+    ) -> StepOutput:
+        "Queue one update on the device."
         accumulate, step = self.step_config.compiled
         *earlier, last = micro_batches
         total = None
         for number, rows in enumerate(earlier):
-            hparams = self._hyperparams(scheduled, targets, number, live)
+            hparams = self._hyperparams(scheduled, targets, self.config.batch_size, number, live)
             total = accumulate(self.state, total, batch_to_sum(self.backend, rows), hparams, self._frozen_on_device)
             self.backend.throttle(total)
-        hparams = self._hyperparams(scheduled, targets, len(earlier), live)
+        hparams = self._hyperparams(scheduled, targets, self.config.batch_size, len(earlier), live)
         self.state, metrics = step(self.state, total, batch_to_sum(self.backend, last), hparams, self._frozen_on_device)
         return metrics
 
@@ -90,8 +90,8 @@ class Stepper:
         accumulate, _ = self.step_config.compiled
         host, hosts = self.backend.host
         mine = batch_to_sum(self.backend, np.split(rows, hosts)[host])
-        targets = (rows[:, 1:] >= 0).sum()
-        hparams = self._hyperparams(scheduled, targets, micro_batch=0, live=False)
+        targets = self.step_config.objective.count(rows)
+        hparams = self._hyperparams(scheduled, targets, len(rows), micro_batch=0, live=False)
         _, grads = accumulate(self.state, None, mine, hparams, self._frozen_on_device)
         return self.backend.numpy(grads)
 
@@ -116,11 +116,12 @@ class Stepper:
         self.step_config = replace(self.step_config, model=with_adapters(self._stage, self.config.lora_rank))
         return True
 
-    def _hyperparams(self, scheduled: Scheduled, targets: int, micro_batch: int, live: bool) -> Array:
+    def _hyperparams(self, scheduled: Scheduled, targets: int, rows: int, micro_batch: int, live: bool) -> Array:
         "The packed `Hyperparams` of one micro-batch."
         micro_batches_before = scheduled.step * self.config.accumulation + micro_batch
         return Hyperparams(
             weight=1 / max(1, targets),
+            row_share=1 / rows,
             seed=(self.config.seed * _SEED_STRIDE + micro_batches_before) % _SEED_LIMIT,
             momentum=scheduled.momentum,
             rounding=scheduled.rounding,

@@ -11,8 +11,9 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ..backend import Array, Backend
-from .step import PATIENCE, StepMetrics
+from ..backend import Backend
+from ..tensors import Tensors
+from .step import PATIENCE, StepMetrics, StepOutput
 
 # %% ../../nbs/training/supervisor.ipynb #c8a74e5c
 class Diverged(RuntimeError):
@@ -27,10 +28,22 @@ class FinishedStep:
     rate: float  # its learning rate, as a fraction of the peak
     loss: float
     grad_norm: float
+    added_losses: dict[str, float]
+    logs: dict[str, float]  # the elements of a vector are `name/0`, `name/1`, and so on
 
     @property
     def is_finite(self) -> bool:
         return math.isfinite(self.loss + self.grad_norm)
+
+
+def _flattened(logs: Tensors) -> dict[str, float]:
+    numbers = {}
+    for name, x in logs.items():
+        if x.ndim:
+            numbers |= {f"{name}/{i}": value for i, value in enumerate(x.tolist())}
+        else:
+            numbers[name] = float(x)
+    return numbers
 
 
 class Supervisor:
@@ -40,10 +53,11 @@ class Supervisor:
         self.backend = backend
         self.waits_for_every_step = waits_for_every_step
         self.bad_steps = 0  # in a row, as far as the host has read
-        self._queue: deque[tuple[int, float, Array]] = deque()
+        self.bad_loss = ""  # a sentence that names the added losses that were not finite in the latest step
+        self._queue: deque[tuple[int, float, StepOutput]] = deque()
 
-    def add(self, step: int, rate: float, metrics: Array) -> None:
-        "Queue the packed `StepMetrics` of a step that was just handed to the device."
+    def add(self, step: int, rate: float, metrics: StepOutput) -> None:
+        "Queue the output of a step that was just handed to the device."
         self._queue.append((step, rate, metrics))
 
     def finished_steps(self, lag: int) -> Iterator[FinishedStep]:
@@ -51,14 +65,19 @@ class Supervisor:
         if self.waits_for_every_step or self.bad_steps:
             lag = 0
         while len(self._queue) > lag:
-            step, rate, packed = self._queue.popleft()
-            metrics = StepMetrics(*self.backend.numpy(packed).tolist())
+            step, rate, on_device = self._queue.popleft()
+            output = self.backend.numpy(on_device)
+            metrics = StepMetrics(*output.packed.tolist())
+            added = _flattened(output.added_losses)
+            bad = [f"The added loss '{name}' is {x}." for name, x in added.items() if not math.isfinite(x)]
+            self.bad_loss = " ".join(bad)
             self.bad_steps = int(metrics.bad_steps)
-            yield FinishedStep(step, rate, metrics.loss, metrics.grad_norm)
+            yield FinishedStep(step, rate, metrics.loss, metrics.grad_norm, added, _flattened(output.logs))
 
     def check(self, step: int, fault: str = "") -> None:
         "Raise `Diverged` if too many steps in a row were bad. `fault` is a sentence that says where, if that is known."
         if self.bad_steps >= PATIENCE:
             self._queue.clear()
-            cause = f"{PATIENCE} steps in a row were not finite, up to step {step}. {fault}".strip()
+            sentences = [f"{PATIENCE} steps in a row were not finite, up to step {step}.", self.bad_loss, fault]
+            cause = " ".join(filter(None, sentences))
             raise Diverged(f"training diverged: {cause} Try a lower optimizer.lr, or set optimizer.clip.")

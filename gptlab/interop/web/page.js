@@ -188,7 +188,8 @@ class Page {
     const prompt = [this.settings.start, ...this.vocabulary.encode(typed || this.settings.opening)];
     element("text").replaceChildren();
     this.place("span", "typed", typed);
-    return this.write(prompt, this.settings.tokens, this.settings.stop_ids, this.place("span", "written"));
+    const { speed } = await this.write(prompt, this.settings.tokens, this.settings.stop_ids, this.place("span", "written"));
+    return speed;
   }
 
   async answer(typed) {
@@ -200,9 +201,12 @@ class Page {
     element("prompt").value = "";
     this.place("div", "typed", typed);
     const place = this.place("div", "written");
-    const status = await this.write(prompt, Math.min(room, this.settings.chat.tokens), this.settings.chat.stop_ids, place);
+    const count = Math.min(room, this.settings.chat.tokens);
+    const { written, speed } = await this.write(prompt, count, this.settings.chat.stop_ids, place);
     this.turns.push(asked, { role: "assistant", content: place.textContent });
-    return status;
+    if (written === room) return "The answer is cut off, since the context is used up. Press New chat.";
+    if (written === count) return `The answer is cut off at ${count} tokens.`;
+    return written === 0 && this.isWanted ? "The model's answer is empty." : speed;
   }
 
   // Write up to `count` tokens into `place`, and say how fast. A full context starts again from its newer half.
@@ -223,8 +227,8 @@ class Page {
       if (text.length > context) text = text.slice(-Math.max(1, Math.floor(context / 2)));
     }
     place.append(characters.decode());
-    if (written < 2) return "";
-    return `${written} tokens, at ${Math.round((1000 * (written - 1)) / (performance.now() - began))} a second.`;
+    const rate = Math.round((1000 * (written - 1)) / (performance.now() - began));
+    return { written, speed: written < 2 ? "" : `${written} tokens, at ${rate} a second.` };
   }
 }
 
