@@ -58,12 +58,14 @@ website:
           - howto/own_text.ipynb
           - howto/overnight.ipynb
           - howto/did_it_help.ipynb
+          - howto/papers.ipynb
           - howto/research.ipynb
           - howto/own_loop.ipynb
           - howto/record.ipynb
           - howto/parameter_golf.ipynb
           - howto/finetune.ipynb
           - howto/chat.ipynb
+          - howto/preferences.ipynb
           - howto/hand_over.ipynb
           - howto/llama_cpp.ipynb
           - howto/sweeps.ipynb
@@ -114,6 +116,7 @@ website:
               - data/chat_tokens.ipynb
               - data/tasks.ipynb
               - data/prompts.ipynb
+              - data/pairs.ipynb
               - data/datasets.ipynb
               - data/preparation.ipynb
           - section: nn
@@ -127,6 +130,8 @@ website:
               - nn/ensemble.ipynb
               - nn/ngrams.ipynb
               - nn/losses.ipynb
+              - nn/objectives.ipynb
+              - nn/state_check.ipynb
               - nn/lora.ipynb
               - nn/precision.ipynb
               - nn/hooks.ipynb
@@ -163,6 +168,7 @@ website:
               - evaluation/batching.ipynb
               - evaluation/detokenizer.ipynb
               - evaluation/likelihood.ipynb
+              - evaluation/preferences.ipynb
               - evaluation/dynamic.ipynb
           - saved_model.ipynb
           - section: quant
@@ -196,6 +202,7 @@ website:
               - run/provenance.ipynb
               - run/idle.ipynb
               - run/setup.ipynb
+              - run/preferences.ipynb
               - run/new_tokens.ipynb
               - run/finish.ipynb
               - run/resume.ipynb

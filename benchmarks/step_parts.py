@@ -86,7 +86,7 @@ def griffin() -> Figures:
         trainer = _trainer(layer)
         rows = trainer.backend.put_batch(trainer.batches.rows(0, trainer.config.batch_size))
         lowered: Any = trainer.step_config.compiled[1]
-        hparams = Hyperparams(1, 0, 0, 0, 1, rates=list(trainer.groups.values())).pack()
+        hparams = Hyperparams(1, 1, 0, 0, 0, 1, rates=list(trainer.groups.values())).pack()
         account = lowered.lower(trainer.state, None, rows, hparams).compile().memory_analysis()
         memory[context] = account.temp_size_in_bytes * trainer.backend.device_count / 8192
     times = interleave({context: functools.partial(_seconds_a_token, layer) for context, layer in layers.items()})

@@ -203,7 +203,8 @@ class Flow:
 
     def call(self, part: Any, x: Array) -> Array:
         "`part(x)`. If it has a parameter called `flow`, it is given this flow too."
-        if _takes_flow(type(getattr(part, "__wrapped__", part))):
+        kind: Any = type(getattr(part, "__wrapped__", part))
+        if _takes_flow(kind):
             return part(x, flow=self)
         return part(x)
 

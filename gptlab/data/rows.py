@@ -319,7 +319,10 @@ def _side(row: Mapping[str, Any], prompt_fields: list[str], name: str, where: st
     turns = as_turns(value)
     if turns is None and not isinstance(value, str | None):
         raise BadPair(f"{where}: `{name}` holds a {type(value).__name__}, and not text or a list of turns.")
-    said = value or "" if turns is None else "".join(_words(turn) for turn in turns if turn["role"] == "assistant")
+    if turns is None:
+        said = _content(value)
+    else:
+        said = "".join(_words(turn) for turn in turns if turn["role"] == "assistant")
     if not said.strip():
         raise BadPair(f"{where} has no `{name}` answer. A preference pair needs both a chosen and a rejected one.")
     has_its_prompt = turns and turns[0]["role"] != "assistant"

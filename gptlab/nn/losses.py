@@ -111,7 +111,7 @@ def head_loss(model: LanguageModel, hidden: Array, targets: Array) -> Array:
     xp = namespace(targets)
     counts = ops.as_float32(targets >= 0)
     weights = counts / (len(targets) * xp.maximum(counts.sum(1, keepdims=True), 1))
-    chunks = count_chunks(*targets.shape, model.config.vocab_size)
+    chunks = count_chunks(len(targets), targets.shape[1], model.config.vocab_size)
     return _weighted_loss(model, hidden, xp.maximum(targets, 0), weights, 0, chunks, own=False)
 
 

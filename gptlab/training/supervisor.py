@@ -37,7 +37,7 @@ class FinishedStep:
 
 
 def _flattened(logs: Tensors) -> dict[str, float]:
-    numbers = {}
+    numbers: dict[str, float] = {}
     for name, x in logs.items():
         if x.ndim:
             numbers |= {f"{name}/{i}": value for i, value in enumerate(x.tolist())}

@@ -19,7 +19,7 @@ import ipywidgets
 import traitlets
 
 from ..core.files import require, write_bytes
-from ..core.plots import LABELS, series
+from ..core.plots import LABELS, reported_curves, series
 from ..evaluation.baselines import NAMES
 from .state import RunView, text_of_run, what_differs
 
@@ -220,7 +220,7 @@ _CHART = """function plotly() {
 }
 function render({ model, el }) {
     const frame = el.appendChild(document.createElement("div"));
-    const panels = [0, 1].map(() => frame.appendChild(document.createElement("div")));
+    const panels = [0, 1, 2, 3, 4, 5].map(() => frame.appendChild(document.createElement("div")));
     const legend = frame.appendChild(document.createElement("div"));
     frame.style = "display: flex; flex-wrap: wrap; font: 13px/1.5 var(--jp-ui-font-family, sans-serif)";
     legend.style.flexBasis = "100%";
@@ -230,7 +230,7 @@ function render({ model, el }) {
         if (!room || drawn === (drawn = JSON.stringify([chart, color, room]))) return;
         const axis = (text) => ({ title: { text }, gridcolor: "#8884", zeroline: false, automargin: true });
         panels.forEach((panel, i) => {
-            panel.hidden = !chart.legend.length;
+            panel.hidden = !chart.legend.length || i >= chart.panels.length;
             if (!panel.hidden) plotly().react(panel, structuredClone(chart.panels[i].traces), {
                 width: room < 640 ? room - 4 : room / 2 - 4, height: 240, font: { color }, showlegend: false,
                 paper_bgcolor: "#0000", plot_bgcolor: "#0000", margin: { l: 50, r: 10, t: 10, b: 40 }, uirevision: 1,
@@ -279,6 +279,15 @@ def _scores(run: RunView, name: str, key: str, tint: str, is_other: bool) -> lis
     return traces
 
 
+def _reported_panels(run: RunView) -> list[dict[str, Any]]:
+    "A panel for each thing that the run's layers add or log. The page has room for the first few."
+    panels = []
+    for name, keys in reported_curves(run.records).items():
+        traces = [_trace(series(run.records, key), key, _TINTS[i % len(_TINTS)]) for i, key in enumerate(keys)]
+        panels.append({"title": html.escape(name), "traces": traces})
+    return panels
+
+
 def chart_of(
     runs: Mapping[str, RunView], shown: RunView | None = None, colors: Mapping[str, int] | None = None
 ) -> dict[str, Any]:
@@ -309,4 +318,6 @@ def chart_of(
         said = f"xz (dots) and PPMd (dashes) on {text_of_run(run)}; they learn as they read."
         legend.append(("#888", f"{said} ★ is a final score. Lower is better."))
     panels = [{"title": "training loss", "traces": losses}, {"title": LABELS[key], "traces": scores}]
+    if shown:
+        panels += _reported_panels(shown)
     return {"legend": legend, "panels": panels}
