@@ -106,7 +106,7 @@ class _SplitWriter:
         if self.fingerprint:
             self.fingerprint.add(spelt, begins)
 
-        counts = tokenizer.count_bytes(ids, np.append(self.previous, ids)[:-1])
+        counts = tokenizer.count_bytes(ids, np.concatenate([[self.previous], ids])[:-1])
         owed = self.source_bytes - self.counted_bytes
         if counts.sum() != owed:
             if not self.counts:

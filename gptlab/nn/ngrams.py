@@ -91,10 +91,10 @@ class _Table(NamedTuple):
 def _table(level: Level) -> _Table:
     parents = np.arange(len(level.followers)).repeat(level.followers)
     order = np.argsort((parents << 32) - level.counts, kind="stable")
-    first = np.append([0, 0], level.followers.cumsum()).astype(np.int32)  # node 0 is any unseen n-gram
+    first = np.concatenate([[0, 0], level.followers.cumsum()]).astype(np.int32)  # node 0 is any unseen n-gram
 
     def padded(column: Array) -> Array:
-        return np.append(column, [1] * CANDIDATES).astype(np.int32)
+        return np.concatenate([column, [1] * CANDIDATES]).astype(np.int32)
 
     return _Table(first, padded(level.tokens), padded(level.tokens[order]), padded(level.counts[order]))
 
