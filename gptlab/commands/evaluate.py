@@ -264,20 +264,23 @@ def evaluate(
     generate: bool = False,  # Write each held-out answer of the conversations in `data`, and count the exact matches
 ) -> Report:
     "Score a model in bits per byte, on tasks, or by the answers that it writes."
+    scoring = specified(
+        stride=stride,
+        documents=documents,
+        drop_tail=drop_tail,
+        max_tokens=max_tokens,
+        batch_size=batch_size,
+        precision=precision,
+    )
     if tasks is not None:
         if generate:
             raise InputError("--generate is for conversations in --data, and cannot go with --tasks.")
         _refuse_with(
             "--tasks",
             data=data,
-            stride=stride,
-            documents=documents,
-            drop_tail=drop_tail,
-            max_tokens=max_tokens,
-            batch_size=batch_size,
+            **scoring,
             text_field=text_field,
             encoding=encoding,
-            precision=precision,
             set=set or None,
             losses=losses,
             adapt=adapt or None,
@@ -286,17 +289,7 @@ def evaluate(
         saved = load(model, tokenizer)
         return _task_report(TextScorer(saved, backend, context, chat), seen_by(saved), tasks, limit)
     if generate:
-        _refuse_with(
-            "--generate",
-            stride=stride,
-            documents=documents,
-            drop_tail=drop_tail,
-            max_tokens=max_tokens,
-            batch_size=batch_size,
-            precision=precision,
-            losses=losses,
-            adapt=adapt or None,
-        )
+        _refuse_with("--generate", **scoring, losses=losses, adapt=adapt or None)
     elif limit is not None or chat:
         raise InputError("--limit and --chat are for --tasks. To score less text, use --max-tokens.")
     split = coerce(split, Literal["val", "test", "all"], "--split")
@@ -306,15 +299,7 @@ def evaluate(
     saved = load(model, tokenizer)
     data_settings, eval_settings = sections(set, "data", "eval")
     data_settings |= specified(text_field=text_field, encoding=encoding)
-    eval_settings |= specified(
-        context=context,
-        stride=stride,
-        documents=documents,
-        drop_tail=drop_tail,
-        max_tokens=max_tokens,
-        batch_size=batch_size,
-        precision=precision,
-    )
+    eval_settings |= specified(context=context) | scoring
     protocol = _sliding(saved, eval_settings) if adapt else protocol_for(saved, eval_settings)
 
     config, is_own = data_config(saved, data, **data_settings)
