@@ -35,24 +35,47 @@ website:
         href: index.ipynb
       - section: The course
         contents:
-          - 00_tour.ipynb
-          - 01_tokenizers.ipynb
-          - 02_data.ipynb
-          - 03_backprop.ipynb
-          - 04_attention.ipynb
-          - 05_model.ipynb
-          - 06_optimizers.ipynb
-          - 07_schedules.ipynb
-          - 08_train_loop.ipynb
-          - 09_induction.ipynb
-          - 10_kernels.ipynb
-          - 11_sweep.ipynb
-          - 12_scaling.ipynb
-          - 13_generation.ipynb
-          - 14_eval_bpb.ipynb
-          - 15_finetuning.ipynb
-          - 16_quantization.ipynb
-          - 17_playground.ipynb
+          - section: Counting
+            contents:
+              - 00_tour.ipynb
+              - 01_tokenizers.ipynb
+              - 02_data.ipynb
+          - section: Neural networks
+            contents:
+              - 03_arrays.ipynb
+              - 04_backprop.ipynb
+              - 05_gradients.ipynb
+              - 06_mlp.ipynb
+              - 07_optimizers.ipynb
+              - 08_schedules.ipynb
+          - section: Your GPT
+            contents:
+              - 09_attention.ipynb
+              - 10_heads.ipynb
+              - 11_transformer.ipynb
+              - 12_generation.ipynb
+              - 13_gpt2.ipynb
+          - section: A better model
+            contents:
+              - 14_rotary.ipynb
+              - 15_llama.ipynb
+              - 16_model.ipynb
+              - 17_muon.ipynb
+              - 18_train_loop.ipynb
+              - 19_induction.ipynb
+          - section: Speed, search and scores
+            contents:
+              - 20_kernels.ipynb
+              - 21_kv_cache.ipynb
+              - 22_sweep.ipynb
+              - 23_scaling.ipynb
+              - 24_eval_bpb.ipynb
+          - section: After pre-training
+            contents:
+              - 25_finetuning.ipynb
+              - 26_quantization.ipynb
+              - 27_chat.ipynb
+              - 28_playground.ipynb
       - section: How to
         contents:
           - howto/own_text.ipynb

@@ -51,7 +51,7 @@ def for_quarto(path: Path) -> Any:
         if cell.source.startswith("%%bash"):
             cells.append(nbformat.v4.new_markdown_cell("```sh\n" + cell.source.partition("\n")[2] + "\n```"))
             cell.source = "#| echo: false\npass"
-        if re.match(r"#\s?\| exporti?\n", cell.source):
+        if re.match(r"#\s?\| exporti?( \w+)?\n", cell.source):
             code = cell.source.partition("\n")[2]
             nodes = ast.parse(code.partition("\n_all_ = ")[0]).body
             only_imports = all(isinstance(node, ast.Import | ast.ImportFrom | ast.If) for node in nodes)

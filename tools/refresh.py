@@ -26,7 +26,10 @@ def changed() -> list[Path]:
 
 def execute(path: Path) -> bool:
     """Run a notebook in a new kernel and store what it shows. Progress on standard error is not kept."""
-    notebook, os.environ["GPTLAB_USE_STDERR"] = nbformat.read(path, as_version=4), "1"
+    notebook = nbformat.read(path, as_version=4)
+    os.environ["GPTLAB_USE_STDERR"] = "1"
+    os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
+    os.environ["GPTLAB_ANSWERS"] = str(ROOT / "build/no_answers")  # the lessons store what the solutions give
     for cell in notebook.cells:
         if "#| eval: false" in cell.source:
             cell.metadata["tags"] = ["skip-execution"]
@@ -45,7 +48,7 @@ def execute(path: Path) -> bool:
     for cell in notebook.cells:
         cell.metadata.pop("tags", None)
         cell.metadata.pop("jupyter", None)
-        if path.parent.name == "nbs" and re.match(r"# Solution|(#\| exporti?\n)?#\| (hide|fold)", cell.source):
+        if path.parent.name == "nbs" and re.match(r"(#\| export.*\n)?#\| (hide|fold)", cell.source):
             cell.metadata["jupyter"] = {"source_hidden": True}  # JupyterLab folds it
         if cell.cell_type == "code":
             cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr" and needs_stamp(path)]

@@ -21,6 +21,7 @@ def main(suite: str) -> int:
     # Many notebooks compile the same programs. JAX's cache is keyed by their content, so they can share one.
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path("data/cache/compiled").resolve()))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
+    os.environ["GPTLAB_ANSWERS"] = str(Path("build/no_answers").resolve())  # test the solutions, not a student's work
     lines = []
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
         for line in process.stdout or ():

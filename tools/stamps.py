@@ -7,7 +7,13 @@ from pathlib import Path
 from readme import ROOT
 
 # A notebook whose code has these words shows what the file holds, so the file counts as its source too.
-ALSO_SOURCE = {"from course import": "nbs/course.py", "results.json": "benchmarks/results.json"}
+ALSO_SOURCE = {
+    "from course import": "nbs/course.py",
+    "from exercises import": "nbs/solutions.py",
+    "from pictures import": "nbs/pictures.py",
+    "glossary()": "nbs/reference/glossary.ipynb",
+    "results.json": "benchmarks/results.json",
+}
 
 
 def needs_stamp(path: Path) -> bool:
