@@ -12,13 +12,14 @@ comma := ,
 # With no card, the native kernels need a C++ compiler, and a machine without one gets it as a wheel.
 ENGINE := $(or $(CUDA),$(if $(shell for each in c++ g++ clang++; do $$each --version 2> /dev/null; done; true),,compiler))
 EXTRAS_train := $(if $(ENGINE),[$(ENGINE)])
-EXTRAS_lab := [lab,hf,gguf$(if $(ENGINE),$(comma)$(ENGINE))]
+EXTRAS_lab := [lab,hf,gguf,onnx,sweep$(if $(ENGINE),$(comma)$(ENGINE))]
 EXTRAS_check := [notebooks,check]
 EXTRAS_docs := [lab,onnx,serve,notebooks]
+EXTRAS_browser := [browser]
 EXTRAS_test := [$(FEATURES),notebooks,test]
 EXTRAS_all := [$(FEATURES),harness,dev$(if $(CUDA),$(comma)$(CUDA))]
 
-.PHONY: install train test test-system check sync lab docs bench torch
+.PHONY: install train test test-system test-site check sync lab docs bench torch
 .PRECIOUS: .venv/.for-%
 
 install: .venv/.for-all  ## Make .venv, with everything that development needs
@@ -54,6 +55,9 @@ sync: .venv/.for-all  ## After editing: format, export and re-run the changed no
 
 docs: .venv/.for-docs  ## Build the site into _docs/, and check its links; needs Quarto
 	$(BIN)/python tools/build_site.py
+
+test-site: docs .venv/.for-browser  ## Open the built site in Chromium: a phone's width, the dark theme and the search
+	$(BIN)/python tools/check_site.py
 
 bench: torch  ## Run the benchmarks, or those in ONLY, and write their page
 	$(BIN)/python benchmarks/run.py $(ONLY)

@@ -16,6 +16,7 @@ format:
     respect-user-color-scheme: true
     tbl-colwidths: false
     css: styles.css
+    include-after-body: search.html
     toc: true
     html-math-method: mathml
     code-overflow: wrap

@@ -95,7 +95,7 @@ def interpolated(f, rng):
     counts = Counter(text[i:j] for i in range(len(text)) for j in range(i, len(text) + 1))
     alone = (1 + 4 / 256) / 11
     after_b = (1 + 4 * alone) / 6
-    _same(f(counts, b"", ord("c")), alone, f"In {text}, with no context, p(c)")
+    _same(f(counts, b"", ord("c")), alone, f"In {text}, with no context, p(c)", "The formula holds here too.")
     _same(f(counts, b"b", ord("c")), after_b, "After b, p(c)", "It builds on the p(c) of no context.")
     _same(f(counts, b"ab", ord("c")), (1 + 4 * after_b) / 6, "After ab, p(c)", "Drop the oldest byte, not the newest.")
     _same(sum(f(counts, b"zb", byte) for byte in range(256)), 1, "After an unseen context, the sum of all p")
@@ -108,7 +108,8 @@ def merge_commonest(f, rng):
         ([7, 7, 7, 2], [256, 7, 2], "A token can be part of only one pair, and the last token must be kept."),
         ([9, 4, 5, 6, 5, 6, 9], [9, 4, 256, 256, 9], "Count every pair of neighbours, wherever it begins."),
     ]:
-        _same(f(list(ids), 256), expected, f"The result for {ids}", hint)
+        got = f(list(ids), 256)
+        _need(got == expected, f"{ids} should give {expected}, and gives {got}. {hint}".strip())
 
 
 @_test
@@ -483,14 +484,18 @@ def from_gpt2(f, rng):
     shape = {"vocab_size": 11, "context": 7, "dim": 8, "num_layers": 3, "num_heads": 2}
     model = build_model({"arch": "gpt2", "gelu": "tanh", **shape}, seed=0)
     model = with_tensors(model, _random(rng, state_dict(model)))
-    params = f(model.to_hf()[1], 3)
+    _, theirs = model.to_hf()
+    params = f(theirs, 3)
     got = {jax.tree_util.keystr(path): np.shape(w) for path, w in jax.tree.leaves_with_path(params)}
     for path, w in jax.tree.leaves_with_path(my_gpt.init_gpt(rng, 11, 7, 8, 3)):
         place = jax.tree_util.keystr(path)
         _need(place in got, f"The result has no {place}.")
         _need(got[place] == w.shape, f"{place} should have the shape {w.shape}, and has {got[place]}.")
+    used = np.concatenate([np.ravel(w) for w in jax.tree.leaves(params)])
+    for name, w in theirs.items():
+        _need(np.isin(w, used).all(), f"The result leaves out their {name}, or a part of it.")
     tokens = rng.integers(11, size=(2, 7))
-    hint = "The shapes are right, so two tensors are swapped. `c_attn` has the query, the key and the value, in order."
+    hint = "Every array is there, so two are swapped. Check the two norms, and the order of query, key and value."
     _same(jax.jit(my_gpt.gpt)(params, tokens), model(tokens), "With a small GPT-2's weights, `gpt`'s result", hint)
 
 
@@ -644,7 +649,7 @@ def cached_attention(f, rng):
     for t in range(3):
         got = f(params, x[:, t : t + 1], cache, 2)
         _need(len(cache["keys"]) == len(cache["values"]) == t + 1, "Each call should add one key and one value.")
-        hint = "Rotate the query and the new key by their position, and use no mask."
+        hint = "Rotate the query and the new key by their position, divide the scores by √d, and use no mask."
         _same(got, expected[:, t : t + 1], f"At position {t}, the result", hint)
 
 

@@ -117,7 +117,7 @@ def predictor(model, context=CONTEXT):
 def sample(model, prompt="Return the", count=50, temperature=0.8, p=0.9):
     """Print what a model generates after `prompt`."""
     rng = np.random.default_rng(0)
-    ids = my_gpt.generate(predictor(model), tokenizer().encode(prompt), count, rng, temperature, p)
+    ids = my_gpt.generate(predictor(model), tokenizer().encode(prompt).tolist(), count, rng, temperature, p)
     print(prompt + tokenizer().decode(ids))
 
 

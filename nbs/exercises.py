@@ -16,27 +16,34 @@ from gptlab.core.files import write_bytes
 
 NOT_WRITTEN = "It is not written yet."
 _DRAFT = "<your function>"
-_ADVICE = {
-    NameError: "It may use its arguments, the course's earlier functions, `np`, `jnp`, `jax` and `math`. "
+_HIDDEN_NAME = "Has one of your variables taken the name of a function?"
+_PRINT_SHAPES = "Print the shape of each array just before that line."
+_ADVICE = {  # by some words of the error
+    "NameError": "It may use its arguments, the course's earlier functions, `np`, `jnp`, `jax` and `math`. "
     "Define or import anything else inside it.",
-    jax.errors.TracerArrayConversionError: "JAX cannot follow a number into NumPy. Write `jnp` in place of `np`.",
-    jax.errors.ConcretizationTypeError: "JAX cannot follow a number into `float`, `math`, `max` or an `if`. Use `jnp`.",
+    "TracerArrayConversionError": "JAX cannot follow a number into NumPy. Write `jnp` in place of `np`.",
+    "ConcretizationTypeError": "JAX cannot follow a number into `float` or `math`. Use `jnp`.",
+    "TracerBoolConversionError": "JAX cannot follow a number into `max` or an `if`. Use `jnp`.",
+    "immutable": "JAX's arrays cannot be changed in place. Make this one with `np`.",
+    "not callable": _HIDDEN_NAME,
+    "Non-hashable static": _HIDDEN_NAME,
+    "must have the same shape": "One row is shorter than the others. Does it run off the end?",
+    "shapes": _PRINT_SHAPES,
+    "dimension": _PRINT_SHAPES,
 }
 
 
 def _explained(error, source):
     """An exception in a few words, with the line of `source` that raised it."""
-    for kind, advice in _ADVICE.items():
-        if isinstance(error, kind):
-            what = f"{error}. {advice}" if kind is NameError else advice
-            break
-    else:
-        what = f"{type(error).__name__}: {error}"
+    first_line = str(error).partition("\n")[0]
+    what = f"{type(error).__name__}: {first_line}"
+    advice = next((advice for words, advice in _ADVICE.items() if words in what), "")
+    what = textwrap.shorten(what, 150, placeholder=" …")
     numbers = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == _DRAFT]
     if not numbers:
-        return f"{what}. Does it return what the exercise asks for?"
+        return f"{what}\n  {advice or 'Does it return what the exercise asks for?'}"
     line = source.splitlines()[numbers[-1] - 1].strip()
-    return f"In `{line}`: {what}"
+    return f"In `{line}`: {what}\n  {advice}".strip()
 
 
 def problem(name, source):

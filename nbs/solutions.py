@@ -29,8 +29,7 @@ def interpolated(counts, context, byte):
 
 
 def merge_commonest(ids, new_id):
-    pairs = Counter(itertools.pairwise(ids))
-    commonest = max(pairs, key=pairs.get)
+    commonest, _ = Counter(itertools.pairwise(ids)).most_common(1)[0]
     merged = []
     i = 0
     while i < len(ids):
@@ -533,17 +532,17 @@ def with_induction_head(params):
     # Give jobs to the 64 coordinates of the residual stream.
     constant = 0
     name = np.arange(1, 17)
-    meaning = np.arange(16, 48)
+    meaning = np.arange(17, 48)
     note = np.arange(48, 64)
     params["embedding"][:, constant] = 2
     params["embedding"][:, note] = 0
 
-    # 1. Look one back: on the five fastest hands, the query starts one turn behind the key.
+    # 1. Look one back: set the query's five fastest hands back by one position's angle.
     fast = np.arange(5)
-    turn = 10000 ** (-fast / 16)
+    angle = 10000 ** (-fast / 16)
     first["key"][constant, fast] = 1.5
-    first["query"][constant, fast] = 1.5 * np.cos(-turn)
-    first["query"][constant, fast + 16] = 1.5 * np.sin(-turn)
+    first["query"][constant, fast] = 1.5 * np.cos(-angle)
+    first["query"][constant, fast + 16] = 1.5 * np.sin(-angle)
 
     # 2. Write the name that is found there into the note.
     first["value"][name, np.arange(16)] = 1.5
@@ -555,8 +554,8 @@ def with_induction_head(params):
     second["key"][note, slow] = 2.2
 
     # 4. Copy the meaning of the token that is found, and let the output head recognize it.
-    second["value"][meaning, np.arange(32)] = 1.5
-    second["output"][np.arange(32), meaning] = 0.35
+    second["value"][meaning, np.arange(31)] = 1.5
+    second["output"][np.arange(31), meaning] = 0.35
     params["head"] = 0.2 * params["embedding"].T
     return params
 

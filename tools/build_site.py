@@ -1,7 +1,7 @@
 """Build the site into _docs/, and check its links.
 
 nbdev's own build would hide the exported code, and here the code is the lesson. So this prepares the notebooks
-for Quarto itself: it drops hidden cells and nbdev's directives, folds imports and solutions, and makes front matter.
+for Quarto itself: it drops hidden cells and nbdev's directives, folds imports, and makes front matter.
 """
 
 import ast
@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import textwrap
 from html.parser import HTMLParser
 from pathlib import Path
 from typing import Any
@@ -23,12 +24,35 @@ import gptlab
 
 from readme import DEMO, ROOT, with_figures
 
+TABLES_OF_MEANINGS = ("settings", "commands", "python")  # pages whose rows are stacked on a phone
+ALT_TEXT_LENGTH = 250
 DEMO_PAGE = "novels.html"
 DEMO_PROMPT = "The old lady put down her letter, took off her spectacles, and said,"
 DEMO_FRAME = f"""```{{=html}}
 <iframe src="{DEMO_PAGE}#prompt={quote(DEMO_PROMPT)}" title="The hour's model, writing" loading="lazy"
   style="width: 100%; height: 34em; border: 1px solid #8886; border-radius: 6px"></iframe>
 ```"""
+
+
+def generated_text(cell: Any) -> str:
+    """The Markdown that a cell shows in place of its code."""
+    if not cell.source.startswith("#| echo: false"):
+        return ""
+    return "\n\n".join(
+        each["data"]["text/markdown"] for each in cell.outputs if "text/markdown" in each.get("data", ())
+    )
+
+
+def describe_plots(cells: list[Any], title: str) -> None:
+    """Give each plot an alternative text: the start of the paragraph after it, which says what it shows."""
+    for cell, following in zip(cells, [*cells[1:], None]):
+        if not any("image/png" in output.get("data", ()) for output in cell.get("outputs", ())):
+            continue
+        description = f"A plot from the page '{title}'."
+        if following and following.cell_type == "markdown" and not following.source.startswith(("#", "**")):
+            paragraph = re.sub(r"[`*$\[\\]|\](\(.*?\))?", "", following.source.partition("\n\n")[0])
+            description = f"A plot. {textwrap.shorten(paragraph, ALT_TEXT_LENGTH, placeholder=' …')}"
+        cell.metadata["fig-alt"] = description
 
 
 def for_quarto(path: Path) -> Any:
@@ -39,15 +63,22 @@ def for_quarto(path: Path) -> Any:
         cell.source = with_figures(cell.source).replace(DEMO, DEMO_FRAME)
     heading, summary, rest = (notebook.cells[0].source.split("\n\n", 2) + [""])[:3]
     front = {"title": heading.removeprefix("# "), "subtitle": summary.removeprefix("> ")}
+    if path.stem in TABLES_OF_MEANINGS and path.parent.name == "reference":
+        front["body-classes"] = "generated"
     cells = [nbformat.v4.new_raw_cell("\n".join(["---", *(f"{k}: {json.dumps(v)}" for k, v in front.items()), "---"]))]
     notebook.cells[0].source = rest
+    describe_plots(notebook.cells, front["title"])
     for cell in notebook.cells:
         if re.match(r"(#\s?\| export\n)?#\s?\| (hide|default_exp)", cell.source):
             continue
+        if path.parent.name == "reference" and generated_text(cell):  # as a cell of text, its headings are listed
+            cells.append(nbformat.v4.new_markdown_cell(generated_text(cell)))
+            continue
         if cell.cell_type == "markdown":
             cell.source = cell.source.replace("```mermaid", "```{mermaid}")
-        if cell.source.startswith("# Solution\n"):
-            cell.source = "#| code-fold: true\n#| code-summary: Solution\n" + cell.source.partition("\n")[2]
+        cell.source = cell.source.removeprefix("#| notest\n")
+        if cell.source.startswith("#| fold\n"):
+            cell.source = cell.source.replace("#| fold", "#| code-fold: true\n#| code-summary: A check", 1)
         if cell.source.startswith("%%bash"):
             cells.append(nbformat.v4.new_markdown_cell("```sh\n" + cell.source.partition("\n")[2] + "\n```"))
             cell.source = "#| echo: false\npass"
@@ -95,7 +126,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "site")
         shutil.copytree(
-            ROOT / "nbs", source, ignore=shutil.ignore_patterns("tests", "course_text", "*.py", "__pycache__", ".*")
+            ROOT / "nbs",
+            source,
+            ignore=shutil.ignore_patterns("tests", "course_text", "*.py", "my_*", "__pycache__", ".*"),
         )
         shutil.rmtree(source / "runs", ignore_errors=True)  # the playground's
         for path in source.rglob("*.ipynb"):

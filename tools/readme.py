@@ -1,5 +1,6 @@
 """README.md, as nbs/index.ipynb gives it."""
 
+import configparser
 import json
 import re
 from pathlib import Path
@@ -37,8 +38,14 @@ def headline() -> dict[str, str]:
     }
 
 
+def git_url() -> str:
+    settings = configparser.ConfigParser()
+    settings.read(ROOT / "settings.ini")
+    return settings["DEFAULT"]["git_url"]
+
+
 def with_figures(text: str) -> str:
-    figures = headline()
+    figures = headline() | {"git_url": git_url()}
     return re.sub(r"\{\{(\w+)\}\}", lambda name: figures[name[1]], text)
 
 
