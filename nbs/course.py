@@ -121,17 +121,20 @@ def sample(model, prompt="Return the", count=50, temperature=0.8, p=0.9):
     print(prompt + tokenizer().decode(ids))
 
 
-def trained(recipe, steps, seed=0):
-    """`recipe(tokens().train, steps, seed)`. It is kept on disk, and run again if you change a function before it."""
-    names = list(vars(my_gpt))
-    earlier = [my_gpt.ANSWERS / f"{name}.py" for name in names[: names.index(recipe.__name__) + 1]]
-    sources = [path.read_text() for path in [my_gpt.SOLUTIONS, *earlier] if path.exists()]
-    key = repr([sources, inspect.getsource(recipe), steps, seed]).encode() + tokens().train.tobytes()
+def trained(recipe, steps, seed=0, **functions):
+    """What `recipe` returns for our training set. It is kept on disk, and run again if you change what it may call."""
+    used = [each.__name__ for each in (recipe, *functions.values())]
+    names = list(vars(my_gpt))  # in the order of the course, in which a function calls only earlier ones
+    last = max(map(names.index, used))
+    paths = [my_gpt.SOLUTIONS, *(my_gpt.ANSWERS / f"{name}.py" for name in names[: last + 1])]
+    sources = [path.read_bytes() for path in paths if path.exists()]
+    key = repr([sources, used, steps, seed]).encode() + tokens().train.tobytes()
     folder = cache_dir() / "course" / hashlib.sha256(key).hexdigest()[:16]
     path = folder / "trained.pickle"
     with locked(folder, wait=True):
         if not path.exists():
-            write_bytes(path, pickle.dumps(jax.device_get(recipe(tokens().train, steps, seed))))
+            result = recipe(tokens().train, steps, seed, **functions)
+            write_bytes(path, pickle.dumps(jax.device_get(result)))
     return pickle.loads(path.read_bytes())
 
 
