@@ -19,7 +19,7 @@ EXTRAS_browser := [browser]
 EXTRAS_test := [$(FEATURES),notebooks,test]
 EXTRAS_all := [$(FEATURES),harness,dev$(if $(CUDA),$(comma)$(CUDA))]
 
-.PHONY: install train test test-system test-site check sync lab docs bench torch
+.PHONY: install train test test-lessons test-system test-site check sync lab docs bench torch
 .PRECIOUS: .venv/.for-%
 
 install: .venv/.for-all  ## Make .venv, with everything that development needs
@@ -37,10 +37,13 @@ train: .venv/.for-train  ## Train a model for a minute; ARGS='--data my.txt' pas
 lab: .venv/.for-lab  ## Open the playground in JupyterLab; ARGS=--no-browser passes flags on
 	$(BIN)/jupyter lab $(ARGS) $(wildcard nbs/*_playground.ipynb)
 
-test: .venv/.for-test  ## Run the lessons, and every other notebook that exports code
-	$(BIN)/python tools/run_tests.py course
+test: .venv/.for-test  ## Run the package's notebooks, and the lessons without their longest runs
+	$(BIN)/python tools/run_tests.py quick
 
-test-system: torch  ## Run the how-tos and the long tests: kills, clusters, the browser
+test-lessons: .venv/.for-test  ## Run every cell of the course
+	$(BIN)/python tools/run_tests.py lessons
+
+test-system: torch  ## Run the how-tos and the long tests: experiments, the widget, kills, clusters, the browser
 	$(BIN)/python tools/run_tests.py system
 
 check: .venv/.for-check  ## ruff, mypy, the layers, and that gptlab/, README.md and the stored outputs match the notebooks

@@ -1,6 +1,7 @@
 """Run notebooks with nbdev_test and count them, since it prints no count and is content with none.
 
-`course` is every notebook that exports code, and the reference pages. `system` is nbs/howto and nbs/tests.
+`quick` is the package and the lessons. `system` is what starts many runs, processes or a browser. `lessons` is the
+whole course, with its long runs and downloads.
 """
 
 import os
@@ -9,14 +10,27 @@ import subprocess
 import sys
 from pathlib import Path
 
-SKIPPED_FOLDERS = {"course": "^([_.]|tests$|howto$|runs$)", "system": "^(?!tests$|howto$|nbs$)"}
+SYSTEM_FOLDERS = "tests|howto|experiments|ui|server"
+# These export nothing, and mostly train with solutions.py. `make check` sees that they have passed with that very file.
+LONG_LESSONS = "llama|induction|scaling|chat"
+SELECTIONS = {
+    "quick": [
+        "--skip_folder_re",
+        f"^([_.]|({SYSTEM_FOLDERS}|runs)$)",
+        "--skip_file_re",
+        rf"^([_.]|\d+_({LONG_LESSONS})\.)",
+    ],
+    "system": [
+        *("--skip_folder_re", f"^(?!({SYSTEM_FOLDERS}|nbs)$)"),
+        *("--skip_file_re", "|".join(f"^{path.name}$" for path in Path("nbs").glob("*.ipynb"))),
+    ],
+    "lessons": ["--file_re", r"^\d\d_", "--flags", "notest"],
+}
 
 
 def main(suite: str) -> int:
     command = [str(Path(sys.executable).with_name("nbdev_test")), "--n_workers", "2", "--do_print", "--timing"]
-    command += ["--skip_folder_re", SKIPPED_FOLDERS[suite]]
-    if suite == "system":
-        command += ["--skip_file_re", "|".join(f"^{path.name}$" for path in Path("nbs").glob("*.ipynb"))]
+    command += SELECTIONS[suite]
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, on the other worker's core
     # Many notebooks compile the same programs. JAX's cache is keyed by their content, so they can share one.
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path("data/cache/compiled").resolve()))
